@@ -1,0 +1,123 @@
+//! Other implementations to test against. Each function gives a fresh command, or skips the test.
+//!
+//! `scripts/test` installs the conda-forge ones into `$KEMWARD_PEERS`, by default
+//! `${XDG_CACHE_HOME:-$HOME/.cache}/kemward/peers`.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::{run, skip};
+
+/// The first Go release with ML-DSA. `scripts/test` names it too.
+const GO_WITH_ML_DSA: &str = "go1.27.3";
+
+/// OpenSSL 3.6, which has the hybrid groups and ML-DSA.
+pub fn openssl() -> Option<Command> {
+    from_conda("openssl")
+}
+
+/// curl on OpenSSL 3.6.
+pub fn curl() -> Option<Command> {
+    from_conda("curl").map(plain_curl)
+}
+
+/// The Valkey server.
+pub fn valkey_server() -> Option<Command> {
+    from_conda("valkey-server")
+}
+
+/// The folder that holds the programs from conda-forge, for a test that needs them on `PATH`.
+pub fn conda_programs() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache =
+        || variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"));
+    variable("KEMWARD_PEERS").unwrap_or_else(|| cache().join("kemward/peers")).join("bin")
+}
+
+/// The system's OpenSSL, of any version: pass `-groups` where it must be a classical peer.
+pub fn system_openssl() -> Option<Command> {
+    from_path(&["openssl"])
+}
+
+/// The system's curl, of any version: pass `--curves` where it must be a classical peer.
+pub fn system_curl() -> Option<Command> {
+    from_path(&["curl"]).map(plain_curl)
+}
+
+/// The system's Go.
+pub fn go() -> Option<Command> {
+    from_path(&["go"])
+}
+
+/// A Go that has ML-DSA. It is never downloaded from here.
+pub fn go_with_ml_dsa() -> Option<Command> {
+    static ROOT: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let mut system = go()?;
+    let root = ROOT.get_or_init(|| {
+        let asked =
+            run(system.args(["env", "GOROOT"]).env("GOTOOLCHAIN", GO_WITH_ML_DSA).env("GOPROXY", "off"), b"");
+        asked.status.success().then(|| PathBuf::from(asked.stdout.trim()))
+    });
+    let Some(root) = root else {
+        return skip(&format!("{GO_WITH_ML_DSA} is missing; scripts/test fetches it"));
+    };
+    let mut go = Command::new(root.join("bin/go"));
+    go.env("GOTOOLCHAIN", "local").env_remove("GOROOT");
+    Some(go)
+}
+
+/// The source folder of a TLS client in Go, for [`go`] or [`go_with_ml_dsa`] to build.
+pub fn go_client_source() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("goclient")
+}
+
+/// Headless Chromium with its profile in `profile`, able to reach loopback and nothing else.
+pub fn chromium(profile: &Path) -> Option<Command> {
+    let mut chromium = from_path(&["chromium", "chromium-browser", "google-chrome"])?;
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]);
+    chromium.arg(format!("--user-data-dir={}", profile.display()));
+    if is_root() {
+        // Chromium refuses to start as root with its sandbox on.
+        chromium.arg("--no-sandbox");
+    }
+    Some(chromium)
+}
+
+fn is_root() -> bool {
+    fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("\nUid:\t0\t"))
+}
+
+/// Keeps the user's `.curlrc` and proxies out of the test.
+fn plain_curl(mut curl: Command) -> Command {
+    curl.args(["--disable", "--noproxy", "*"]);
+    curl
+}
+
+fn from_conda(program: &str) -> Option<Command> {
+    let path = conda_programs().join(program);
+    if path.is_file() {
+        Some(Command::new(path))
+    } else {
+        skip(&format!("{} is missing; scripts/test installs it", path.display()))
+    }
+}
+
+fn from_path(names: &[&str]) -> Option<Command> {
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let candidates = |name| env::split_paths(&folders).map(move |folder| folder.join(name));
+    let found = names.iter().flat_map(candidates).find(|path| path.is_file());
+    found.map(Command::new).or_else(|| skip(&format!("{} is not on PATH", names[0])))
+}
