@@ -1,0 +1,40 @@
+/// Why an operation of this crate failed. No variant carries secret material.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A name that the table does not hold.
+    #[error("unknown {kind} {name:?}; choose from {known}")]
+    #[non_exhaustive]
+    UnknownName {
+        /// What was being named, such as "group".
+        kind: &'static str,
+        /// The name as it was given.
+        name: String,
+        /// The valid names, separated by commas.
+        known: String,
+    },
+    /// A well-formed key of an algorithm that the table does not hold.
+    #[error("the key's algorithm, {0}, is not supported")]
+    UnsupportedAlgorithm(String),
+    /// A private key that cannot be used.
+    #[error("invalid private key: {0}")]
+    InvalidPrivateKey(&'static str),
+    /// A public key with the wrong length or encoding, or a point that is not on its curve.
+    #[error("invalid public key")]
+    InvalidPublicKey,
+    /// A KEM ciphertext with the wrong length, or with a point that is not on its curve.
+    #[error("invalid KEM ciphertext")]
+    InvalidCiphertext,
+    /// A key was used with a signature scheme of another algorithm.
+    #[error("the signature scheme does not fit the key")]
+    WrongScheme,
+    /// A signature did not verify.
+    #[error("the signature is not valid")]
+    BadSignature,
+    /// Sealed data did not authenticate.
+    #[error("decryption failed")]
+    Decrypt,
+    /// The cryptographic library refused the named operation.
+    #[error("the cryptographic library failed to {0}")]
+    Library(&'static str),
+}

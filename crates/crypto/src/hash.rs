@@ -1,0 +1,97 @@
+use std::ops::Deref;
+
+use aws_lc_rs::{digest, hmac};
+
+use crate::Secret;
+
+/// A hash function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hash {
+    /// SHA-256.
+    Sha256,
+    /// SHA-384.
+    Sha384,
+}
+
+impl Hash {
+    /// The length of a digest, in bytes.
+    pub const fn output_len(self) -> usize {
+        match self {
+            Self::Sha256 => 32,
+            Self::Sha384 => 48,
+        }
+    }
+
+    /// Hashes `data`.
+    pub fn digest(self, data: &[u8]) -> Digest {
+        Digest(digest::digest(self.hmac().digest_algorithm(), data))
+    }
+
+    /// Starts a running hash.
+    pub fn start(self) -> Hasher {
+        Hasher(digest::Context::new(self.hmac().digest_algorithm()))
+    }
+
+    fn hmac(self) -> hmac::Algorithm {
+        match self {
+            Self::Sha256 => hmac::HMAC_SHA256,
+            Self::Sha384 => hmac::HMAC_SHA384,
+        }
+    }
+}
+
+/// The output of a hash function, which dereferences to its bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Digest(digest::Digest);
+
+impl Deref for Digest {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.0.as_ref()
+    }
+}
+
+/// A running hash.
+#[derive(Clone)]
+pub struct Hasher(digest::Context);
+
+impl Hasher {
+    /// Adds `data`.
+    pub fn update(&mut self, data: &[u8]) {
+        self.0.update(data);
+    }
+
+    /// The hash of everything added.
+    pub fn finish(self) -> Digest {
+        Digest(self.0.finish())
+    }
+}
+
+/// An HMAC key with its padding blocks already hashed, which halves the cost of each use.
+/// The library wipes it on drop.
+#[derive(Clone, Debug)]
+pub struct HmacKey {
+    key: hmac::Key,
+    hash: Hash,
+}
+
+impl HmacKey {
+    /// Prepares `key` for use with `hash`.
+    pub fn new(hash: Hash, key: &[u8]) -> Self {
+        Self { key: hmac::Key::new(hash.hmac(), key), hash }
+    }
+
+    /// The hash function.
+    pub fn hash(&self) -> Hash {
+        self.hash
+    }
+
+    /// The HMAC of `data`. With the salt as the key, this is HKDF-Extract (RFC 5869, section 2.2).
+    pub fn mac(&self, data: &[u8]) -> Secret {
+        let mut tag = Secret::zeroed(self.hash.output_len());
+        hmac::sign_to_buffer(&self.key, data, tag.expose_mut()).expect("the buffer has the tag's length");
+        tag
+    }
+}

@@ -1,0 +1,79 @@
+//! The private key forms that ML-DSA (RFC 9881, section 6) and ML-KEM share.
+
+use der::asn1::AnyRef;
+use der::{Decode, Tag, TagNumber, Tagged};
+
+use super::encode_secret;
+use crate::{Error, Secret};
+
+const SEED_TAG: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(0) };
+
+/// The lengths of an algorithm's seed, expanded key and public key.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    pub(crate) seed: usize,
+    pub(crate) expanded: usize,
+    pub(crate) public: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SeededKey<'a> {
+    Seed(&'a [u8]),
+    Expanded(&'a [u8]),
+    Both(&'a [u8], &'a [u8]),
+}
+
+impl<'a> SeededKey<'a> {
+    /// Reads the standard forms, and those written before the standard: raw bytes, with or without
+    /// an OCTET STRING around them. Their lengths tell them apart.
+    pub(crate) fn decode(field: &'a [u8], layout: Layout) -> Result<Self, Error> {
+        Self::raw(field, layout).or_else(|| Self::tagged(field, layout)).ok_or(Error::InvalidPrivateKey(
+            "it holds neither a seed nor an expanded key of the right length",
+        ))
+    }
+
+    fn raw(bytes: &'a [u8], layout: Layout) -> Option<Self> {
+        match bytes.len() {
+            len if len == layout.seed => Some(Self::Seed(bytes)),
+            // liboqs put the public key after the expanded one.
+            len if len == layout.expanded || len == layout.expanded + layout.public => {
+                Some(Self::Expanded(&bytes[..layout.expanded]))
+            }
+            _ => None,
+        }
+    }
+
+    fn tagged(field: &'a [u8], layout: Layout) -> Option<Self> {
+        let outer = AnyRef::from_der(field).ok()?;
+        let holds = |item: AnyRef<'_>, len| item.tag() == Tag::OctetString && item.value().len() == len;
+        match outer.tag() {
+            SEED_TAG if outer.value().len() == layout.seed => Some(Self::Seed(outer.value())),
+            Tag::OctetString => Self::raw(outer.value(), layout),
+            Tag::Sequence => match Vec::<AnyRef<'a>>::from_der(field).ok()?[..] {
+                [seed, expanded] if holds(seed, layout.seed) && holds(expanded, layout.expanded) => {
+                    Some(Self::Both(seed.value(), expanded.value()))
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The seed alone, where there is one.
+    pub(crate) fn shortest(self) -> Self {
+        match self {
+            Self::Both(seed, _) => Self::Seed(seed),
+            other => other,
+        }
+    }
+
+    pub(crate) fn encode(self) -> Result<Secret, Error> {
+        let octets = |bytes| AnyRef::new(Tag::OctetString, bytes);
+        let encode = || match self {
+            Self::Seed(seed) => encode_secret(&AnyRef::new(SEED_TAG, seed)?),
+            Self::Expanded(expanded) => encode_secret(&octets(expanded)?),
+            Self::Both(seed, expanded) => encode_secret(&[octets(seed)?, octets(expanded)?]),
+        };
+        encode().map_err(|_| Error::Library("encode a key"))
+    }
+}

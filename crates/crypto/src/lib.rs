@@ -1,0 +1,34 @@
+//! Kemward's algorithms.
+//!
+//! Each algorithm is a row of a table, reached through a small `Copy` handle: [`Group`],
+//! [`CipherSuite`], [`KeyAlgorithm`] or [`SignatureScheme`]. A row holds the names, code points and
+//! sizes, and points to an adapter over the library that does the arithmetic.
+//!
+//! ```
+//! use kemward_crypto::Group;
+//!
+//! let group: Group = "x25519mlkem768".parse()?;
+//! let key = group.generate()?;
+//! let (ciphertext, sent) = group.encapsulate(key.public_key())?;
+//! assert_eq!(key.decapsulate(&ciphertext)?, sent);
+//! # Ok::<(), kemward_crypto::Error>(())
+//! ```
+
+mod aead;
+mod error;
+mod hash;
+mod kem;
+mod key;
+pub mod random;
+mod secret;
+mod sign;
+mod table;
+
+pub use aead::{Aead, AeadKey, NONCE_LEN, TAG_LEN};
+pub use error::Error;
+pub use hash::{Digest, Hash, Hasher, HmacKey};
+pub use kem::EphemeralKey;
+pub use key::{PrivateKey, PublicKey};
+pub use secret::{Secret, constant_time_eq};
+pub use sign::certificate::certificate_verifiers;
+pub use table::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};

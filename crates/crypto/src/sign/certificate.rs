@@ -1,0 +1,83 @@
+//! The table's signature schemes, in the form that path validation takes.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use aws_lc_rs::signature;
+use rustls_pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm, alg_id};
+
+use super::Verifier;
+use crate::{KeyAlgorithm, SignatureScheme};
+
+#[derive(Clone, Copy)]
+pub(crate) struct CertificateVerifier {
+    pub(crate) key: KeyAlgorithm,
+    pub(crate) signature_id: AlgorithmIdentifier,
+    pub(crate) verifier: &'static dyn Verifier,
+}
+
+/// Pairings that certificates use and TLS 1.3 has no name for.
+fn unnamed() -> [CertificateVerifier; 9] {
+    let row = |key, signature_id, verifier| CertificateVerifier { key, signature_id, verifier };
+    // RFC 4055, section 5: the NULL parameters of PKCS#1 identifiers may be absent.
+    let without_null =
+        |id: &'static AlgorithmIdentifier| AlgorithmIdentifier::from_slice(&id[..id.len() - 2]);
+    [
+        row(KeyAlgorithm::P256, alg_id::ECDSA_SHA384, &signature::ECDSA_P256_SHA384_ASN1),
+        row(KeyAlgorithm::P256, alg_id::ECDSA_SHA512, &signature::ECDSA_P256_SHA512_ASN1),
+        row(KeyAlgorithm::P384, alg_id::ECDSA_SHA256, &signature::ECDSA_P384_SHA256_ASN1),
+        row(KeyAlgorithm::P384, alg_id::ECDSA_SHA512, &signature::ECDSA_P384_SHA512_ASN1),
+        row(KeyAlgorithm::P521, alg_id::ECDSA_SHA256, &signature::ECDSA_P521_SHA256_ASN1),
+        row(KeyAlgorithm::P521, alg_id::ECDSA_SHA384, &signature::ECDSA_P521_SHA384_ASN1),
+        row(
+            KeyAlgorithm::RSA,
+            without_null(&alg_id::RSA_PKCS1_SHA256),
+            &signature::RSA_PKCS1_2048_8192_SHA256,
+        ),
+        row(
+            KeyAlgorithm::RSA,
+            without_null(&alg_id::RSA_PKCS1_SHA384),
+            &signature::RSA_PKCS1_2048_8192_SHA384,
+        ),
+        row(
+            KeyAlgorithm::RSA,
+            without_null(&alg_id::RSA_PKCS1_SHA512),
+            &signature::RSA_PKCS1_2048_8192_SHA512,
+        ),
+    ]
+}
+
+/// Every signature algorithm that a certificate may be signed with.
+pub fn certificate_verifiers() -> &'static [&'static dyn SignatureVerificationAlgorithm] {
+    static ROWS: LazyLock<Vec<CertificateVerifier>> = LazyLock::new(|| {
+        SignatureScheme::all().iter().map(|scheme| scheme.certificate_verifier()).chain(unnamed()).collect()
+    });
+    static OBJECTS: LazyLock<Vec<&dyn SignatureVerificationAlgorithm>> =
+        LazyLock::new(|| ROWS.iter().map(|row| row as _).collect());
+    &OBJECTS
+}
+
+impl SignatureVerificationAlgorithm for CertificateVerifier {
+    fn verify_signature(
+        &self,
+        public_key: &[u8],
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), InvalidSignature> {
+        self.verifier.verify(public_key, message, signature).map_err(|_| InvalidSignature)
+    }
+
+    fn public_key_alg_id(&self) -> AlgorithmIdentifier {
+        self.key.identifier()
+    }
+
+    fn signature_alg_id(&self) -> AlgorithmIdentifier {
+        self.signature_id
+    }
+}
+
+impl fmt::Debug for CertificateVerifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CertificateVerifier({})", self.key)
+    }
+}

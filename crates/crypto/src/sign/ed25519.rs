@@ -1,0 +1,35 @@
+//! Ed25519, with keys as in RFC 8410.
+
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+
+use super::{KeyType, Loaded, SIGNING_FAILED, Signer};
+use crate::{Error, Secret, SignatureScheme};
+
+/// The header of the OCTET STRING that holds the seed.
+const SEED_HEADER: [u8; 2] = [0x04, 32];
+
+pub(crate) struct Ed25519;
+
+impl KeyType for Ed25519 {
+    fn generate(&self) -> Result<Secret, Error> {
+        let mut key = Secret::random(SEED_HEADER.len() + 32)?;
+        key.expose_mut()[..SEED_HEADER.len()].copy_from_slice(&SEED_HEADER);
+        Ok(key)
+    }
+
+    fn load(&self, private_key: &[u8]) -> Result<Loaded, Error> {
+        let pair = private_key
+            .strip_prefix(&SEED_HEADER)
+            .filter(|seed| seed.len() == 32)
+            .and_then(|seed| Ed25519KeyPair::from_seed_unchecked(seed).ok())
+            .ok_or(Error::InvalidPrivateKey("it holds no 32-byte Ed25519 seed"))?;
+        let public_key = pair.public_key().as_ref().to_vec();
+        Ok(Loaded { public_key, private_key: Secret::new(private_key), signer: Box::new(pair) })
+    }
+}
+
+impl Signer for Ed25519KeyPair {
+    fn sign(&self, _: SignatureScheme, message: &[u8]) -> Result<Vec<u8>, Error> {
+        Ok(self.try_sign(message).map_err(|_| SIGNING_FAILED)?.as_ref().to_vec())
+    }
+}

@@ -1,0 +1,1 @@
+//! Blocking and Tokio streams for the Kemward TLS engine.

@@ -1,0 +1,250 @@
+//! The fields of a certificate that webpki keeps to itself, borrowed from its DER.
+//!
+//! This runs during handshakes, so it allocates nothing. It checks structure, not profile.
+
+use std::time::{Duration, SystemTime};
+
+use der::Decode;
+use kemward_crypto::{PublicKey, SignatureScheme};
+use x509_cert::time::Time;
+
+use crate::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
+use crate::{ChainError, names, text};
+
+// Bits in the first byte of keyUsage (RFC 5280, section 4.2.1.3).
+const DIGITAL_SIGNATURE: u8 = 0x80;
+const KEY_CERT_SIGN: u8 = 0x04;
+
+/// When a certificate is valid, both ends included.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Validity {
+    pub not_before: SystemTime,
+    pub not_after: SystemTime,
+}
+
+impl Validity {
+    fn parse(mut times: Values<'_>) -> Option<Self> {
+        let mut next = || Some(Time::from_der(times.next()?.whole).ok()?.to_system_time());
+        Some(Self { not_before: next()?, not_after: next()? })
+    }
+
+    pub fn check(&self, now: SystemTime, subject: impl FnOnce() -> String) -> Result<(), ChainError> {
+        let Self { not_before, not_after } = *self;
+        if now < not_before {
+            Err(ChainError::NotYetValid { subject: subject(), not_before })
+        } else if now >= not_after + Duration::from_secs(1) {
+            Err(ChainError::Expired { subject: subject(), not_after })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub(crate) struct Cert<'a> {
+    pub der: &'a [u8],
+    signed: &'a [u8],
+    /// The contents of the AlgorithmIdentifier.
+    signature_algorithm: &'a [u8],
+    signature: &'a [u8],
+    is_version_1: bool,
+    pub serial: &'a [u8],
+    /// Names and the key keep their SEQUENCE header.
+    pub issuer: &'a [u8],
+    pub subject: &'a [u8],
+    pub spki: &'a [u8],
+    pub validity: Validity,
+    pub extensions: Extensions<'a>,
+}
+
+#[derive(Default)]
+pub(crate) struct Extensions<'a> {
+    pub key_id: Option<&'a [u8]>,
+    key_usage: Option<u8>,
+    alternative_names: Option<&'a [u8]>,
+    constraints: Option<BasicConstraints>,
+    purposes: Option<&'a [u8]>,
+}
+
+type BasicConstraints = (bool, Option<u32>);
+
+impl<'a> Extensions<'a> {
+    fn parse(mut list: Values<'a>) -> Option<Self> {
+        // RFC 5280, section 4.2: a second instance could hide a restriction in the first.
+        fn once<T>(slot: &mut Option<T>, value: T) -> Option<()> {
+            slot.replace(value).is_none().then_some(())
+        }
+
+        let mut found = Self::default();
+        while !list.is_empty() {
+            let mut fields = list.tagged(SEQUENCE)?.children();
+            let id = fields.tagged(OID)?.contents;
+            fields.tagged(BOOLEAN);
+            let value = fields.tagged(OCTET_STRING)?.contents;
+            let contents = |tag| Some(Value::only(value, tag)?.contents);
+            // 55 1D is id-ce, 2.5.29.
+            match id {
+                [0x55, 0x1d, 14] => once(&mut found.key_id, contents(OCTET_STRING).unwrap_or(value))?,
+                [0x55, 0x1d, 15] => once(&mut found.key_usage, first_bits(contents(BIT_STRING)?)?)?,
+                [0x55, 0x1d, 17] => once(&mut found.alternative_names, contents(SEQUENCE)?)?,
+                [0x55, 0x1d, 19] => once(&mut found.constraints, constraints(contents(SEQUENCE)?)?)?,
+                [0x55, 0x1d, 37] => once(&mut found.purposes, contents(SEQUENCE)?)?,
+                _ => {}
+            }
+        }
+        Some(found)
+    }
+
+    fn allows(&self, usage: u8) -> bool {
+        self.key_usage.is_none_or(|bits| bits & usage != 0)
+    }
+
+    /// How many CAs may stand between this one and a leaf.
+    pub fn path_length(&self) -> Option<u32> {
+        self.constraints?.1
+    }
+
+    pub fn allows_purpose(&self, oid: &[u8]) -> bool {
+        self.purposes.is_none_or(|list| Values(list).any(|id| id.tag == OID && id.contents == oid))
+    }
+}
+
+/// The first eight bits of a BIT STRING, with any padding cleared.
+fn first_bits(contents: &[u8]) -> Option<u8> {
+    match *contents {
+        [0] => Some(0),
+        [unused @ 0..8, bits] => Some(bits & (0xff << unused)),
+        [0..8, bits, ..] => Some(bits),
+        _ => None,
+    }
+}
+
+fn constraints(contents: &[u8]) -> Option<BasicConstraints> {
+    let mut fields = Values(contents);
+    let is_ca = fields.tagged(BOOLEAN).is_some_and(|flag| flag.contents == [0xff]);
+    let path_length = fields.tagged(INTEGER).map(|length| u32::from_der(length.whole)).transpose().ok()?;
+    Some((is_ca, path_length))
+}
+
+impl<'a> Cert<'a> {
+    pub fn parse(der: &'a [u8]) -> Result<Self, ChainError> {
+        Self::read(der).ok_or_else(|| ChainError::malformed("it is not a well-formed X.509 certificate"))
+    }
+
+    fn read(der: &'a [u8]) -> Option<Self> {
+        let mut outer = Value::only(der, SEQUENCE)?.children();
+        let signed = outer.tagged(SEQUENCE)?;
+        let signature_algorithm = outer.tagged(SEQUENCE)?.contents;
+        let signature = outer.tagged(BIT_STRING)?.contents.get(1..)?;
+
+        let mut fields = signed.children();
+        let is_version_1 = fields.tagged(0xa0).is_none();
+        let serial = fields.tagged(INTEGER)?.contents;
+        fields.tagged(SEQUENCE)?;
+        let issuer = fields.tagged(SEQUENCE)?.whole;
+        let validity = Validity::parse(fields.tagged(SEQUENCE)?.children())?;
+        let subject = fields.tagged(SEQUENCE)?.whole;
+        let spki = fields.tagged(SEQUENCE)?.whole;
+        let _unique_ids = (fields.tagged(0x81), fields.tagged(0x82));
+        let extensions = match fields.tagged(0xa3) {
+            Some(wrapper) => Extensions::parse(Value::only(wrapper.contents, SEQUENCE)?.children())?,
+            None => Extensions::default(),
+        };
+        (outer.is_empty() && fields.is_empty()).then_some(Self {
+            der,
+            signed: signed.whole,
+            signature_algorithm,
+            signature,
+            is_version_1,
+            serial,
+            issuer,
+            subject,
+            spki,
+            validity,
+            extensions,
+        })
+    }
+
+    /// The subject, fit for a message.
+    pub fn describe(&self) -> String {
+        text::distinguished_name(self.subject)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        names::presented(self.extensions.alternative_names.unwrap_or_default())
+    }
+
+    pub fn public_key(&self) -> Result<PublicKey, ChainError> {
+        PublicKey::from_spki(self.spki).map_err(|cause| {
+            let identifier = Value::only(self.spki, SEQUENCE).and_then(|spki| spki.children().next());
+            let algorithm = text::algorithm(identifier.map_or(&[], |identifier| identifier.contents));
+            let reason = format!("the key of \"{}\" (algorithm {algorithm}): {cause}", self.describe());
+            ChainError::Unsupported { reason }
+        })
+    }
+
+    pub fn is_self_issued(&self) -> bool {
+        self.subject == self.issuer
+    }
+
+    /// Version 1 has no way to say so, and old roots use it.
+    pub fn is_ca(&self) -> bool {
+        self.extensions.constraints.map_or(self.is_version_1 && self.is_self_issued(), |(is_ca, _)| is_ca)
+    }
+
+    /// The schemes that could have made this certificate's signature.
+    pub fn schemes(&self) -> impl Iterator<Item = SignatureScheme> {
+        schemes_for(self.signature_algorithm)
+    }
+
+    pub fn has_quantum_safe_signature(&self) -> bool {
+        is_quantum_safe_signature(self.signature_algorithm)
+    }
+
+    pub fn check_dates(&self, now: SystemTime) -> Result<(), ChainError> {
+        self.validity.check(now, || self.describe())
+    }
+
+    /// RFC 8446, section 4.4.2.2.
+    pub fn check_signs_handshakes(&self) -> Result<(), ChainError> {
+        self.check_usage(DIGITAL_SIGNATURE, "digitalSignature")
+    }
+
+    /// RFC 5280, section 6.1.4 (n).
+    pub fn check_signs_certificates(&self) -> Result<(), ChainError> {
+        self.check_usage(KEY_CERT_SIGN, "keyCertSign")
+    }
+
+    fn check_usage(&self, usage: u8, name: &str) -> Result<(), ChainError> {
+        if self.extensions.allows(usage) {
+            return Ok(());
+        }
+        Err(ChainError::WrongUsage { reason: format!("the key usage of \"{}\" lacks {name}", self.describe()) })
+    }
+
+    pub fn check_signed_by(&self, issuer: &Cert<'_>) -> Result<(), ChainError> {
+        let mut spki = Value::only(issuer.spki, SEQUENCE).ok_or(ChainError::BadSignature)?.children();
+        let (Some(key_algorithm), Some([0, key @ ..])) =
+            (spki.tagged(SEQUENCE), spki.tagged(BIT_STRING).map(|bits| bits.contents))
+        else {
+            return Err(ChainError::BadSignature);
+        };
+        kemward_crypto::certificate_verifiers()
+            .iter()
+            .find(|verifier| {
+                *verifier.signature_alg_id() == *self.signature_algorithm
+                    && *verifier.public_key_alg_id() == *key_algorithm.contents
+            })
+            .ok_or_else(|| ChainError::unsupported_signature(self.signature_algorithm))?
+            .verify_signature(key, self.signed, self.signature)
+            .map_err(|_| ChainError::BadSignature)
+    }
+}
+
+fn schemes_for(identifier: &[u8]) -> impl Iterator<Item = SignatureScheme> {
+    SignatureScheme::all().filter(move |scheme| scheme.certificate_id() == identifier)
+}
+
+/// An unknown algorithm is not quantum-safe.
+pub(crate) fn is_quantum_safe_signature(identifier: &[u8]) -> bool {
+    schemes_for(identifier).next().is_some_and(|scheme| scheme.key_algorithm().is_quantum_safe())
+}

@@ -1,0 +1,165 @@
+//! Why a chain was refused, with the facts that an operator needs.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustls_pki_types::{CertificateDer, UnixTime};
+
+use crate::cert::Cert;
+use crate::text;
+
+/// Why a certificate chain was refused. Its text is escaped and bounded, so it is safe to log.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ChainError {
+    /// The chain is empty, or a certificate cannot be parsed.
+    #[error("malformed certificate: {reason}")]
+    #[non_exhaustive]
+    Malformed {
+        /// What could not be parsed.
+        reason: String,
+    },
+    /// No path leads to a trusted root.
+    #[error("the certificate chain ends at \"{issuer}\", which is not a trusted root")]
+    #[non_exhaustive]
+    UnknownIssuer {
+        /// The last issuer that the chain names.
+        issuer: String,
+    },
+    /// A certificate on the path has expired.
+    #[error("the certificate \"{subject}\" expired at {}", text::date(not_after))]
+    #[non_exhaustive]
+    Expired {
+        /// That certificate's subject.
+        subject: String,
+        /// The end of its validity.
+        not_after: SystemTime,
+    },
+    /// A certificate on the path is not valid yet.
+    #[error("the certificate \"{subject}\" is not valid until {}", text::date(not_before))]
+    #[non_exhaustive]
+    NotYetValid {
+        /// That certificate's subject.
+        subject: String,
+        /// The start of its validity.
+        not_before: SystemTime,
+    },
+    /// The leaf is for other names.
+    #[error("the certificate is not for {expected}: {}", holds(names))]
+    #[non_exhaustive]
+    WrongName {
+        /// The name that was asked for.
+        expected: String,
+        /// The leaf's alternative names.
+        names: Vec<String>,
+    },
+    /// A certificate was not signed by the key of the issuer that it names.
+    #[error("a certificate's signature does not match the key of the issuer that it names")]
+    BadSignature,
+    /// The chain uses an algorithm, version or critical extension that is not supported.
+    #[error("unsupported certificate: {reason}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// What is not supported.
+        reason: String,
+    },
+    /// Key usage or extended key usage forbids this use of a certificate.
+    #[error("the certificate may not be used this way: {reason}")]
+    #[non_exhaustive]
+    WrongUsage {
+        /// The usage that is missing.
+        reason: String,
+    },
+    /// The chain breaks another rule of RFC 5280, or a limit on the search for a path.
+    #[error("invalid certificate chain: {reason}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The rule.
+        reason: String,
+    },
+}
+
+fn holds(names: &[String]) -> String {
+    if names.is_empty() {
+        return "it has no subject alternative name, and a common name does not count".into();
+    }
+    format!("it is for {}", text::list(names.iter().map(|name| text::printable(name)), ", "))
+}
+
+impl ChainError {
+    pub(crate) fn malformed(reason: impl Into<String>) -> Self {
+        Self::Malformed { reason: reason.into() }
+    }
+
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::Invalid { reason: reason.into() }
+    }
+
+    pub(crate) fn unsupported_signature(identifier: &[u8]) -> Self {
+        Self::Unsupported { reason: format!("it is signed with the algorithm {}", text::algorithm(identifier)) }
+    }
+
+    pub(crate) fn missing_purpose(purpose: &str) -> Self {
+        Self::WrongUsage { reason: format!("its extended key usage lacks {purpose}") }
+    }
+
+    /// Adds the facts that webpki leaves out. Only a refused chain pays for this.
+    pub(crate) fn explain(error: webpki::Error, chain: &[CertificateDer<'_>], purpose: &str) -> Self {
+        use webpki::Error as E;
+
+        let certs: Vec<_> = chain.iter().filter_map(|der| Cert::parse(der).ok()).take(32).collect();
+        let system_time = |time: UnixTime| UNIX_EPOCH + Duration::from_secs(time.as_secs());
+        let subject_of = |is_it: &dyn Fn(&Cert<'_>) -> bool| {
+            certs.iter().find(|cert| is_it(cert)).map(Cert::describe).unwrap_or_default()
+        };
+        let unsupported = |reason: &str| Self::Unsupported { reason: reason.into() };
+        match error {
+            E::UnknownIssuer => Self::UnknownIssuer { issuer: last_issuer(&certs) },
+            // What `openssl req -x509` makes: the real trouble is that nobody trusts it.
+            E::CaUsedAsEndEntity if certs.first().is_some_and(Cert::is_self_issued) => {
+                Self::UnknownIssuer { issuer: last_issuer(&certs) }
+            }
+            E::CertExpired { not_after, .. } => {
+                let not_after = system_time(not_after);
+                Self::Expired { subject: subject_of(&|cert| cert.validity.not_after == not_after), not_after }
+            }
+            E::CertNotValidYet { not_before, .. } => {
+                let not_before = system_time(not_before);
+                let subject = subject_of(&|cert| cert.validity.not_before == not_before);
+                Self::NotYetValid { subject, not_before }
+            }
+            E::InvalidSignatureForPublicKey
+            | E::SignatureAlgorithmMismatch
+            | E::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => Self::BadSignature,
+            E::UnsupportedSignatureAlgorithmContext(context) => {
+                Self::unsupported_signature(&context.signature_algorithm_id)
+            }
+            E::UnsupportedCertVersion => unsupported("it is not X.509 version 3"),
+            E::UnsupportedCriticalExtension => unsupported("it has an unknown critical extension"),
+            E::RequiredEkuNotFoundContext(_) | E::EmptyEkuExtension => Self::missing_purpose(purpose),
+            E::CaUsedAsEndEntity => Self::invalid("its first certificate is a CA's"),
+            E::EndEntityUsedAsCa => Self::invalid("an issuer in it is not a CA"),
+            E::PathLenConstraintViolated => Self::invalid("it is longer than one of its CAs allows"),
+            E::NameConstraintViolation => Self::invalid("it holds a name that its CA may not certify"),
+            E::InvalidCertValidity => Self::invalid("a certificate expires before it starts"),
+            E::MaximumPathDepthExceeded => Self::invalid("it has more than 6 intermediates"),
+            E::MaximumSignatureChecksExceeded
+            | E::MaximumPathBuildCallsExceeded
+            | E::MaximumNameConstraintComparisonsExceeded => Self::invalid("it takes too much work to check"),
+            E::BadDer | E::BadDerTime | E::TrailingData(_) => Self::malformed("it is not valid DER"),
+            E::MalformedExtensions | E::ExtensionValueInvalid => Self::malformed("an extension is invalid"),
+            other => Self::invalid(text::printable(&other.to_string())),
+        }
+    }
+}
+
+/// Follows issuer names from the leaf as far as the chain goes.
+fn last_issuer(certs: &[Cert<'_>]) -> String {
+    let mut issuer = certs.first().map_or(&[][..], |leaf| leaf.issuer);
+    for _ in certs {
+        match certs.iter().find(|cert| cert.subject == issuer) {
+            Some(cert) => issuer = cert.issuer,
+            None => break,
+        }
+    }
+    text::distinguished_name(issuer)
+}

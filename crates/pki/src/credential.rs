@@ -1,0 +1,241 @@
+//! A certificate chain with its private key.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use kemward_crypto::{PrivateKey, SignatureScheme};
+use rustls_pki_types::{CertificateDer, ServerName};
+
+use crate::cert::Cert;
+use crate::names::Host;
+use crate::text::{self, DAY};
+use crate::verified::split_leaf;
+use crate::{ChainError, Error, files};
+
+/// Ten segments of 1,460 bytes (RFC 6928).
+const TCP_FIRST_WINDOW: usize = 14_600;
+/// A ServerHello with an X25519MLKEM768 share, the small messages, and record overhead.
+const REST_OF_FLIGHT: usize = 1_400;
+/// The largest handshake message that common peers take by default, largest first.
+const PEER_CAPS: [(usize, &str); 2] = [(64 * 1024, "rustls and the JDK"), (32 * 1024, "the JDK")];
+
+/// What one side presents: a certificate chain and the leaf's private key. Cloning is cheap.
+#[derive(Clone)]
+pub struct Credential(Arc<Inner>);
+
+struct Inner {
+    chain: Vec<CertificateDer<'static>>,
+    /// How many of `chain` are the leaf and its issuers. The others are spares, such as cross-certificates.
+    path_length: usize,
+    key: PrivateKey,
+    file: Option<PathBuf>,
+    names: Vec<String>,
+    hosts: Vec<Host>,
+    quantum_safe: bool,
+    issuers: Vec<Vec<u8>>,
+    chain_schemes: Vec<Vec<SignatureScheme>>,
+}
+
+impl Credential {
+    /// Reads a chain and its key, as [`Credential::new`] takes them. Both may be in one file.
+    pub fn load(chain: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
+        let (chain, key) = (chain.as_ref(), key.as_ref());
+        Self::assemble(&files::read_certificates(chain)?, files::read_private_key(key)?, Some((chain, key)))
+    }
+
+    /// Pairs a key with the certificate that it belongs to, and puts that one's issuers in order after it.
+    ///
+    /// Repeated certificates are dropped. Dates are left to [`Credential::check_dates`].
+    pub fn new(chain: Vec<CertificateDer<'static>>, key: PrivateKey) -> Result<Self, Error> {
+        Self::assemble(&chain, key, None)
+    }
+
+    fn assemble(
+        chain: &[CertificateDer<'static>],
+        key: PrivateKey,
+        paths: Option<(&Path, &Path)>,
+    ) -> Result<Self, Error> {
+        let file = paths.map(|(chain, _)| chain.to_owned());
+        let unusable = |cause| Error::Chain { path: file.clone(), cause };
+        split_leaf(chain).map_err(unusable)?;
+        let mut certs: Vec<Cert<'_>> = Vec::new();
+        for der in chain {
+            if certs.iter().all(|seen| *seen.der != **der) {
+                certs.push(Cert::parse(der).map_err(unusable)?);
+            }
+        }
+
+        // Of a certificate and its renewal, the later one is meant.
+        let leaf = (0..certs.len())
+            .rev()
+            .filter(|&at| certs[at].public_key().is_ok_and(|public| public == *key.public_key()))
+            .max_by_key(|&at| certs[at].validity.not_after)
+            .ok_or_else(|| mismatch(&certs[0], &key, paths))?;
+        // A CA's key beside a whole chain is a mix-up, not a request to serve the CA's certificate.
+        let issued = |cert: &&Cert<'_>| !cert.is_self_issued() && cert.issuer == certs[leaf].subject;
+        if let Some(real_leaf) = certs.iter().filter(issued).find(|cert| cert.spki != certs[leaf].spki) {
+            return Err(mismatch(real_leaf, &key, paths));
+        }
+        certs[..=leaf].rotate_right(1);
+        let path_length = put_issuers_in_order(&mut certs);
+
+        let names = certs[0].names();
+        Ok(Self(Arc::new(Inner {
+            chain: certs.iter().map(|cert| cert.der.to_vec().into()).collect(),
+            path_length,
+            hosts: names.iter().filter_map(|name| Host::parse(name).ok()).collect(),
+            names,
+            quantum_safe: key.public_key().algorithm().is_quantum_safe()
+                && certs.iter().all(Cert::has_quantum_safe_signature),
+            issuers: certs.iter().map(|cert| cert.issuer.to_vec()).collect(),
+            chain_schemes: (certs.iter().filter(|cert| !cert.is_self_issued()))
+                .map(|cert| cert.schemes().collect())
+                .collect(),
+            key,
+            file,
+        })))
+    }
+
+    /// Writes the chain and the key as PEM: both or, on an error, neither.
+    ///
+    /// Without `force`, it is an error if either file exists.
+    pub fn save(&self, chain_path: impl AsRef<Path>, key_path: impl AsRef<Path>, force: bool) -> Result<(), Error> {
+        let (chain, key) = (files::certificates_pem(self.chain())?, files::key_pem(self.key())?);
+        files::write_pair((chain_path.as_ref(), chain.as_bytes()), (key_path.as_ref(), key.as_bytes()), force)
+    }
+
+    /// The certificates to send, leaf first. Never empty.
+    pub fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.0.chain
+    }
+
+    /// The leaf's private key.
+    pub fn key(&self) -> &PrivateKey {
+        &self.0.key
+    }
+
+    /// The leaf's DNS (in lower case), IP and URI alternative names.
+    pub fn names(&self) -> &[String] {
+        &self.0.names
+    }
+
+    /// Whether the leaf's key and every signature in the chain are post-quantum.
+    pub fn is_quantum_safe(&self) -> bool {
+        self.0.quantum_safe
+    }
+
+    /// Whether the leaf holds `name`, itself or through a wildcard.
+    pub fn is_valid_for(&self, name: &ServerName<'_>) -> bool {
+        self.0.hosts.iter().any(|host| host.matches(name))
+    }
+
+    /// The DER name of each certificate's issuer, as TLS's `certificate_authorities` carries them.
+    pub fn issuers(&self) -> &[Vec<u8>] {
+        &self.0.issuers
+    }
+
+    /// For each certificate that is not self-signed, the schemes that name its signature algorithm.
+    pub fn chain_schemes(&self) -> &[Vec<SignatureScheme>] {
+        &self.0.chain_schemes
+    }
+
+    /// Fails if the leaf or one of its issuers is expired or not yet valid at `now`.
+    pub fn check_dates(&self, now: SystemTime) -> Result<(), Error> {
+        (self.certs().take(self.0.path_length))
+            .try_for_each(|cert| cert.check_dates(now))
+            .map_err(|cause| Error::Chain { path: self.0.file.clone(), cause })
+    }
+
+    /// What an operator should know about a credential that otherwise works, a sentence each.
+    pub fn warnings(&self, now: SystemTime) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for cert in self.certs().take(self.0.path_length) {
+            let (not_before, not_after) = (cert.validity.not_before, cert.validity.not_after);
+            // A short-lived certificate is not always "expiring soon".
+            let soon = (not_after.duration_since(not_before).unwrap_or_default() / 3).min(30 * DAY);
+            if not_after.duration_since(now).is_ok_and(|left| left < soon) {
+                let (subject, date) = (cert.describe(), text::date(&not_after));
+                warnings.push(format!("the certificate \"{subject}\" expires soon, at {date}"));
+            }
+        }
+        let algorithm = self.key().public_key().algorithm();
+        let classical = self.certs().find(|cert| !cert.has_quantum_safe_signature());
+        if let Some(cert) = classical.filter(|_| algorithm.is_quantum_safe()) {
+            warnings.push(format!(
+                "the key is {}, but \"{}\" has a classical signature, so authentication is not quantum-safe",
+                algorithm.name(),
+                cert.describe()
+            ));
+        }
+        if let Some(Err(error)) = self.certs().next().map(|leaf| leaf.check_signs_handshakes()) {
+            warnings.push(error.to_string());
+        }
+        warnings.extend(self.size_warning());
+        warnings
+    }
+
+    fn size_warning(&self) -> Option<String> {
+        // The Certificate message: a context and a list, with a length and extensions for each entry.
+        let message = 4 + self.chain().iter().map(|der| der.len() + 5).sum::<usize>();
+        if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
+            return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
+        }
+        let signature = self.key().sign(self.key().default_scheme(), b"kemward: measuring a signature").ok()?;
+        let flight = message + signature.len() + REST_OF_FLIGHT;
+        (flight > TCP_FIRST_WINDOW).then(|| {
+            format!(
+                "a server's first flight with this chain is about {flight} bytes, over TCP's usual first window \
+                 of {TCP_FIRST_WINDOW}, which adds a round trip to each full handshake"
+            )
+        })
+    }
+
+    /// All of them parsed when the credential was made.
+    fn certs(&self) -> impl Iterator<Item = Cert<'_>> {
+        self.chain().iter().filter_map(|der| Cert::parse(der).ok())
+    }
+}
+
+/// Moves each issuer to just after what it issued, starting from `certs[0]`. Returns the path's length.
+fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
+    let mut length = 1;
+    loop {
+        let last = &certs[length - 1];
+        let named = (length..certs.len()).rev().filter(|&at| certs[at].subject == last.issuer);
+        let is_ambiguous = named.clone().nth(1).is_some();
+        let issuer = named.max_by_key(|&at| {
+            (is_ambiguous && last.check_signed_by(&certs[at]).is_ok(), certs[at].validity.not_after)
+        });
+        match issuer {
+            Some(at) if !last.is_self_issued() => certs[length..=at].rotate_right(1),
+            _ => return length,
+        }
+        length += 1;
+    }
+}
+
+fn mismatch(leaf: &Cert<'_>, key: &PrivateKey, paths: Option<(&Path, &Path)>) -> Error {
+    let place = |path: Option<&Path>| path.map(|path| format!(" in {}", text::path(path))).unwrap_or_default();
+    let (chain_path, key_path) = paths.unzip();
+    let leaf_algorithm = match leaf.public_key() {
+        Ok(public) => public.algorithm().name(),
+        Err(ChainError::Unsupported { .. }) => "unsupported",
+        Err(_) => "malformed",
+    };
+    Error::KeyMismatch {
+        key: format!("the {} key{}", key.public_key().algorithm().name(), place(key_path)),
+        certificate: format!("the {leaf_algorithm} certificate \"{}\"{}", leaf.describe(), place(chain_path)),
+    }
+}
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credential")
+            .field("names", &self.names())
+            .field("algorithm", &self.key().public_key().algorithm().name())
+            .field("quantum_safe", &self.is_quantum_safe())
+            .finish_non_exhaustive()
+    }
+}

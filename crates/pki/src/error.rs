@@ -1,0 +1,107 @@
+//! Errors about this side's own files, credentials and CA.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{ChainError, text};
+
+/// Why a file, credential or CA could not be used. The message names the file, the block and the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused an operation.
+    #[error("cannot {action} {}: {cause}", text::path(path))]
+    #[non_exhaustive]
+    Io {
+        /// What was tried, as a verb.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The operating system's answer.
+        cause: io::Error,
+    },
+    /// A file or folder does not hold what it should.
+    #[error("{}: {reason}", text::path(path))]
+    #[non_exhaustive]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong, and in which block.
+        reason: String,
+    },
+    /// Writing would replace something, and `force` was not given.
+    #[error("{} already exists", text::path(path))]
+    #[non_exhaustive]
+    Exists {
+        /// What is in the way.
+        path: PathBuf,
+    },
+    /// A folder holds no certificate authority.
+    #[error("{} holds no certificate authority", text::path(path))]
+    #[non_exhaustive]
+    NoAuthority {
+        /// The folder.
+        path: PathBuf,
+    },
+    /// A private key belongs to no certificate in its chain.
+    #[error("{key} does not match {certificate}")]
+    #[non_exhaustive]
+    KeyMismatch {
+        /// Describes the key.
+        key: String,
+        /// Describes the chain's first certificate.
+        certificate: String,
+    },
+    /// One of this side's own certificates is malformed or out of date.
+    #[error("{}{cause}", prefix(path.as_deref()))]
+    #[non_exhaustive]
+    Chain {
+        /// The file that the chain came from, if any.
+        path: Option<PathBuf>,
+        /// What is wrong with it.
+        cause: ChainError,
+    },
+    /// None of the certificates given can serve as a trust anchor.
+    #[error("no usable root certificate in {origin}: {reason}")]
+    #[non_exhaustive]
+    NoRoots {
+        /// Where the certificates came from.
+        origin: String,
+        /// What was skipped, and why.
+        reason: String,
+    },
+    /// A name cannot go into a certificate.
+    #[error("\"{}\" is not a DNS name or IP address: {reason}", text::printable(name))]
+    #[non_exhaustive]
+    Name {
+        /// The name as given.
+        name: String,
+        /// What is wrong with it.
+        reason: &'static str,
+    },
+    /// The CA could not make a key or certificate as asked.
+    #[error("cannot issue the certificate: {reason}")]
+    #[non_exhaustive]
+    Issue {
+        /// The cause.
+        reason: String,
+    },
+}
+
+fn prefix(path: Option<&Path>) -> String {
+    path.map(|path| format!("{}: ", text::path(path))).unwrap_or_default()
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn file(path: &Path, reason: impl ToString) -> Self {
+        Self::File { path: path.into(), reason: reason.to_string() }
+    }
+
+    pub(crate) fn issue(reason: impl ToString) -> Self {
+        Self::Issue { reason: reason.to_string() }
+    }
+}

@@ -1,0 +1,102 @@
+//! The proof that a peer's chain was checked.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use kemward_crypto::PublicKey;
+use rustls_pki_types::CertificateDer;
+
+use crate::ChainError;
+use crate::cert::Cert;
+
+/// A peer's chain that passed validation, and what it says about the peer.
+#[derive(Clone)]
+pub struct VerifiedChain {
+    certificates: Vec<CertificateDer<'static>>,
+    facts: Facts,
+}
+
+/// What a path establishes. It starts from the leaf, and each issuer can only weaken it.
+#[derive(Clone)]
+pub(crate) struct Facts {
+    public_key: PublicKey,
+    pub names: Vec<String>,
+    pub quantum_safe: bool,
+    pub expires: SystemTime,
+}
+
+impl Facts {
+    pub fn of_leaf(leaf: &Cert<'_>) -> Result<Self, ChainError> {
+        let public_key = leaf.public_key()?;
+        let quantum_safe = public_key.algorithm().is_quantum_safe() && leaf.has_quantum_safe_signature();
+        Ok(Self { public_key, names: leaf.names(), quantum_safe, expires: leaf.validity.not_after })
+    }
+
+    pub fn prove(self, certificates: Vec<CertificateDer<'static>>) -> VerifiedChain {
+        VerifiedChain { certificates, facts: self }
+    }
+}
+
+pub(crate) fn split_leaf<'a, 'd>(
+    chain: &'a [CertificateDer<'d>],
+) -> Result<(&'a CertificateDer<'d>, &'a [CertificateDer<'d>]), ChainError> {
+    chain.split_first().ok_or_else(|| ChainError::malformed("the chain is empty"))
+}
+
+impl VerifiedChain {
+    /// Accepts a chain that **the caller has validated** by other means, such as a Java trust manager.
+    ///
+    /// No signature, date or name is checked here, only that the leaf's key usage allows signing.
+    /// The verdict and expiry are those of the chain as given.
+    pub fn vouch_for(chain: Vec<CertificateDer<'static>>) -> Result<Self, ChainError> {
+        let (leaf, issuers) = split_leaf(&chain)?;
+        let leaf = Cert::parse(leaf)?;
+        leaf.check_signs_handshakes()?;
+        let mut facts = Facts::of_leaf(&leaf)?;
+        for issuer in issuers {
+            match Cert::parse(issuer) {
+                Ok(issuer) => {
+                    facts.quantum_safe &= issuer.has_quantum_safe_signature();
+                    facts.expires = facts.expires.min(issuer.validity.not_after);
+                }
+                Err(_) => facts.quantum_safe = false,
+            }
+        }
+        Ok(facts.prove(chain))
+    }
+
+    /// The leaf's key.
+    pub fn public_key(&self) -> &PublicKey {
+        &self.facts.public_key
+    }
+
+    /// The leaf's DNS (in lower case), IP and URI alternative names. The common name is never among them.
+    pub fn names(&self) -> &[String] {
+        &self.facts.names
+    }
+
+    /// Whether the leaf's key and every signature up to the trust anchor are post-quantum.
+    pub fn is_quantum_safe(&self) -> bool {
+        self.facts.quantum_safe
+    }
+
+    /// The earliest expiry on the path, the trust anchor's included.
+    pub fn expires(&self) -> SystemTime {
+        self.facts.expires
+    }
+
+    /// The chain as the peer sent it, leaf first. It may hold certificates that are not on the path.
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.certificates
+    }
+}
+
+impl fmt::Debug for VerifiedChain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifiedChain")
+            .field("names", &self.names())
+            .field("algorithm", &self.public_key().algorithm().name())
+            .field("quantum_safe", &self.is_quantum_safe())
+            .finish_non_exhaustive()
+    }
+}

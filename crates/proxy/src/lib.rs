@@ -1,0 +1,1 @@
+//! Kemward's TLS terminator and tunnel.

@@ -1,0 +1,1 @@
+//! Benchmarks of Kemward beside its peers.

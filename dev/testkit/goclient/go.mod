@@ -1,0 +1,3 @@
+module kemward.test/goclient
+
+go 1.26
