@@ -218,7 +218,9 @@ impl<'a> Cert<'a> {
         if self.extensions.allows(usage) {
             return Ok(());
         }
-        Err(ChainError::WrongUsage { reason: format!("the key usage of \"{}\" lacks {name}", self.describe()) })
+        Err(ChainError::WrongUsage {
+            reason: format!("the key usage of \"{}\" lacks {name}", self.describe()),
+        })
     }
 
     pub fn check_signed_by(&self, issuer: &Cert<'_>) -> Result<(), ChainError> {
@@ -241,7 +243,7 @@ impl<'a> Cert<'a> {
 }
 
 fn schemes_for(identifier: &[u8]) -> impl Iterator<Item = SignatureScheme> {
-    SignatureScheme::all().filter(move |scheme| scheme.certificate_id() == identifier)
+    SignatureScheme::all().iter().copied().filter(move |scheme| scheme.certificate_id() == identifier)
 }
 
 /// An unknown algorithm is not quantum-safe.

@@ -95,7 +95,9 @@ impl ChainError {
     }
 
     pub(crate) fn unsupported_signature(identifier: &[u8]) -> Self {
-        Self::Unsupported { reason: format!("it is signed with the algorithm {}", text::algorithm(identifier)) }
+        Self::Unsupported {
+            reason: format!("it is signed with the algorithm {}", text::algorithm(identifier)),
+        }
     }
 
     pub(crate) fn missing_purpose(purpose: &str) -> Self {

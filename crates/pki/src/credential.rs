@@ -101,7 +101,12 @@ impl Credential {
     /// Writes the chain and the key as PEM: both or, on an error, neither.
     ///
     /// Without `force`, it is an error if either file exists.
-    pub fn save(&self, chain_path: impl AsRef<Path>, key_path: impl AsRef<Path>, force: bool) -> Result<(), Error> {
+    pub fn save(
+        &self,
+        chain_path: impl AsRef<Path>,
+        key_path: impl AsRef<Path>,
+        force: bool,
+    ) -> Result<(), Error> {
         let (chain, key) = (files::certificates_pem(self.chain())?, files::key_pem(self.key())?);
         files::write_pair((chain_path.as_ref(), chain.as_bytes()), (key_path.as_ref(), key.as_bytes()), force)
     }
@@ -182,7 +187,8 @@ impl Credential {
         if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
             return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
         }
-        let signature = self.key().sign(self.key().default_scheme(), b"kemward: measuring a signature").ok()?;
+        let signature =
+            self.key().sign(self.key().default_scheme(), b"kemward: measuring a signature").ok()?;
         let flight = message + signature.len() + REST_OF_FLIGHT;
         (flight > TCP_FIRST_WINDOW).then(|| {
             format!(
@@ -217,7 +223,8 @@ fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
 }
 
 fn mismatch(leaf: &Cert<'_>, key: &PrivateKey, paths: Option<(&Path, &Path)>) -> Error {
-    let place = |path: Option<&Path>| path.map(|path| format!(" in {}", text::path(path))).unwrap_or_default();
+    let place =
+        |path: Option<&Path>| path.map(|path| format!(" in {}", text::path(path))).unwrap_or_default();
     let (chain_path, key_path) = paths.unzip();
     let leaf_algorithm = match leaf.public_key() {
         Ok(public) => public.algorithm().name(),

@@ -67,8 +67,12 @@ impl Host {
             "" => "it is empty",
             _ if !name.is_ascii() => "write an international name in its xn-- form",
             _ if name.contains([',', ' ']) => "give each name separately, with no spaces or commas",
-            _ if name.contains([':', '/', '@', '%']) => "give the host alone, with no scheme, user, port or path",
-            _ if name.contains('*') => "a wildcard is a whole first label before two more, as in *.example.com",
+            _ if name.contains([':', '/', '@', '%']) => {
+                "give the host alone, with no scheme, user, port or path"
+            }
+            _ if name.contains('*') => {
+                "a wildcard is a whole first label before two more, as in *.example.com"
+            }
             _ if name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => {
                 "an IPv4 address is four numbers from 0 to 255"
             }
@@ -84,7 +88,9 @@ impl Host {
                 let wanted = wanted.as_ref();
                 let wanted = wanted.strip_suffix('.').unwrap_or(wanted);
                 match name.strip_prefix("*.") {
-                    Some(parent) => wanted.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(parent)),
+                    Some(parent) => {
+                        wanted.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(parent))
+                    }
                     None => wanted.eq_ignore_ascii_case(name),
                 }
             }

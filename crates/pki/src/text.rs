@@ -58,7 +58,7 @@ pub(crate) fn distinguished_name(der: &[u8]) -> String {
 
 /// The dotted OID at the start of an AlgorithmIdentifier's contents.
 pub(crate) fn algorithm(identifier: &[u8]) -> String {
-    match der::oid::ObjectIdentifier::from_der_partial(identifier) {
+    match <der::oid::ObjectIdentifier>::from_der_partial(identifier) {
         Ok((oid, _)) => oid.to_string(),
         Err(_) => "(unreadable)".into(),
     }

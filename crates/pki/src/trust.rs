@@ -22,13 +22,14 @@ static QUANTUM_SAFE_VERIFIERS: LazyLock<Vec<Verifier>> = LazyLock::new(|| {
 });
 
 /// An extended key usage.
-struct Purpose {
+#[derive(Debug)]
+pub(crate) struct Purpose {
     name: &'static str,
-    oid: &'static [u8],
+    pub oid: &'static [u8],
 }
 
-const SERVER: Purpose = Purpose { name: "serverAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 1] };
-const CLIENT: Purpose = Purpose { name: "clientAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 2] };
+pub(crate) const SERVER: Purpose = Purpose { name: "serverAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 1] };
+pub(crate) const CLIENT: Purpose = Purpose { name: "clientAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 2] };
 
 /// The roots that a peer's chain must lead to. Cloning is cheap.
 #[derive(Clone)]
@@ -229,7 +230,8 @@ impl Trust {
         };
         let time = UnixTime::since_unix_epoch(now.duration_since(UNIX_EPOCH).unwrap_or_default());
         let usage = KeyUsage::required_if_present(purpose.oid);
-        let found = leaf.verify_for_usage(verifiers, &self.0.anchors, intermediates, time, usage, None, Some(&check));
+        let found =
+            leaf.verify_for_usage(verifiers, &self.0.anchors, intermediates, time, usage, None, Some(&check));
         match (found, last_checked.take()) {
             (Ok(_), Some(Ok(expires))) => Ok(expires),
             (_, Some(Err(refusal))) => Err(NoPath::Refused(refusal)),

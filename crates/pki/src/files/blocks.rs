@@ -64,7 +64,7 @@ fn der_label(value: Value<'_>) -> Option<&'static str> {
 ///
 /// PEM is ASCII, so dropping zero bytes and byte order marks decodes UTF-16 and UTF-32 of either
 /// order, even where `cat` has joined files in different encodings.
-fn plain_text(bytes: &[u8]) -> Bytes {
+pub(crate) fn plain_text(bytes: &[u8]) -> Bytes {
     let mut narrow = Zeroizing::new(Vec::with_capacity(bytes.len()));
     narrow.extend(bytes.iter().filter(|byte| !matches!(byte, 0 | 0xfe | 0xff)));
     let mut text = Zeroizing::new(Vec::with_capacity(narrow.len()));
@@ -73,7 +73,9 @@ fn plain_text(bytes: &[u8]) -> Bytes {
         let (byte, length) = match *rest {
             [] => return text,
             [b'\\', b'\\', ..] => (None, 1),
-            [b'\\', b'r', b'\\', b'n', ..] | [b'\r', b'\n', ..] => (None, if rest[0] == b'\r' { 1 } else { 2 }),
+            [b'\\', b'r', b'\\', b'n', ..] | [b'\r', b'\n', ..] => {
+                (None, if rest[0] == b'\r' { 1 } else { 2 })
+            }
             [b'\\', b'n' | b'r' | b'\n', ..] => (Some(b'\n'), 2),
             [b'\\', b't', ..] => (Some(b' '), 2),
             [b'\\', b'/', ..] => (Some(b'/'), 2),
@@ -122,7 +124,14 @@ fn markers(text: &[u8]) -> Vec<Marker> {
         // YAML folds long lines at any space, even one inside a label.
         let label = String::from_utf8_lossy(&rest[..length]).split_whitespace().collect::<Vec<_>>().join(" ");
         let end = text.len() - rest.len() + length + DASHES.len();
-        markers.push(Marker { begins, label, line, is_commented_out: first_in_line == Some(b'#'), start, end });
+        markers.push(Marker {
+            begins,
+            label,
+            line,
+            is_commented_out: first_in_line == Some(b'#'),
+            start,
+            end,
+        });
     }
     markers
 }
@@ -132,13 +141,16 @@ fn pem_blocks(text: &[u8]) -> Option<Vec<Block>> {
     let mut markers = markers(text).into_iter().peekable();
     while let Some(first) = markers.next() {
         let der = match markers.next_if(|next| first.begins && !next.begins) {
-            Some(last) if last.label == first.label => body(text.get(first.end..last.start).unwrap_or_default()),
+            Some(last) if last.label == first.label => {
+                body(text.get(first.end..last.start).unwrap_or_default())
+            }
             Some(last) => Err(format!("the END on line {} has another label", last.line)),
             None if first.begins => Err("it has no END line, so the file may be cut short".into()),
             None => Err("it has an END line but no BEGIN line".into()),
         };
         // Someone who comments a root out means to stop trusting it.
-        let label = if first.is_commented_out { format!("{} (commented out)", first.label) } else { first.label };
+        let label =
+            if first.is_commented_out { format!("{} (commented out)", first.label) } else { first.label };
         blocks.push(Block { label, line: Some(first.line), der });
     }
     (!blocks.is_empty()).then_some(blocks)

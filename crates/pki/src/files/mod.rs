@@ -15,7 +15,8 @@ use rustls_pki_types::CertificateDer;
 use zeroize::Zeroizing;
 
 use self::blocks::Block;
-pub(crate) use self::write::{create_private_folder, lock_folder, write_pair};
+pub(crate) use self::blocks::plain_text;
+pub(crate) use self::write::{create_private_folder, lock_folder, place, write_pair};
 pub use self::write::{write_public, write_secret};
 use crate::cert::Cert;
 use crate::{Error, text};
@@ -101,9 +102,14 @@ pub(crate) fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
 }
 
 pub(crate) fn certificates_pem(certificates: &[CertificateDer<'_>]) -> Result<String, Error> {
-    certificates.iter().map(|der| encode_string("CERTIFICATE", LineEnding::LF, der).map_err(Error::issue)).collect()
+    certificates
+        .iter()
+        .map(|der| encode_string("CERTIFICATE", LineEnding::LF, der).map_err(Error::issue))
+        .collect()
 }
 
 pub(crate) fn key_pem(key: &PrivateKey) -> Result<Zeroizing<String>, Error> {
-    encode_string("PRIVATE KEY", LineEnding::LF, key.to_pkcs8().as_ref()).map(Zeroizing::new).map_err(Error::issue)
+    encode_string("PRIVATE KEY", LineEnding::LF, key.to_pkcs8().expose())
+        .map(Zeroizing::new)
+        .map_err(Error::issue)
 }

@@ -1,8 +1,8 @@
 //! Atomic writes: a reader sees the old file or the new one, never part of either.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -25,12 +25,13 @@ pub fn write_public(path: impl AsRef<Path>, contents: &[u8]) -> Result<(), Error
 pub(crate) fn write_pair(public: (&Path, &[u8]), secret: (&Path, &[u8]), force: bool) -> Result<(), Error> {
     let staged_public = Staged::new(public.0, public.1, PUBLIC)?;
     let staged_secret = Staged::new(secret.0, secret.1, SECRET)?;
-    let place = |path: &Path| Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?));
-    if place(public.0) == place(secret.0) {
+    if place(public.0).ok() == place(secret.0).ok() {
         return Err(Error::file(secret.0, "the chain and the key need a file each"));
     }
     let _lock = lock_folder(folder_of(public.0));
-    if let Some(path) = [secret.0, public.0].into_iter().find(|path| !force && path.symlink_metadata().is_ok()) {
+    if let Some(path) =
+        [secret.0, public.0].into_iter().find(|path| !force && path.symlink_metadata().is_ok())
+    {
         return Err(Error::Exists { path: path.into() });
     }
     let previous = public.0.exists().then(|| super::read(public.0)).transpose()?;
@@ -40,6 +41,11 @@ pub(crate) fn write_pair(public: (&Path, &[u8]), secret: (&Path, &[u8]), force: 
         Some(contents) => drop(write_public(public.0, &contents)),
         None => drop(fs::remove_file(public.0)),
     })
+}
+
+/// Where a write to `path` lands, with the links in its folder resolved.
+pub(crate) fn place(path: &Path) -> io::Result<PathBuf> {
+    Ok(folder_of(path).canonicalize()?.join(path.file_name().ok_or(ErrorKind::IsADirectory)?))
 }
 
 /// Makes other writers in the folder wait, where the file system has locks.

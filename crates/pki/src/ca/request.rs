@@ -1,0 +1,133 @@
+//! What a caller asks an authority for.
+
+use std::time::{Duration, SystemTime};
+
+use kemward_crypto::KeyAlgorithm;
+
+use crate::Error;
+use crate::cert::Validity;
+use crate::names::Host;
+use crate::text::{self, DAY};
+use crate::trust::{CLIENT, Purpose, SERVER};
+
+const AUTHORITY_DAYS: u32 = 3650;
+const LEAF_DAYS: u32 = 365;
+/// A new certificate starts this much early, for peers whose clocks are behind.
+const CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
+/// Keeps a leaf under the 64 KiB that webpki reads, even with the longest names.
+const MAX_NAMES: usize = 200;
+
+/// How to make an [`Authority`](super::Authority).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(super) algorithm: KeyAlgorithm,
+    pub(super) root_algorithm: KeyAlgorithm,
+    pub(super) lifetime: Duration,
+    pub(super) force: bool,
+}
+
+impl Options {
+    /// A root and an intermediate of `algorithm`, valid for 3,650 days.
+    pub fn new(algorithm: KeyAlgorithm) -> Self {
+        Self { algorithm, root_algorithm: algorithm, lifetime: AUTHORITY_DAYS * DAY, force: false }
+    }
+
+    /// Gives the root another algorithm than the intermediate.
+    pub fn root_algorithm(self, root_algorithm: KeyAlgorithm) -> Self {
+        Self { root_algorithm, ..self }
+    }
+
+    /// How long from now the root and the intermediate are valid.
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self { lifetime, ..self }
+    }
+
+    /// Whether to replace an authority that is in the folder. Its files move to a subfolder, `replaced-N`.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+}
+
+/// A certificate to issue. By default it is valid for 365 days, or until the authority expires.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Leaf {
+    names: Vec<String>,
+    pub(super) purpose: &'static Purpose,
+    pub(super) algorithm: Option<KeyAlgorithm>,
+    dates: Dates,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Dates {
+    Usual,
+    Lifetime(Duration),
+    Exact(Validity),
+}
+
+impl Leaf {
+    /// A server's certificate for DNS names, wildcards and IP addresses.
+    pub fn server(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        Self { names, purpose: &SERVER, algorithm: None, dates: Dates::Usual }
+    }
+
+    /// A client's certificate, for the same kinds of name.
+    pub fn client(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { purpose: &CLIENT, ..Self::server(names) }
+    }
+
+    /// The algorithm of the new key. The default is the intermediate's.
+    pub fn algorithm(self, algorithm: KeyAlgorithm) -> Self {
+        Self { algorithm: Some(algorithm), ..self }
+    }
+
+    /// How long from now the certificate is valid. Issuing fails if the authority expires sooner.
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self { dates: Dates::Lifetime(lifetime), ..self }
+    }
+
+    /// Exact dates, which may be in the past or the future.
+    pub fn validity(self, not_before: SystemTime, not_after: SystemTime) -> Self {
+        Self { dates: Dates::Exact(Validity { not_before, not_after }), ..self }
+    }
+
+    /// The names, checked and without repeats.
+    pub(super) fn hosts(&self) -> Result<Vec<Host>, Error> {
+        if !(1..=MAX_NAMES).contains(&self.names.len()) {
+            return Err(Error::issue(format!("it takes 1 to {MAX_NAMES} names, not {}", self.names.len())));
+        }
+        let mut hosts = Vec::new();
+        for name in &self.names {
+            let host = Host::parse(name)?;
+            if !hosts.contains(&host) {
+                hosts.push(host);
+            }
+        }
+        Ok(hosts)
+    }
+
+    pub(super) fn dates(&self, now: SystemTime, issuer_expires: SystemTime) -> Result<Validity, Error> {
+        match self.dates {
+            Dates::Usual => {
+                let usual = starting(now, LEAF_DAYS * DAY)?;
+                Ok(Validity { not_after: usual.not_after.min(issuer_expires), ..usual })
+            }
+            Dates::Lifetime(lifetime) => match starting(now, lifetime)? {
+                asked if asked.not_after <= issuer_expires => Ok(asked),
+                _ => Err(Error::issue(format!(
+                    "it would outlive its authority, which expires at {}; ask for a shorter lifetime",
+                    text::date(&issuer_expires)
+                ))),
+            },
+            Dates::Exact(exact) if exact.not_before <= exact.not_after => Ok(exact),
+            Dates::Exact(_) => Err(Error::issue("it would expire before it starts")),
+        }
+    }
+}
+
+pub(super) fn starting(now: SystemTime, lifetime: Duration) -> Result<Validity, Error> {
+    let not_after = now.checked_add(lifetime).ok_or_else(super::encode::date_out_of_range)?;
+    Ok(Validity { not_before: now - CLOCK_SKEW, not_after })
+}
