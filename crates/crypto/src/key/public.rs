@@ -20,12 +20,14 @@ pub struct PublicKey {
 }
 
 impl PublicKey {
-    /// Reads a DER SubjectPublicKeyInfo. The key itself is checked when it is used.
+    /// Reads a DER SubjectPublicKeyInfo. The key's form is checked here, and its value when it is used.
     pub fn from_spki(der: &[u8]) -> Result<Self, Error> {
         let info = SubjectPublicKeyInfo::from_der(der).map_err(|_| Error::InvalidPublicKey)?;
         let bytes = info.key.as_bytes().filter(|_| info.algorithm.tag() == Tag::Sequence);
         let bytes = bytes.ok_or(Error::InvalidPublicKey)?.to_vec();
-        Ok(Self { algorithm: algorithm_of(info.algorithm.value())?, bytes })
+        let algorithm = algorithm_of(info.algorithm.value())?;
+        algorithm.key_type().check_public_key(&bytes)?;
+        Ok(Self { algorithm, bytes })
     }
 
     /// The key as a DER SubjectPublicKeyInfo.

@@ -7,13 +7,20 @@ use aws_lc_rs::signature;
 use rustls_pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm, alg_id};
 
 use super::Verifier;
-use crate::{KeyAlgorithm, SignatureScheme};
+use crate::{Error, KeyAlgorithm, SignatureScheme};
 
 #[derive(Clone, Copy)]
 pub(crate) struct CertificateVerifier {
     pub(crate) key: KeyAlgorithm,
     pub(crate) signature_id: AlgorithmIdentifier,
     pub(crate) verifier: &'static dyn Verifier,
+}
+
+impl CertificateVerifier {
+    pub(crate) fn verify(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), Error> {
+        self.key.key_type().check_public_key(public_key)?;
+        self.verifier.verify(public_key, message, signature)
+    }
 }
 
 /// Pairings that certificates use and TLS 1.3 has no name for.
@@ -64,7 +71,7 @@ impl SignatureVerificationAlgorithm for CertificateVerifier {
         message: &[u8],
         signature: &[u8],
     ) -> Result<(), InvalidSignature> {
-        self.verifier.verify(public_key, message, signature).map_err(|_| InvalidSignature)
+        self.verify(public_key, message, signature).map_err(|_| InvalidSignature)
     }
 
     fn public_key_alg_id(&self) -> AlgorithmIdentifier {

@@ -30,6 +30,11 @@ impl KeyType for Ecdsa {
             signer: Box::new(pair),
         })
     }
+
+    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
+        // RFC 5480, section 2.2: a compressed or an uncompressed point.
+        matches!(public_key, [2..=4, ..]).then_some(()).ok_or(Error::InvalidPublicKey)
+    }
 }
 
 impl Signer for EcdsaKeyPair {

@@ -26,6 +26,10 @@ impl KeyType for Ed25519 {
         let public_key = pair.public_key().as_ref().to_vec();
         Ok(Loaded { public_key, private_key: Secret::new(private_key), signer: Box::new(pair) })
     }
+
+    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
+        (public_key.len() == 32).then_some(()).ok_or(Error::InvalidPublicKey)
+    }
 }
 
 impl Signer for Ed25519KeyPair {

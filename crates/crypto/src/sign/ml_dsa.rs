@@ -41,6 +41,10 @@ impl KeyType for MlDsa {
         let public_key = pair.public_key().as_ref().to_vec();
         Ok(Loaded { public_key, private_key: key.shortest().encode()?, signer: Box::new(pair) })
     }
+
+    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
+        (public_key.len() == self.algorithm.public_key_len()).then_some(()).ok_or(Error::InvalidPublicKey)
+    }
 }
 
 impl Signer for PqdsaKeyPair {

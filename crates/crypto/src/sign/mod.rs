@@ -15,6 +15,12 @@ pub(crate) trait KeyType: Sync {
     fn generate(&self) -> Result<Secret, Error>;
 
     fn load(&self, private_key: &[u8]) -> Result<Loaded, Error>;
+
+    /// Checks the form of the contents of a SubjectPublicKeyInfo's bit string.
+    ///
+    /// The library's verifiers would also take a whole SubjectPublicKeyInfo in their place, so a
+    /// certificate could hold a key that no other implementation reads.
+    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error>;
 }
 
 pub(crate) struct Loaded {

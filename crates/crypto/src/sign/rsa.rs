@@ -4,6 +4,8 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{self, KeyPair, RsaEncoding, RsaKeyPair};
+use der::Decode;
+use der::asn1::UintRef;
 
 use super::{GENERATION_FAILED, KeyType, Loaded, SIGNING_FAILED, Signer, private_key_field};
 use crate::{Error, Secret, SignatureScheme};
@@ -23,6 +25,15 @@ impl KeyType for Rsa {
             .map_err(|_| Error::InvalidPrivateKey("it is not a consistent RSA key of 2,048 to 8,192 bits"))?;
         let public_key = pair.public_key().as_ref().to_vec();
         Ok(Loaded { public_key, private_key: Secret::new(private_key), signer: Box::new(pair) })
+    }
+
+    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
+        let fields = Vec::<UintRef<'_>>::from_der(public_key).map_err(|_| Error::InvalidPublicKey)?;
+        let [modulus, _exponent] = fields[..] else { return Err(Error::InvalidPublicKey) };
+        match modulus.as_bytes().len() * 8 {
+            2048..=8192 => Ok(()),
+            bits => Err(Error::UnsupportedAlgorithm(format!("RSA of {bits} bits"))),
+        }
     }
 }
 

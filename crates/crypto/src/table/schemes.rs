@@ -125,7 +125,7 @@ impl SignatureScheme {
 
     /// Checks `signature` under `public_key`, the contents of a SubjectPublicKeyInfo's bit string.
     pub fn verify(self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), Error> {
-        self.0.verifier.verify(public_key, message, signature)
+        self.certificate_verifier().verify(public_key, message, signature)
     }
 
     pub(crate) fn certificate_verifier(self) -> crate::sign::certificate::CertificateVerifier {
