@@ -1,5 +1,6 @@
 //! The `kemward` command.
 
+mod ca;
 mod failure;
 
 use std::process::ExitCode;
@@ -16,10 +17,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a certificate authority
+    #[command(subcommand)]
+    Ca(ca::Command),
 }
 
 fn run(command: Command) -> failure::Result {
     match command {
+        Command::Ca(command) => ca::run(command),
     }
 }
 

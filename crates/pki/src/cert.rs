@@ -178,7 +178,10 @@ impl<'a> Cert<'a> {
             let identifier = Value::only(self.spki, SEQUENCE).and_then(|spki| spki.children().next());
             let algorithm = text::algorithm(identifier.map_or(&[], |identifier| identifier.contents));
             let reason = format!("the key of \"{}\" (algorithm {algorithm}): {cause}", self.describe());
-            ChainError::Unsupported { reason }
+            match cause {
+                kemward_crypto::Error::InvalidPublicKey => ChainError::malformed(reason),
+                _ => ChainError::Unsupported { reason },
+            }
         })
     }
 

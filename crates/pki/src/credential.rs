@@ -11,6 +11,7 @@ use rustls_pki_types::{CertificateDer, ServerName};
 use crate::cert::Cert;
 use crate::names::Host;
 use crate::text::{self, DAY};
+use crate::trust::SERVER;
 use crate::verified::split_leaf;
 use crate::{ChainError, Error, files};
 
@@ -187,13 +188,14 @@ impl Credential {
         if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
             return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
         }
+        self.certs().next().filter(|leaf| leaf.extensions.allows_purpose(SERVER.oid))?;
         let signature =
             self.key().sign(self.key().default_scheme(), b"kemward: measuring a signature").ok()?;
         let flight = message + signature.len() + REST_OF_FLIGHT;
         (flight > TCP_FIRST_WINDOW).then(|| {
             format!(
                 "a server's first flight with this chain is about {flight} bytes, over TCP's usual first window \
-                 of {TCP_FIRST_WINDOW}, which adds a round trip to each full handshake"
+                 of {TCP_FIRST_WINDOW}, which adds a round trip to each full handshake; ML-DSA-44 is smaller"
             )
         })
     }

@@ -38,7 +38,7 @@ impl Authority {
     ///
     /// Without [`Options::force`], it is an error if any of an authority's files is already there.
     pub fn init(dir: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        let folder = Folder::at(dir.as_ref());
+        let mut folder = Folder::at(dir.as_ref());
         let (root, intermediate) = hierarchy(options)?;
         folder.create(&root, &intermediate, options.force)?;
         Self::assemble(root.chain()[0].clone(), intermediate, Some(folder))
@@ -62,6 +62,11 @@ impl Authority {
     /// The root certificate.
     pub fn root(&self) -> &CertificateDer<'static> {
         &self.root
+    }
+
+    /// Where [`Authority::init`] moved the files of the authority that this one replaced, if it did.
+    pub fn replaced(&self) -> Option<&Path> {
+        self.folder.as_ref()?.replaced.as_deref()
     }
 
     /// Trusts this authority alone.
