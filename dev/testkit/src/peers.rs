@@ -11,17 +11,29 @@ use std::sync::OnceLock;
 
 use crate::{run, skip};
 
+/// The release whose output the tests read. `scripts/test` names it too.
+const OPENSSL: &str = "OpenSSL 3.6.5 ";
 /// The first Go release with ML-DSA. `scripts/test` names it too.
 const GO_WITH_ML_DSA: &str = "go1.27.3";
 
 /// OpenSSL 3.6, which has the hybrid groups and ML-DSA.
 pub fn openssl() -> Option<Command> {
-    from_conda("openssl")
+    static VERSION: OnceLock<String> = OnceLock::new();
+    let mut probe = from_conda("openssl")?;
+    let version = VERSION.get_or_init(|| run(probe.arg("version"), b"").stdout);
+    if !version.starts_with(OPENSSL) {
+        let program = probe.get_program().display();
+        return skip(&format!(
+            "{program} is {:?}, not {OPENSSL}(scripts/test installs that)",
+            version.trim()
+        ));
+    }
+    Some(Command::new(probe.get_program()))
 }
 
 /// curl on OpenSSL 3.6.
 pub fn curl() -> Option<Command> {
-    from_conda("curl").map(plain_curl)
+    openssl().and_then(|_| from_conda("curl")).map(plain_curl)
 }
 
 /// The Valkey server.

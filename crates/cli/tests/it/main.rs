@@ -1,0 +1,13 @@
+//! The `kemward` command, run as its users run it, against other implementations.
+
+mod support;
+
+mod bulk;
+
+mod hellos;
+mod mistakes;
+mod openssl_client;
+mod openssl_server;
+mod protection;
+mod proxies;
+mod stock_clients;

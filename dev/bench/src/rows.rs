@@ -1,0 +1,46 @@
+//! What is measured.
+
+use std::time::Duration;
+
+use kemward_crypto::KeyAlgorithm;
+
+use crate::setup::{Setup, Side};
+use crate::{Result, memory, sockets};
+
+/// Does a number of units of work, and returns the CPU time that the measured side took.
+pub type Workload = Box<dyn FnMut(usize) -> Result<Duration>>;
+
+pub struct Row {
+    pub name: &'static str,
+    /// Of the root, the intermediate and the leaf.
+    pub algorithm: KeyAlgorithm,
+    pub peer: Side,
+    pub start: fn(&Setup, Side) -> Result<Workload>,
+    pub unit: &'static str,
+    pub units_per_turn: usize,
+}
+
+const P256: KeyAlgorithm = KeyAlgorithm::P256;
+const ML_DSA_65: KeyAlgorithm = KeyAlgorithm::ML_DSA_65;
+
+pub const ROWS: &[Row] = &[
+    beside_rustls("server-full-p256", P256, memory::server_handshakes, (300, "handshake")),
+    beside_rustls("server-full-mldsa65", ML_DSA_65, memory::server_handshakes, (300, "handshake")),
+    beside_rustls("client-full-p256", P256, memory::client_handshakes, (300, "handshake")),
+    beside_rustls("client-full-mldsa65", ML_DSA_65, memory::client_handshakes, (300, "handshake")),
+    beside_rustls("records-seal", P256, memory::seal, (200, "MiB")),
+    beside_rustls("records-open", P256, memory::open, (200, "MiB")),
+    beside_rustls("proxy-full-p256", P256, sockets::short_connections, (240, "connection")),
+    beside_rustls("proxy-full-mldsa65", ML_DSA_65, sockets::short_connections, (240, "connection")),
+    beside_rustls("proxy-bulk-download", P256, sockets::download, (200, "MiB")),
+    beside_rustls("proxy-bulk-upload", P256, sockets::upload, (200, "MiB")),
+];
+
+const fn beside_rustls(
+    name: &'static str,
+    algorithm: KeyAlgorithm,
+    start: fn(&Setup, Side) -> Result<Workload>,
+    (units_per_turn, unit): (usize, &'static str),
+) -> Row {
+    Row { name, algorithm, peer: Side::Rustls, start, unit, units_per_turn }
+}

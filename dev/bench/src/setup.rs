@@ -1,0 +1,105 @@
+//! What both sides of a row share: the chain, the group, the suite and the number of tickets.
+
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use kemward_crypto::{CipherSuite, Group, KeyAlgorithm};
+use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::{CertificateDer, Credential, Trust};
+use rustls::client::Resumption;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::server::NoServerSessionStorage;
+use rustls::version::TLS13;
+use rustls::{HandshakeKind, RootCertStore};
+
+use crate::Result;
+
+pub const NAME: &str = "localhost";
+pub const GROUP: Group = Group::X25519_MLKEM768;
+pub const SUITE: CipherSuite = CipherSuite::AES_256_GCM;
+/// How many tickets a server sends. A run fails if either side sends another number.
+pub const TICKETS: usize = 0;
+
+pub const MIB: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Side {
+    Kemward,
+    Rustls,
+}
+
+#[derive(Clone)]
+pub struct Setup {
+    root: CertificateDer<'static>,
+    pub credential: Credential,
+}
+
+impl Setup {
+    pub fn new(algorithm: KeyAlgorithm) -> Result<Self> {
+        let authority = Authority::generate(&Options::new(algorithm).root_algorithm(algorithm))?;
+        let credential = authority.issue(&Leaf::server([NAME]).algorithm(algorithm))?;
+        Ok(Self { root: authority.root().clone(), credential })
+    }
+
+    pub fn kemward_client(&self) -> Result<kemward_tls::ClientConfig> {
+        let builder = kemward_tls::ClientConfig::builder(Trust::new(vec![self.root.clone()])?);
+        Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
+    }
+
+    pub fn kemward_server(&self) -> Result<kemward_tls::ServerConfig> {
+        let builder = kemward_tls::ServerConfig::builder().credential(self.credential.clone());
+        Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
+    }
+
+    pub fn rustls_client(&self) -> Result<Arc<rustls::ClientConfig>> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.root.clone())?;
+        let builder =
+            rustls::ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
+        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+        config.resumption = Resumption::disabled();
+        Ok(Arc::new(config))
+    }
+
+    /// Checks what the rustls end of a connection agreed on with the measured end.
+    pub fn check(&self, witness: &rustls::Connection) -> Result {
+        let agreed = (
+            witness.handshake_kind(),
+            witness.negotiated_key_exchange_group().map(|group| u16::from(group.name())),
+            witness.negotiated_cipher_suite().map(|suite| u16::from(suite.suite())),
+        );
+        if witness.is_handshaking()
+            || agreed != (Some(HandshakeKind::Full), Some(GROUP.code()), Some(SUITE.code()))
+        {
+            return Err(format!("the handshake is unfinished or of another kind: {agreed:x?}").into());
+        }
+        let rustls::Connection::Client(client) = witness else { return Ok(()) };
+        if client.peer_certificates() != Some(self.credential.chain()) {
+            return Err("the server sent another chain".into());
+        }
+        match client.tls13_tickets_received() as usize {
+            TICKETS => Ok(()),
+            tickets => Err(format!("the server sent {tickets} tickets, not {TICKETS}").into()),
+        }
+    }
+}
+
+pub fn rustls_server(credential: &Credential) -> Result<Arc<rustls::ServerConfig>> {
+    let key = PrivatePkcs8KeyDer::from(credential.key().to_pkcs8().expose().to_vec());
+    let builder =
+        rustls::ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
+    let mut config =
+        builder.with_no_client_auth().with_single_cert(credential.chain().to_vec(), key.into())?;
+    config.send_tls13_tickets = TICKETS;
+    config.ticketer = aws_lc_rs::Ticketer::new()?;
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    Ok(Arc::new(config))
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    let mut provider = aws_lc_rs::default_provider();
+    provider.kx_groups.retain(|group| u16::from(group.name()) == GROUP.code());
+    provider.cipher_suites.retain(|suite| u16::from(suite.suite()) == SUITE.code());
+    Arc::new(provider)
+}

@@ -1,0 +1,104 @@
+//! The clients in front of a terminator, and the backend behind it.
+
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread;
+
+use kemward_testkit::PATIENCE;
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
+
+use crate::Result;
+use crate::setup::{NAME, Setup};
+
+/// How many connections are open at once.
+const CLIENTS: usize = 4;
+static FILLER: [u8; 64 * 1024] = [7; _];
+
+/// Each connection makes a full handshake, sends `request` bytes, reads `reply` bytes and closes.
+pub struct Load {
+    pub connections: usize,
+    pub request: usize,
+    pub reply: usize,
+}
+
+impl Load {
+    pub fn drive(&self, setup: &Setup, server: SocketAddr) -> Result {
+        let config = &setup.rustls_client()?;
+        thread::scope(|scope| {
+            let client = |first| {
+                let mut share = (first..self.connections).step_by(CLIENTS);
+                scope.spawn(move || share.try_for_each(|_| self.exchange(setup, config, server)))
+            };
+            let clients: Vec<_> = (0..CLIENTS).map(client).collect();
+            clients.into_iter().try_for_each(|client| client.join().map_err(|_| "a client panicked")?)
+        })
+    }
+
+    fn exchange(&self, setup: &Setup, config: &Arc<ClientConfig>, server: SocketAddr) -> Result {
+        let connection = ClientConnection::new(config.clone(), NAME.try_into()?)?;
+        let mut stream = StreamOwned::new(connection, prepare(TcpStream::connect(server)?)?);
+        // A short request and its header go in one record.
+        let mut writer = BufWriter::new(&mut stream);
+        writer.write_all([self.request, self.reply].map(usize::to_be_bytes).as_flattened())?;
+        fill(&mut writer, self.request)?;
+        drop(writer);
+        skip(&mut stream, self.reply)?;
+
+        stream.conn.send_close_notify();
+        stream.flush()?;
+        if stream.read(&mut [0])? != 0 {
+            return Err("the reply was too long".into());
+        }
+        setup.check(&stream.conn.into())
+    }
+}
+
+/// Reads a request's header and filler, writes the reply's filler, and closes when the client has.
+/// Its threads end with the process.
+pub fn start_backend() -> Result<SocketAddr> {
+    let listener = Arc::new(TcpListener::bind("127.0.0.1:0")?);
+    for _ in 0..CLIENTS {
+        let listener = listener.clone();
+        // The client notices and reports a failed exchange.
+        thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream))));
+    }
+    Ok(listener.local_addr()?)
+}
+
+fn answer(stream: TcpStream) -> io::Result<()> {
+    let stream = prepare(stream)?;
+    let mut reader = BufReader::with_capacity(FILLER.len(), &stream);
+    let mut header = [0usize.to_be_bytes(); 2];
+    reader.read_exact(header.as_flattened_mut())?;
+    let [request, reply] = header.map(usize::from_be_bytes);
+    skip(&mut reader, request)?;
+    fill(&stream, reply)?;
+    reader.read(&mut [0]).map(drop)
+}
+
+fn prepare(stream: TcpStream) -> io::Result<TcpStream> {
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    Ok(stream)
+}
+
+fn fill(mut writer: impl Write, length: usize) -> io::Result<()> {
+    for start in (0..length).step_by(FILLER.len()) {
+        writer.write_all(&FILLER[..FILLER.len().min(length - start)])?;
+    }
+    writer.flush()
+}
+
+fn skip(mut reader: impl BufRead, mut length: usize) -> io::Result<()> {
+    while length > 0 {
+        let available = reader.fill_buf()?.len().min(length);
+        if available == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        reader.consume(available);
+        length -= available;
+    }
+    Ok(())
+}

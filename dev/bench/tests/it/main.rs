@@ -1,0 +1,21 @@
+//! Keeps the benchmark running. Its figures are not judged here.
+
+use std::path::Path;
+use std::process::Command;
+
+use kemward_testkit::{skip, succeed};
+
+const BENCH: &str = env!("CARGO_BIN_EXE_kemward-bench");
+
+#[test]
+fn every_row_runs_on_both_sides() {
+    if !Path::new(BENCH).with_file_name("kemward").is_file() {
+        return skip("the kemward command is not built; test the whole workspace").unwrap_or(());
+    }
+    for row in succeed(Command::new(BENCH).arg("--list")).lines() {
+        let table = succeed(Command::new(BENCH).args(["--quick", row]));
+        let line = table.lines().find(|line| line.starts_with(row)).unwrap();
+        let ratio: f64 = line.split_whitespace().nth(4).unwrap().parse().unwrap();
+        assert!(ratio.is_finite(), "{table}");
+    }
+}
