@@ -1,8 +1,9 @@
 use std::ops::Deref;
+use std::sync::OnceLock;
 
-use aws_lc_rs::{digest, hmac};
+use aws_lc_rs::{digest, hkdf, hmac};
 
-use crate::Secret;
+use crate::{Error, Secret};
 
 /// A hash function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,35 @@ impl Hash {
     /// Hashes `data`.
     pub fn digest(self, data: &[u8]) -> Digest {
         Digest(digest::digest(self.hmac().digest_algorithm(), data))
+    }
+
+    /// The hash of the empty string, which is computed once.
+    pub fn of_nothing(self) -> &'static Digest {
+        static SHA_256: OnceLock<Digest> = OnceLock::new();
+        static SHA_384: OnceLock<Digest> = OnceLock::new();
+        let cell = match self {
+            Self::Sha256 => &SHA_256,
+            Self::Sha384 => &SHA_384,
+        };
+        cell.get_or_init(|| self.digest(&[]))
+    }
+
+    /// Fills `output`, of up to 255 digests, by HKDF-Expand (RFC 5869, section 2.3).
+    pub fn hkdf_expand(self, key: &Secret, info: &[u8], output: &mut [u8]) -> Result<(), Error> {
+        struct Length(usize);
+        impl hkdf::KeyType for Length {
+            fn len(&self) -> usize {
+                self.0
+            }
+        }
+        let algorithm = match self {
+            Self::Sha256 => hkdf::HKDF_SHA256,
+            Self::Sha384 => hkdf::HKDF_SHA384,
+        };
+        hkdf::Prk::new_less_safe(algorithm, key.expose())
+            .expand(&[info], Length(output.len()))
+            .and_then(|material| material.fill(output))
+            .map_err(|_| Error::Library("expand a key"))
     }
 
     /// Starts a running hash.

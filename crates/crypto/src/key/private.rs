@@ -6,7 +6,7 @@ use der::{Decode, Encode, Tag, TagNumber, Tagged};
 use pkcs8::PrivateKeyInfoRef;
 
 use super::{PublicKey, algorithm_of, encode_secret, identifier_of};
-use crate::sign::Signer;
+use crate::sign::{FOREIGN_PUBLIC_KEY, Signer};
 use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
 
 /// A long-term private key. Clones share it, and it is wiped when the last one is dropped.
@@ -44,7 +44,7 @@ impl PrivateKey {
         let info = PrivateKeyInfoRef::try_from(der).map_err(|_| UNREADABLE)?;
         let key = Self::load(algorithm, info.private_key.as_bytes())?;
         if info.public_key.is_some_and(|stated| stated.raw_bytes() != key.public_key().as_bytes()) {
-            return Err(Error::InvalidPrivateKey("the public key stored with it is another key's"));
+            return Err(FOREIGN_PUBLIC_KEY);
         }
         Ok(key)
     }

@@ -19,7 +19,8 @@ pub(crate) struct Layout {
 #[derive(Clone, Copy)]
 pub(crate) enum SeededKey<'a> {
     Seed(&'a [u8]),
-    Expanded(&'a [u8]),
+    /// With the public key that liboqs stored after it, if any.
+    Expanded(&'a [u8], Option<&'a [u8]>),
     Both(&'a [u8], &'a [u8]),
 }
 
@@ -35,9 +36,10 @@ impl<'a> SeededKey<'a> {
     fn raw(bytes: &'a [u8], layout: Layout) -> Option<Self> {
         match bytes.len() {
             len if len == layout.seed => Some(Self::Seed(bytes)),
-            // liboqs put the public key after the expanded one.
-            len if len == layout.expanded || len == layout.expanded + layout.public => {
-                Some(Self::Expanded(&bytes[..layout.expanded]))
+            len if len == layout.expanded => Some(Self::Expanded(bytes, None)),
+            len if len == layout.expanded + layout.public => {
+                let (expanded, public) = bytes.split_at(layout.expanded);
+                Some(Self::Expanded(expanded, Some(public)))
             }
             _ => None,
         }
@@ -71,7 +73,7 @@ impl<'a> SeededKey<'a> {
         let octets = |bytes| AnyRef::new(Tag::OctetString, bytes);
         let encode = || match self {
             Self::Seed(seed) => encode_secret(&AnyRef::new(SEED_TAG, seed)?),
-            Self::Expanded(expanded) => encode_secret(&octets(expanded)?),
+            Self::Expanded(expanded, _) => encode_secret(&octets(expanded)?),
             Self::Both(seed, expanded) => encode_secret(&[octets(seed)?, octets(expanded)?]),
         };
         encode().map_err(|_| Error::Library("encode a key"))

@@ -3,7 +3,7 @@
 use aws_lc_rs::encoding::AsRawBytes;
 use aws_lc_rs::signature::{self, KeyPair, PqdsaKeyPair, PqdsaSigningAlgorithm};
 
-use super::{KeyType, Loaded, SIGNING_FAILED, Signer};
+use super::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, SIGNING_FAILED, Signer};
 use crate::key::seeded::{Layout, SeededKey};
 use crate::{Error, Secret, SignatureScheme, constant_time_eq};
 
@@ -29,7 +29,7 @@ impl KeyType for MlDsa {
         let key = SeededKey::decode(private_key, layout)?;
         let pair = match key {
             SeededKey::Seed(seed) | SeededKey::Both(seed, _) => PqdsaKeyPair::from_seed(self.algorithm, seed),
-            SeededKey::Expanded(expanded) => PqdsaKeyPair::from_raw_private_key(self.algorithm, expanded),
+            SeededKey::Expanded(expanded, _) => PqdsaKeyPair::from_raw_private_key(self.algorithm, expanded),
         }
         .map_err(|_| Error::InvalidPrivateKey("the parts of the expanded key disagree"))?;
         if let SeededKey::Both(_, expanded) = key {
@@ -39,6 +39,9 @@ impl KeyType for MlDsa {
             }
         }
         let public_key = pair.public_key().as_ref().to_vec();
+        if matches!(key, SeededKey::Expanded(_, Some(stated)) if stated != public_key) {
+            return Err(FOREIGN_PUBLIC_KEY);
+        }
         Ok(Loaded { public_key, private_key: key.shortest().encode()?, signer: Box::new(pair) })
     }
 

@@ -46,6 +46,8 @@ impl<A: VerificationAlgorithm> Verifier for A {
     }
 }
 
+pub(crate) const FOREIGN_PUBLIC_KEY: Error =
+    Error::InvalidPrivateKey("the public key stored with it is another key's");
 const GENERATION_FAILED: Error = Error::Library("generate a key");
 const SIGNING_FAILED: Error = Error::Library("sign");
 

@@ -1,0 +1,29 @@
+//! Names and code points.
+
+use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};
+
+#[test]
+fn each_name_and_code_point_finds_its_own_row() {
+    macro_rules! check {
+        ($($handle:ident),+) => {$(
+            for &row in $handle::all() {
+                assert_eq!($handle::from_code(row.code()), Some(row));
+                assert_eq!(row.name().to_lowercase().parse(), Ok(row));
+            }
+        )+};
+    }
+    check!(Group, CipherSuite, SignatureScheme);
+    assert_eq!("PRIME256V1".parse(), Ok(KeyAlgorithm::P256));
+    let unknown = Group::from_name("kyber\n").unwrap_err().to_string();
+    assert!(unknown.contains(r#""kyber\n"; choose from X25519MLKEM768, "#), "{unknown}");
+}
+
+#[test]
+fn only_lattice_algorithms_are_quantum_safe() {
+    for group in Group::all() {
+        assert_eq!(group.is_quantum_safe(), group.name().contains("MLKEM"), "{group}");
+    }
+    for scheme in SignatureScheme::all() {
+        assert_eq!(scheme.is_quantum_safe(), scheme.name().starts_with("mldsa"), "{scheme}");
+    }
+}
