@@ -74,9 +74,6 @@ fn refuses_a_folder_whose_parts_do_not_fit() {
         fs::copy(theirs(file), ours(file)).unwrap();
         assert_refused(Authority::open(&dir), cause);
     }
-    let issued = Authority::open(&other).unwrap().issue(&leaf()).unwrap();
-    issued.save(ours("intermediate.pem"), ours("intermediate.key"), true).unwrap();
-    assert_refused(Authority::open(&dir), "not a CA's certificate");
 
     fs::write(theirs("format"), "\u{feff}kemward-ca 1\r\n").unwrap();
     Authority::open(&other).unwrap();
@@ -131,4 +128,17 @@ fn names_are_tidied_or_refused_with_a_reason() {
     }
     assert_refused(authority.issue(&Leaf::server([""; 0])), "1 to 200 names");
     assert_refused(authority.issue(&Leaf::server(["a"; 201])), "1 to 200 names");
+}
+
+#[test]
+fn an_intermediate_must_be_allowed_to_sign_certificates() {
+    let Some(mint) = Mint::new() else { return };
+    Authority::init(mint.path("."), &options()).unwrap();
+    for flags in [HOST, &format!("{CA} -addext keyUsage=digitalSignature")] {
+        mint.make("intermediate", "root", &[P256, flags]);
+        assert_refused(Authority::open(mint.path(".")), "not a CA's certificate");
+    }
+    mint.make("intermediate", "root", &[P256, CA]);
+    let issued = Authority::open(mint.path(".")).unwrap().issue(&leaf()).unwrap();
+    verify(&mint.trust("root"), issued.chain(), "db.example").unwrap();
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use der::{AnyRef, Decode, Encode};
 use kemward_pki::{ChainError, ServerName, Trust, VerifiedChain};
 
 use crate::support::*;
@@ -259,4 +260,14 @@ fn no_changed_or_shortened_certificate_is_accepted() {
             }
         }
     }
+}
+
+#[test]
+fn refuses_a_field_after_the_signature() {
+    let Some(mint) = Mint::with_chain() else { return };
+    let leaf = mint.chain("leaf").remove(0);
+    let mut fields = Vec::<AnyRef<'_>>::from_der(&leaf).unwrap();
+    VerifiedChain::vouch_for(vec![fields.to_der().unwrap().into()]).unwrap();
+    fields.push(AnyRef::NULL);
+    assert_refused(VerifiedChain::vouch_for(vec![fields.to_der().unwrap().into()]), "malformed");
 }

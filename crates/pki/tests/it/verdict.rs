@@ -43,3 +43,13 @@ fn only_the_path_that_was_validated_counts() {
     // An anchor is trusted for its key, whoever signed it.
     assert!(verdict("leaf", "cross"));
 }
+
+#[test]
+fn a_chain_that_is_vouched_for_is_judged_as_given() {
+    let Some(mint) = Mint::new() else { return };
+    mint.tiers([ML_DSA, &format!("{ML_DSA} -days 2"), ML_DSA]);
+    let mut chain = mint.chain("leaf middle");
+    assert!(VerifiedChain::vouch_for(chain.clone()).unwrap().expires() < SystemTime::now() + 3 * DAY);
+    chain[1] = chain[1][..99].to_vec().into();
+    assert!(!VerifiedChain::vouch_for(chain).unwrap().is_quantum_safe());
+}
