@@ -3,7 +3,7 @@
 mod support;
 
 mod bulk;
-
+mod ca;
 mod hellos;
 mod mistakes;
 mod openssl_client;
