@@ -1,1 +1,38 @@
-//! Blocking and Tokio streams for the Kemward TLS engine.
+//! Quantum-safe TLS 1.3 streams over any transport: [`blocking`] for `Read + Write`, [`tokio`] for
+//! `AsyncRead + AsyncWrite`.
+//!
+//! ```no_run
+//! use std::io::{Read, Write};
+//! use kemward_net::{ClientConfig, Trust, blocking};
+//!
+//! let config = ClientConfig::builder(Trust::load("root.pem")?).build()?;
+//! let socket = std::net::TcpStream::connect("localhost:8443")?;
+//! let mut stream = blocking::connect(&config, "localhost", socket)?;
+//! println!("{:?}", stream.protection().quantum_safe);
+//! stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+//! let mut reply = String::new();
+//! stream.read_to_string(&mut reply)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Errors
+//!
+//! Every error is an [`std::io::Error`]. When TLS is the cause, [`tls_error`] finds the [`Error`] inside.
+//! A read returns 0 only after the peer's `close_notify`. If the transport ends without one, all
+//! authenticated bytes are delivered and the next read fails with [`Truncated`].
+//!
+//! The streams have no clock. Put a timeout on the transport or around the call.
+
+pub mod blocking;
+mod buffer;
+mod driver;
+mod error;
+pub mod tokio;
+
+pub use driver::MAX_WRITE;
+pub use error::{Truncated, tls_error};
+#[doc(no_inline)]
+pub use kemward_tls::{
+    self as tls, CertificateDer, CipherSuite, ClientConfig, Credential, Error, Group, Protection, Require,
+    ServerConfig, Trust, warm_up,
+};

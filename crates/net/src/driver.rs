@@ -1,0 +1,317 @@
+//! Moves bytes between the engine and a transport. Both kinds of stream are thin fronts for this.
+
+use std::io::{self, ErrorKind};
+use std::task::{Poll, ready};
+use std::time::SystemTime;
+
+use kemward_tls::{
+    Answer, ClientConfig, Connection, Error, Event, Protection, Request, ServerConfig, ServerName,
+};
+
+use crate::buffer::{Input, Output};
+use crate::error;
+
+/// The most that one write accepts. On a new or flushed stream, a write accepts that much without waiting.
+pub const MAX_WRITE: usize = 128 * 1024;
+
+/// Only replies to a peer that asks and never reads can pile up this far.
+const MAX_OUTPUT: usize = 2 * MAX_WRITE;
+
+/// A blocking transport is `Pending` where it would say `WouldBlock`.
+pub(crate) trait Transport {
+    fn read(&mut self, buffer: &mut [u8]) -> Poll<io::Result<usize>>;
+    fn write(&mut self, bytes: &[u8]) -> Poll<io::Result<usize>>;
+    fn flush(&mut self) -> Poll<io::Result<()>>;
+}
+
+/// Why nothing more will be read. The reader learns it after the last authenticated byte.
+enum End {
+    Closed,
+    Truncated,
+    Failed(Box<Error>),
+}
+
+pub(crate) struct Driver {
+    connection: Connection,
+    input: Input,
+    output: Output,
+    end: Option<End>,
+    /// The transport may be holding bytes back.
+    needs_flush: bool,
+    /// A writing task waits for the transport. If a reading task wrote now, it would steal the wake-up.
+    writer_waits: bool,
+    sent_close: bool,
+}
+
+impl Driver {
+    pub(crate) fn client(config: &ClientConfig, name: &str) -> io::Result<Self> {
+        let name = ServerName::try_from(name.to_owned()).map_err(|_| {
+            io::Error::new(ErrorKind::InvalidInput, format!("{name:?} is not a DNS name or IP address"))
+        })?;
+        let mut output = Output::default();
+        let connection = output.append(|out| Connection::client(config, name, SystemTime::now(), out));
+        Ok(Self::new(connection.map_err(error::from_engine)?, output))
+    }
+
+    pub(crate) fn server(config: &ServerConfig) -> Self {
+        Self::new(Connection::server(config), Output::default())
+    }
+
+    fn new(connection: Connection, output: Output) -> Self {
+        let input = Input::default();
+        Self {
+            connection,
+            input,
+            output,
+            end: None,
+            needs_flush: false,
+            writer_waits: false,
+            sent_close: false,
+        }
+    }
+
+    pub(crate) fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    pub(crate) fn protection(&self) -> &Protection {
+        self.connection.protection().expect("a stream is made only once its handshake is complete")
+    }
+
+    /// Runs the handshake to its end, or to a request whose result must go to [`Self::answer`].
+    pub(crate) fn handshake(&mut self, transport: &mut impl Transport) -> Poll<io::Result<Option<Request>>> {
+        loop {
+            match &self.end {
+                None => {}
+                Some(End::Closed | End::Truncated) => return Poll::Ready(Err(error::closed_in_handshake())),
+                Some(End::Failed(cause)) => {
+                    let cause = Error::clone(cause);
+                    // The cause matters more than whether its alert got through.
+                    let _ = ready!(self.send(transport));
+                    return Poll::Ready(Err(error::from_engine(cause)));
+                }
+            }
+            match self.next_event() {
+                Some(Event::Request(request)) => return Poll::Ready(Ok(Some(request))),
+                Some(Event::Established) => {
+                    // A server's tickets wait for its first write. If they reached a client that only
+                    // writes and closes, its kernel would reset the connection and drop its unsent data.
+                    self.output.defer();
+                    return Poll::Ready(Ok(None));
+                }
+                // Writing only here puts a whole flight into one call. Reading goes on while a write
+                // waits, since the peer may be writing too.
+                Some(Event::NeedInput) => {
+                    let _ = self.send(transport)?;
+                    ready!(self.receive(transport))?;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Resumes the handshake. [`Self::handshake`] reports a failure, once the alert is out.
+    pub(crate) fn answer(&mut self, answer: Answer) {
+        if let Err(cause) = self.output.append(|out| self.connection.answer(answer, SystemTime::now(), out)) {
+            self.end = Some(End::Failed(cause.into()));
+        }
+    }
+
+    /// Waits for plaintext, which is empty after `close_notify`.
+    pub(crate) fn fill(&mut self, transport: &mut impl Transport) -> Poll<io::Result<&[u8]>> {
+        ready!(self.wait_for_plaintext(transport))?;
+        while self.decrypt_record() {}
+        Poll::Ready(Ok(self.input.plaintext()))
+    }
+
+    pub(crate) fn consume(&mut self, amount: usize) {
+        self.input.consume(amount);
+    }
+
+    /// Hands up to `room` bytes to `deliver`, a record at a time, and returns how many.
+    pub(crate) fn read(
+        &mut self,
+        transport: &mut impl Transport,
+        room: usize,
+        mut deliver: impl FnMut(usize, &[u8]),
+    ) -> Poll<io::Result<usize>> {
+        if room > 0 {
+            ready!(self.wait_for_plaintext(transport))?;
+        }
+        let mut delivered = 0;
+        while delivered < room && (!self.input.plaintext().is_empty() || self.decrypt_record()) {
+            let amount = self.input.plaintext().len().min(room - delivered);
+            deliver(delivered, &self.input.plaintext()[..amount]);
+            self.input.consume(amount);
+            delivered += amount;
+        }
+        Poll::Ready(Ok(delivered))
+    }
+
+    /// Accepts data only when all earlier data has gone, which bounds what is held.
+    pub(crate) fn write(&mut self, transport: &mut impl Transport, data: &[u8]) -> Poll<io::Result<usize>> {
+        if self.sent_close {
+            return Poll::Ready(Err(io::Error::new(
+                ErrorKind::BrokenPipe,
+                "the stream is closed for writing",
+            )));
+        }
+        ready!(self.send_for_writer(transport))?;
+        let data = &data[..data.len().min(MAX_WRITE)];
+        self.output.append(|out| self.connection.send(data, out)).map_err(error::from_engine)?;
+        let _ = self.send(transport)?;
+        Poll::Ready(Ok(data.len()))
+    }
+
+    pub(crate) fn flush(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        self.output.stop_deferring();
+        self.send_for_writer(transport)
+    }
+
+    /// Sends `close_notify`, once.
+    pub(crate) fn close(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        if !self.sent_close {
+            self.sent_close = true;
+            self.output.append(|out| self.connection.close(out));
+        }
+        self.flush(transport)
+    }
+
+    /// Queues a KeyUpdate for the next flush.
+    pub(crate) fn update_keys(&mut self) -> io::Result<()> {
+        self.output.append(|out| self.connection.update_keys(out)).map_err(error::from_engine)
+    }
+
+    fn wait_for_plaintext(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        loop {
+            if !self.input.plaintext().is_empty() || self.decrypt_record() {
+                return Poll::Ready(Ok(()));
+            }
+            self.send_unasked(transport);
+            match &self.end {
+                None if self.output.len() > MAX_OUTPUT => {
+                    return Poll::Ready(Err(io::Error::other("the peer asks for replies and reads none")));
+                }
+                None => ready!(self.receive(transport))?,
+                Some(end) => {
+                    self.input = Input::default();
+                    return Poll::Ready(match end {
+                        End::Closed => Ok(()),
+                        End::Truncated => Err(error::truncated()),
+                        End::Failed(cause) => Err(error::from_engine(Error::clone(cause))),
+                    });
+                }
+            }
+        }
+    }
+
+    /// Adds the next record's data to the plaintext, if it has arrived.
+    fn decrypt_record(&mut self) -> bool {
+        while self.end.is_none() && !self.input.records().is_empty() {
+            match self.next_event() {
+                Some(Event::Data(data)) if !data.is_empty() => return true,
+                Some(Event::NeedInput) => break,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// Gives `None` if the engine failed.
+    fn next_event(&mut self) -> Option<Event> {
+        let now = SystemTime::now();
+        let received = self.output.append(|out| self.connection.receive(self.input.records(), now, out));
+        let (taken, event) = received.map_err(|cause| self.end = Some(End::Failed(cause.into()))).ok()?;
+        self.input.advance(taken, if let Event::Data(data) = &event { data.clone() } else { 0..0 });
+        if let Event::Closed = event {
+            self.end = Some(End::Closed);
+        }
+        Some(event)
+    }
+
+    fn receive(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        let received = transport.read(self.input.space());
+        match received {
+            Poll::Ready(Ok(0)) => self.end = Some(End::Truncated),
+            Poll::Ready(Ok(amount)) => self.input.filled(amount),
+            Poll::Ready(Err(_)) | Poll::Pending => self.input.shrink(),
+        }
+        received.map_ok(drop)
+    }
+
+    fn send(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        while !self.output.unsent().is_empty() {
+            match ready!(transport.write(self.output.unsent()))? {
+                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
+                sent => self.output.advance(sent),
+            }
+            self.needs_flush = true;
+        }
+        if self.needs_flush {
+            ready!(transport.flush())?;
+            self.needs_flush = false;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn send_for_writer(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        let sent = self.send(transport);
+        self.writer_waits = sent.is_pending();
+        sent
+    }
+
+    /// Sends what it can for a caller who is not writing. A peer that has stopped reading may still have
+    /// data for us, so a failure is left for the next write to meet.
+    fn send_unasked(&mut self, transport: &mut impl Transport) {
+        if !self.writer_waits {
+            let _ = self.send(transport);
+        }
+    }
+}
+
+/// The methods that both kinds of stream have, given the fields `driver` and `transport`.
+macro_rules! shared_methods {
+    () => {
+        impl<T> TlsStream<T> {
+            /// What protects this connection.
+            pub fn protection(&self) -> &crate::Protection {
+                self.driver.protection()
+            }
+
+            /// The peer's validated chain, leaf first. It is empty for a client that sent none.
+            pub fn peer_certificates(&self) -> &[crate::CertificateDer<'static>] {
+                self.driver.connection().peer_certificates()
+            }
+
+            /// Fills `secret` with keying material that the peer can derive too (RFC 8446, section 7.5).
+            pub fn export(&self, label: &[u8], context: &[u8], secret: &mut [u8]) -> std::io::Result<()> {
+                self.driver.connection().export(label, context, secret).map_err(crate::error::from_engine)
+            }
+
+            /// The transport.
+            pub fn get_ref(&self) -> &T {
+                &self.transport
+            }
+
+            /// The transport. Reading or writing it breaks the stream.
+            pub fn get_mut(&mut self) -> &mut T {
+                &mut self.transport
+            }
+
+            /// Gives up the transport, and drops whatever is buffered.
+            pub fn into_inner(self) -> T {
+                self.transport
+            }
+        }
+
+        impl<T: std::fmt::Debug> std::fmt::Debug for TlsStream<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct("TlsStream")
+                    .field("transport", &self.transport)
+                    .field("protection", self.protection())
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(crate) use shared_methods;

@@ -1,0 +1,152 @@
+//! TLS over a Tokio `AsyncRead + AsyncWrite` transport.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use kemward_tls::{Answer, ClientConfig, Request, ServerConfig};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::driver::{Driver, Transport, shared_methods};
+
+/// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
+pub async fn connect<T>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>>
+where
+    T: AsyncRead + AsyncWrite + Unpin,
+{
+    let mut stream = TlsStream { driver: Driver::client(config, name)?, transport };
+    stream.handshake().await?;
+    stream.flush().await?;
+    Ok(stream)
+}
+
+/// Runs a server's handshake. Session tickets go out with the first write, flush or close.
+pub async fn accept<T>(config: &ServerConfig, transport: T) -> io::Result<TlsStream<T>>
+where
+    T: AsyncRead + AsyncWrite + Unpin,
+{
+    let mut stream = TlsStream { driver: Driver::server(config), transport };
+    stream.handshake().await?;
+    Ok(stream)
+}
+
+/// An established connection.
+///
+/// `shutdown` sends `close_notify` and then shuts down the transport's writing half; reading goes on. To
+/// the peer, a stream that is just dropped looks cut short. A write may leave bytes buffered, which the
+/// next read, write or flush sends.
+pub struct TlsStream<T> {
+    driver: Driver,
+    transport: T,
+}
+
+shared_methods!();
+
+impl<T: AsyncRead + AsyncWrite + Unpin> TlsStream<T> {
+    /// Sends `close_notify` as `shutdown` does, but leaves the transport alone. It is safe to cancel and repeat.
+    pub async fn close(&mut self) -> io::Result<()> {
+        poll_fn(|cx| self.driver.close(&mut Polled(&mut self.transport, cx))).await
+    }
+
+    /// Moves to fresh traffic keys. The stream also does so by itself before a key wears out.
+    pub async fn update_keys(&mut self) -> io::Result<()> {
+        self.flush().await?;
+        self.driver.update_keys()?;
+        self.flush().await
+    }
+
+    async fn handshake(&mut self) -> io::Result<()> {
+        while let Some(request) =
+            poll_fn(|cx| self.driver.handshake(&mut Polled(&mut self.transport, cx))).await?
+        {
+            // Boxed, or the task would keep room for it through all of the connection's life.
+            self.driver.answer(Box::pin(perform(request)).await?);
+        }
+        Ok(())
+    }
+}
+
+async fn perform(request: Request) -> io::Result<Answer> {
+    /// Takes the job off the queue if its handshake is given up.
+    struct Job(JoinHandle<Answer>);
+
+    impl Drop for Job {
+        fn drop(&mut self) {
+            self.0.abort();
+        }
+    }
+
+    if request.is_slow()
+        && let Ok(runtime) = Handle::try_current()
+    {
+        let mut job = Job(runtime.spawn_blocking(|| Handle::current().block_on(request.perform())));
+        return (&mut job.0).await.map_err(io::Error::other);
+    }
+    Ok(request.perform().await)
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for TlsStream<T> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Self { driver, transport } = self.get_mut();
+        driver
+            .read(&mut Polled(transport, cx), buffer.remaining(), |_, data| buffer.put_slice(data))
+            .map_ok(drop)
+    }
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> AsyncBufRead for TlsStream<T> {
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let Self { driver, transport } = self.get_mut();
+        driver.fill(&mut Polled(transport, cx))
+    }
+
+    fn consume(mut self: Pin<&mut Self>, amount: usize) {
+        self.driver.consume(amount);
+    }
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for TlsStream<T> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+        let Self { driver, transport } = self.get_mut();
+        driver.write(&mut Polled(transport, cx), data)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { driver, transport } = self.get_mut();
+        driver.flush(&mut Polled(transport, cx))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { driver, transport } = self.get_mut();
+        ready!(driver.close(&mut Polled(transport, cx)))?;
+        match ready!(Pin::new(transport).poll_shutdown(cx)) {
+            // The peer may hang up as soon as it has read close_notify.
+            Err(error) if error.kind() == ErrorKind::NotConnected => Poll::Ready(Ok(())),
+            result => Poll::Ready(result),
+        }
+    }
+}
+
+struct Polled<'a, 'b, T>(&'a mut T, &'a mut Context<'b>);
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Transport for Polled<'_, '_, T> {
+    fn read(&mut self, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        let mut buffer = ReadBuf::new(buffer);
+        Pin::new(&mut *self.0).poll_read(self.1, &mut buffer).map_ok(|()| buffer.filled().len())
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut *self.0).poll_write(self.1, bytes)
+    }
+
+    fn flush(&mut self) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.0).poll_flush(self.1)
+    }
+}
