@@ -1,7 +1,14 @@
 //! The `kemward` command.
 
 mod ca;
+mod connect;
 mod failure;
+mod flags;
+mod key_log;
+mod listen;
+mod message;
+mod serve;
+mod tunnel;
 
 use std::process::ExitCode;
 
@@ -17,6 +24,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Accept TLS, and pass each connection to a backend or show what protects it
+    Serve(serve::Serve),
+    /// Accept plain TCP, and carry each connection to a server over TLS
+    Tunnel(tunnel::Tunnel),
+    /// Copy standard input to a TLS server, and its reply to standard output
+    Connect(connect::Connect),
     /// Run a certificate authority
     #[command(subcommand)]
     Ca(ca::Command),
@@ -24,6 +37,9 @@ enum Command {
 
 fn run(command: Command) -> failure::Result {
     match command {
+        Command::Serve(command) => serve::run(command),
+        Command::Tunnel(command) => tunnel::run(command),
+        Command::Connect(command) => connect::run(command),
         Command::Ca(command) => ca::run(command),
     }
 }

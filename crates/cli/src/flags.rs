@@ -1,0 +1,165 @@
+//! The flags that `serve`, `tunnel` and `connect` share, and the configuration that they make.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use kemward_pki::{Credential, ServerName, Trust};
+use kemward_proxy::{Client, Limits, Target};
+use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Require};
+
+use crate::failure::{Failure, Result};
+use crate::message::warn;
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+#[derive(Args)]
+#[command(next_help_heading = "TLS")]
+pub struct TlsFlags {
+    /// A certificate chain to present, leaf first; repeat it to let the peer's abilities choose
+    #[arg(long, value_name = "CHAIN", requires = "key")]
+    cert: Vec<PathBuf>,
+    /// The private key of each --cert, in the same order
+    #[arg(long, value_name = "KEY", requires = "cert")]
+    key: Vec<PathBuf>,
+    /// What must be quantum-safe: none, key-exchange or all [default: none for serve, else key-exchange]
+    #[arg(long, value_name = "LEVEL")]
+    pub require: Option<Require>,
+    /// Key exchange groups, most preferred first, such as X25519MLKEM768,X25519
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub groups: Vec<Group>,
+    /// Cipher suites, most preferred first, such as AES-256-GCM,ChaCha20-Poly1305
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub cipher_suites: Vec<CipherSuite>,
+    /// Application protocols, most preferred first, such as h2,http/1.1
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub alpn: Vec<String>,
+    /// Append traffic secrets to FILE, for Wireshark
+    #[arg(long, value_name = "FILE")]
+    pub key_log: Option<PathBuf>,
+    /// Give up on a handshake after this long [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    handshake_timeout: Option<Duration>,
+    /// Abort a connection on which nothing has moved for this long [default: 600]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    idle_timeout: Option<Duration>,
+}
+
+/// Applies [`TlsFlags`], but for the credentials, to either side's builder.
+macro_rules! apply {
+    ($flags:expr, $builder:expr) => {{
+        let (flags, mut builder) = (&$flags, $builder.alpn($flags.alpn.iter().map(|name| name.trim())));
+        if let Some(level) = flags.require {
+            builder = builder.require(level);
+        }
+        if !flags.groups.is_empty() {
+            builder = builder.groups(flags.groups.iter().copied());
+        }
+        if !flags.cipher_suites.is_empty() {
+            builder = builder.cipher_suites(flags.cipher_suites.iter().copied());
+        }
+        if let Some(path) = &flags.key_log {
+            builder = builder.key_log(crate::key_log::open(path)?);
+        }
+        builder
+    }};
+}
+pub(crate) use apply;
+
+impl TlsFlags {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.handshake_timeout = self.handshake_timeout.unwrap_or(limits.handshake_timeout);
+        limits.idle_timeout = self.idle_timeout.unwrap_or(limits.idle_timeout);
+        limits
+    }
+
+    /// Loads each `--cert` with its `--key`. Each comes with the path of its chain.
+    pub fn credentials(&self) -> Result<Vec<(&PathBuf, Credential)>> {
+        if self.cert.len() != self.key.len() {
+            let (chains, keys) = (self.cert.len(), self.key.len());
+            return Err(Failure::usage(format_args!("there are {chains} --cert and {keys} --key flags"))
+                .hint("give each --cert its own --key, in the same order"));
+        }
+        let load = |(chain, key)| {
+            let credential = Credential::load(chain, key)?;
+            credential.check_dates(SystemTime::now())?;
+            Ok((chain, credential))
+        };
+        self.cert
+            .iter()
+            .zip(&self.key)
+            .map(load)
+            .collect::<std::result::Result<_, _>>()
+            .map_err(unusable_file)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The server")]
+pub struct ClientFlags {
+    /// The root certificates to trust [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// The name that the server's certificate must hold [default: HOST]
+    #[arg(long, value_parser = server_name)]
+    name: Option<String>,
+    /// Keep the first hello small, for firewalls that drop large ones; it costs a round trip
+    #[arg(long)]
+    small_hello: bool,
+    #[command(flatten)]
+    pub tls: TlsFlags,
+}
+
+impl ClientFlags {
+    pub fn client(&self, target: Target) -> Result<Client> {
+        let trust = match &self.ca {
+            Some(path) => Trust::load(path).map_err(unusable_file)?,
+            None => Trust::system()
+                .map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"))?,
+        };
+        let mut builder = apply!(self.tls, ClientConfig::builder(trust)).small_hello(self.small_hello);
+        for (_, credential) in self.tls.credentials()? {
+            builder = builder.credential(credential);
+        }
+        let config = builder.build().map_err(contradiction)?;
+        config.warnings().into_iter().for_each(warn);
+        Ok(Client::new(config, target, self.name.clone()))
+    }
+}
+
+pub fn unusable_file(error: kemward_pki::Error) -> Failure {
+    use kemward_pki::Error;
+
+    let hint = match error {
+        Error::KeyMismatch { .. } => "pass the --key that was made with this --cert",
+        Error::Chain { .. } => {
+            "get a new certificate, as with `kemward ca issue`, or correct this machine's clock"
+        }
+        Error::NoRoots { .. } => "pass a CA's certificate, such as the root.pem from `kemward ca init`",
+        _ => return error.into(),
+    };
+    Failure::new(error).hint(hint)
+}
+
+pub fn contradiction(error: ConfigError) -> Failure {
+    let hint = match error {
+        ConfigError::NoQuantumSafeGroup => "add X25519MLKEM768 to --groups, or pass --require none",
+        ConfigError::NoQuantumSafeCredential => {
+            "pass a --cert that is ML-DSA up to its root, or settle for --require key-exchange"
+        }
+        _ => return error.into(),
+    };
+    Failure::new(error).hint(hint)
+}
+
+fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT)
+        .ok_or("expected seconds, such as 30 or 0.5: more than zero, and at most a year")
+}
+
+fn server_name(text: &str) -> std::result::Result<String, &'static str> {
+    ServerName::try_from(text).map(|_| text.into()).map_err(|_| "expected a DNS name or an IP address")
+}

@@ -1,0 +1,129 @@
+//! `kemward serve`: a TLS terminator.
+
+use std::env;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{self, Path, PathBuf};
+use std::time::SystemTime;
+
+use clap::Args;
+use kemward_pki::{Credential, Trust, ca};
+use kemward_proxy::{Server, Service, Target};
+use kemward_tls::{Require, ServerConfig};
+
+use crate::failure::{Failure, Result};
+use crate::flags::{TlsFlags, apply, contradiction, unusable_file};
+use crate::listen::{self, RunFlags};
+use crate::message::{say, warn, word};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  kemward serve
+  kemward serve --listen 0.0.0.0:443 --to 127.0.0.1:8080 --cert web.pem --key web.key")]
+pub struct Serve {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = listen::address)]
+    listen: SocketAddr,
+    /// The backend [default: a page with the visitor's protection report]
+    #[arg(long, value_name = "HOST:PORT")]
+    to: Option<Target>,
+    /// Require a client certificate under one of these roots
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// Let in only clients whose certificate holds this name; repeat it for more
+    #[arg(long, value_name = "NAME", requires = "client_ca")]
+    allow: Vec<String>,
+    #[command(flatten)]
+    tls: TlsFlags,
+    #[command(flatten)]
+    running: RunFlags,
+}
+
+pub fn run(serve: Serve) -> Result {
+    let (credentials, local_roots) = credentials(&serve)?;
+    let mut builder = apply!(serve.tls, ServerConfig::builder());
+    for credential in credentials {
+        if serve.running.check {
+            say(describe(&credential));
+        }
+        builder = builder.credential(credential);
+    }
+    if let Some(path) = &serve.client_ca {
+        builder = builder.client_trust(Trust::load(path).map_err(unusable_file)?);
+    }
+    for name in &serve.allow {
+        builder = builder.allow(name.as_str());
+    }
+    let config = builder.build().map_err(contradiction)?;
+    config.warnings().into_iter().for_each(warn);
+    if serve.to.is_none() && serve.tls.alpn.iter().any(|protocol| protocol == "h2") {
+        warn("--alpn offers h2, but with no --to the page speaks only HTTP/1.1");
+    }
+
+    let service = Service::Serve(Server::new(config, serve.to.clone()));
+    serve.running.run(serve.listen, service, serve.tls.limits(), |address| {
+        let purpose = match &serve.to {
+            Some(backend) => format!("and passing connections to {backend}"),
+            None => "and showing each visitor's protection report".into(),
+        };
+        purpose + &local_roots.map(|roots| invitation(&roots, address)).unwrap_or_default()
+    })
+}
+
+/// Those that the flags name, or else the local CA's with the file of its roots.
+fn credentials(serve: &Serve) -> Result<(Vec<Credential>, Option<PathBuf>)> {
+    let named = serve.tls.credentials()?;
+    if named.is_empty() {
+        let mut local = ca::local(home()?.join("local-ca")).map_err(|error| {
+            Failure::new(error)
+                .hint("pass --cert and --key, or set KEMWARD_HOME to a folder for a new local CA")
+        })?;
+        if serve.tls.require == Some(Require::All) {
+            local.credentials.retain(Credential::is_quantum_safe);
+        }
+        return Ok((local.credentials, Some(local.roots)));
+    }
+    for (path, credential) in &named {
+        for warning in credential.warnings(SystemTime::now()) {
+            warn(format_args!("{}: {warning}", word(path)));
+        }
+    }
+    Ok((named.into_iter().map(|(_, credential)| credential).collect(), None))
+}
+
+fn home() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let data = || {
+        let stated = variable("XDG_DATA_HOME").filter(|folder| folder.is_absolute());
+        stated.or_else(|| Some(env::home_dir()?.join(".local/share")))
+    };
+    let home = variable("KEMWARD_HOME").or_else(|| Some(data()?.join("kemward"))).ok_or_else(|| {
+        Failure::new("there is no home folder for the local CA")
+            .hint("set KEMWARD_HOME, or pass --cert and --key")
+    })?;
+    Ok(path::absolute(home)?)
+}
+
+fn describe(credential: &Credential) -> String {
+    format!(
+        "{} certificate for {}: {} chain",
+        credential.key().algorithm(),
+        credential.names().join(", ").escape_debug(),
+        if credential.is_quantum_safe() { "quantum-safe" } else { "classical" },
+    )
+}
+
+/// A command that reaches `address` by a name that the local CA certifies.
+fn invitation(roots: &Path, address: SocketAddr) -> String {
+    let (ip, port) = (address.ip(), address.port());
+    let place = if ip == Ipv4Addr::LOCALHOST || ip == Ipv4Addr::UNSPECIFIED {
+        format!("https://127.0.0.1:{port}/")
+    } else if ip == Ipv6Addr::LOCALHOST || ip == Ipv6Addr::UNSPECIFIED {
+        format!("'https://[::1]:{port}/'")
+    } else {
+        format!("--connect-to '::{address}' https://localhost:{port}/")
+    };
+    format!(
+        "\nWith no --cert, the certificates come from a local CA. Try:\n\n  curl --cacert {} {place}\n",
+        word(roots)
+    )
+}

@@ -1,0 +1,124 @@
+//! `connect`: standard input and output, carried to a TLS server.
+
+use std::io::{self, IsTerminal};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use kemward_net::{Error, tls_error};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, Stdin, Stdout};
+use tokio::runtime::Builder;
+
+use crate::event::Event;
+use crate::fault::{Fault, Role};
+use crate::pending::Pending;
+use crate::relay::{Break, relay};
+use crate::{Client, Limits};
+
+/// Copies standard input to the server and its reply to standard output, until both have ended.
+///
+/// `report` gets the handshake's JSON object as soon as the handshake ends. A server can turn a client down
+/// only after that, and then `report` gets a corrected one. If `report` fails, no data is sent.
+pub fn connect(
+    client: &Client,
+    limits: Limits,
+    report: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<(), Fault> {
+    let runtime = Builder::new_current_thread().enable_all().build().map_err(Fault::new)?;
+    let result = runtime.block_on(run(client, limits, report));
+    // A read of standard input cannot be cancelled, and must not keep the process.
+    runtime.shutdown_background();
+    result
+}
+
+async fn run(
+    client: &Client,
+    limits: Limits,
+    mut report: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<(), Fault> {
+    let dialled = client.dial(&mut Pending::new(1).admit().await, limits.handshake_timeout).await;
+    let reported = report(&Event::dialled(&dialled).json());
+    let (mut tls, server) = dialled.map_err(|(fault, server)| match server {
+        Some(_) => fault.about(client.target()),
+        None => fault,
+    })?;
+    reported.map_err(Fault::new)?;
+
+    let mut stdio = Stdio::new();
+    let end = relay(&mut tls, &mut stdio, limits.idle_timeout).await;
+    let flushed = stdio.flush().await;
+    let cause = match end {
+        Ok(()) => {
+            tls.into_inner().close();
+            return flushed.map_err(Fault::new);
+        }
+        Err(Break::Plain(error)) => return Err(Fault::new(error)),
+        Err(cause) => cause,
+    };
+    let fault = Fault::broken(&cause, Role::Client);
+    if let Break::Tls(error) = &cause
+        && matches!(tls_error(error), Some(Error::PeerAlert(_)))
+        && !stdio.has_written
+    {
+        let _ = report(&Event::turned_down(server, tls.protection(), &fault).json());
+    }
+    Err(fault.about(client.target()))
+}
+
+struct Stdio {
+    input: Stdin,
+    output: Stdout,
+    has_written: bool,
+    /// There is no point in waiting for more input.
+    input_is_over: bool,
+    output_failure: Option<String>,
+}
+
+impl Stdio {
+    fn new() -> Self {
+        let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
+        Self { input, output, has_written: false, input_is_over: false, output_failure: None }
+    }
+
+    fn check<R>(&mut self, written: io::Result<R>) -> Poll<io::Result<R>> {
+        Poll::Ready(written.map_err(|error| {
+            let message = format!("cannot write to standard output: {error}");
+            io::Error::other(self.output_failure.insert(message).clone())
+        }))
+    }
+}
+
+impl AsyncRead for Stdio {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if let Some(message) = &self.output_failure {
+            return Poll::Ready(Err(io::Error::other(message.clone())));
+        }
+        if self.input_is_over {
+            return Poll::Ready(Ok(()));
+        }
+        let read = Pin::new(&mut self.input).poll_read(cx, buffer);
+        read.map_err(|error| io::Error::other(format!("cannot read standard input: {error}")))
+    }
+}
+
+impl AsyncWrite for Stdio {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.has_written = true;
+        let written = ready!(Pin::new(&mut self.output).poll_write(cx, bytes));
+        self.check(written)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let flushed = ready!(Pin::new(&mut self.output).poll_flush(cx));
+        self.check(flushed)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // A pipe may hold more for a server that has only half-closed. A person expects the prompt back.
+        self.input_is_over = io::stdin().is_terminal();
+        self.poll_flush(cx)
+    }
+}

@@ -1,0 +1,188 @@
+//! What the log says, as JSON and for people.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::SystemTime;
+
+use kemward_net::Protection;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::Fault;
+use crate::client::Dialled;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Handshake,
+    /// An established connection ended without both sides closing it.
+    Abort,
+    /// The backend could not be reached.
+    Backend,
+    /// A connection could not be accepted.
+    Accept,
+}
+
+pub(crate) struct Event<'a> {
+    kind: Kind,
+    peer: Option<SocketAddr>,
+    caller: Option<SocketAddr>,
+    protection: Option<&'a Protection>,
+    fault: Option<Cow<'a, Fault>>,
+}
+
+impl<'a> Event<'a> {
+    pub(crate) fn handshake(peer: Option<SocketAddr>, ended: Result<&'a Protection, &'a Fault>) -> Self {
+        let protection = ended.map_or_else(Fault::refused, Some);
+        Self { kind: Kind::Handshake, peer, caller: None, protection, fault: ended.err().map(Cow::Borrowed) }
+    }
+
+    pub(crate) fn dialled(dialled: &'a Dialled) -> Self {
+        match dialled {
+            Ok((tls, server)) => Self::handshake(Some(*server), Ok(tls.protection())),
+            Err((fault, server)) => Self::handshake(*server, Err(fault)),
+        }
+    }
+
+    /// A handshake that was complete on this side, and that the server then ended with an alert.
+    pub(crate) fn turned_down(server: SocketAddr, protection: &'a Protection, fault: &'a Fault) -> Self {
+        Self { protection: Some(protection), ..Self::handshake(Some(server), Err(fault)) }
+    }
+
+    /// Adds the address of the plain connection that a tunnel carries.
+    pub(crate) fn called_from(self, caller: SocketAddr) -> Self {
+        Self { caller: Some(caller), ..self }
+    }
+
+    pub(crate) fn abort(peer: SocketAddr, fault: Fault) -> Self {
+        Self::trouble(Kind::Abort, Some(peer), fault)
+    }
+
+    pub(crate) fn backend(peer: SocketAddr, fault: Fault) -> Self {
+        Self::trouble(Kind::Backend, Some(peer), fault)
+    }
+
+    pub(crate) fn accept(fault: Fault) -> Self {
+        Self::trouble(Kind::Accept, None, fault)
+    }
+
+    fn trouble(kind: Kind, peer: Option<SocketAddr>, fault: Fault) -> Self {
+        Self { kind, peer, caller: None, protection: None, fault: Some(Cow::Owned(fault)) }
+    }
+
+    /// Whether this is about the service itself, and so is printed even with `--quiet`.
+    pub(crate) fn needs_the_operator(&self) -> bool {
+        matches!(self.kind, Kind::Backend | Kind::Accept)
+    }
+
+    fn outcome(&self) -> &'static str {
+        match &self.fault {
+            None => "ok",
+            Some(fault) if fault.refused().is_some() => "refused",
+            Some(_) => "failed",
+        }
+    }
+
+    /// One line, with its newline.
+    pub(crate) fn json(&self) -> Vec<u8> {
+        let is_handshake = self.kind == Kind::Handshake;
+        let line = Line {
+            event: self.kind,
+            time: Now,
+            peer_address: self.peer,
+            caller_address: self.caller,
+            outcome: is_handshake.then(|| self.outcome()),
+            reason: self.fault.as_deref().map(Fault::reason),
+            hint: self.fault.as_deref().and_then(Fault::hint),
+            protection: self.protection,
+            unknown: (is_handshake && self.protection.is_none()).then(unknown_protection),
+        };
+        let mut bytes = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut bytes, &line).expect("a line has only strings for keys");
+        bytes.push(b'\n');
+        bytes
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    event: Kind,
+    time: Now,
+    peer_address: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caller_address: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'a str>,
+    #[serde(flatten)]
+    protection: Option<&'a Protection>,
+    #[serde(flatten)]
+    unknown: Option<Value>,
+}
+
+/// The fields of a [`Protection`], for a handshake that never got one.
+fn unknown_protection() -> Value {
+    json!({
+        "peer_names": null, "handshake": null, "authentication": null, "group": null, "cipher_suite": null,
+        "retry": null, "hqrt": null, "qkd": null, "early_data": null, "server_name": null, "alpn": null,
+        "signature_scheme": null,
+        "quantum_safe": {
+            "confidentiality": null, "forward_secrecy": null, "server_authentication": null,
+            "client_authentication": null, "early_data": null,
+        },
+    })
+}
+
+/// Shows the current time as RFC 3339 has it.
+pub(crate) struct Now;
+
+impl fmt::Display for Now {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH)).fmt(f)
+    }
+}
+
+impl Serialize for Now {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One line for a terminal, without its newline.
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{Now} ")?;
+        if let Some(peer) = self.peer {
+            write!(f, "{peer} ")?;
+        }
+        let word = if self.kind == Kind::Abort { "aborted" } else { self.outcome() };
+        match (&self.fault, self.protection) {
+            (Some(fault), _) => {
+                write!(f, "{word}: {}", fault.reason())?;
+                fault.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
+            }
+            (None, protection) => protection.map_or(Ok(()), |protection| summarise(protection, f)),
+        }
+    }
+}
+
+fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let verdict = |safe| if safe { "quantum-safe" } else { "classical" };
+    let safe = &protection.quantum_safe;
+    write!(
+        f,
+        "ok: {}, {}; {} key exchange",
+        protection.group,
+        protection.cipher_suite,
+        verdict(safe.confidentiality)
+    )?;
+    for (side, safe) in [("server", safe.server_authentication), ("client", safe.client_authentication)] {
+        if let Some(safe) = safe {
+            write!(f, ", {} {side} authentication", verdict(safe))?;
+        }
+    }
+    protection.peer_names.first().map_or(Ok(()), |name| write!(f, "; peer {name:?}"))
+}

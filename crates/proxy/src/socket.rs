@@ -1,0 +1,125 @@
+//! A TCP connection that never passes an abort off as a clean end.
+
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+/// How long a peer may go on sending once nobody wants its bytes.
+pub(crate) const LINGER: Duration = Duration::from_secs(1);
+
+/// Dropping it resets the connection, so that a cancelled task cannot look like a complete stream.
+pub(crate) struct Socket {
+    stream: TcpStream,
+    complete: bool,
+    was_reset: bool,
+}
+
+impl Socket {
+    pub(crate) fn new(stream: TcpStream) -> Self {
+        Self { stream, complete: false, was_reset: false }
+    }
+
+    /// Ends with a FIN. All that the peer sent must have been read.
+    pub(crate) fn close(mut self) {
+        self.complete = true;
+    }
+
+    /// Ends with a FIN while the peer may still be sending. Closing on unread bytes would send a reset,
+    /// which can destroy our last words.
+    pub(crate) async fn linger(mut self) {
+        self.complete = true;
+        if self.stream.shutdown().await.is_ok() {
+            let _ = timeout(LINGER, self.discard_input()).await;
+        }
+    }
+
+    /// Resets the connection once the kernel has sent what it holds, or after `patience`.
+    pub(crate) async fn abort(self, patience: Duration) {
+        // A peer that is stuck writing would never read.
+        let discard = async {
+            self.discard_input().await;
+            std::future::pending().await
+        };
+        let _ = timeout(patience, async {
+            tokio::select! { biased; sent = self.all_sent() => sent, never = discard => never }
+        })
+        .await;
+    }
+
+    async fn discard_input(&self) {
+        while self.stream.readable().await.is_ok() {
+            match self.stream.try_read(&mut [0; 16 * 1024]) {
+                Ok(1..) => tokio::task::consume_budget().await,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => return,
+            }
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    async fn all_sent(&self) -> io::Result<()> {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+        // With this mark, the socket is writable only when it holds nothing unsent.
+        SockRef::from(&self.stream).set_tcp_notsent_lowat(1)?;
+        let check =
+            || match poll(&mut [PollFd::new(&self.stream, PollFlags::OUT)], Some(&Timespec::default()))? {
+                0 => Err(ErrorKind::WouldBlock.into()),
+                _ => Ok(()),
+            };
+        self.stream.async_io(tokio::io::Interest::WRITABLE, check).await
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    async fn all_sent(&self) -> io::Result<()> {
+        tokio::time::sleep(LINGER).await;
+        Ok(())
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if !self.complete {
+            let _ = SockRef::from(&self.stream).set_linger(Some(Duration::ZERO));
+        }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let room = buffer.remaining();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        // The kernel reports a reset once. If a write got that report, a read sees an ordinary end.
+        if self.was_reset && buffer.remaining() == room {
+            return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes));
+        // A broken pipe means that the peer's FIN came first, so what it sent is whole.
+        self.was_reset |= written.as_ref().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe);
+        Poll::Ready(written)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
