@@ -1,12 +1,13 @@
 //! Trust anchors, and the validation of chains against them.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use kemward_crypto::certificate_verifiers;
+use kemward_crypto::{Hash, certificate_verifiers};
 use rustls_pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
 use webpki::{EndEntityCert, KeyUsage, VerifiedPath};
 
@@ -43,6 +44,7 @@ struct Roots {
     /// Each of these may be presented as a leaf, whether or not it is also an anchor.
     self_signed: Vec<CertificateDer<'static>>,
     subjects: Vec<Vec<u8>>,
+    fingerprint: [u8; 32],
 }
 
 struct AnchorLimits {
@@ -140,7 +142,14 @@ impl Trust {
             };
             return Err(Error::NoRoots { origin: origin.into(), reason });
         }
+        let digests: BTreeSet<_> = certs.iter().map(|der| Hash::Sha256.digest(der).to_vec()).collect();
+        roots.fingerprint.copy_from_slice(&Hash::Sha256.digest(&Vec::from_iter(digests).concat()));
         Ok(Self(Arc::new(roots)))
+    }
+
+    /// A hash that changes whenever what this accepts may have. The order of the roots does not count.
+    pub fn fingerprint(&self) -> &[u8; 32] {
+        &self.0.fingerprint
     }
 
     /// The distinct DER names of the roots, as TLS's `certificate_authorities` carries them.

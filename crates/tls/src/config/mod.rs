@@ -1,0 +1,186 @@
+//! Configuration: what both roles share, and the builder.
+
+mod client;
+mod server;
+
+use std::sync::Arc;
+
+use kemward_crypto::{CipherSuite, Group};
+use kemward_pki::Credential;
+
+pub use client::{ClientConfig, ClientSide};
+pub use server::{ServerConfig, ServerSide};
+
+use crate::auth::signature::Presenter;
+use crate::policy::Policy;
+use crate::{Preference, Require, hqrt};
+
+/// With the other limits, this keeps a ClientHello within its length fields.
+const ALPN_LIST_LEN: usize = 4096;
+
+/// Why a configuration cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A server was given no credential.
+    #[error("a server needs a certificate and its key")]
+    NoCredential,
+    /// The policy requires a quantum-safe key exchange, and no group gives one.
+    #[error("the policy requires a quantum-safe key exchange, but no post-quantum group is enabled")]
+    NoQuantumSafeGroup,
+    /// The policy requires quantum-safe authentication, and no credential gives it.
+    #[error(
+        "the policy requires quantum-safe authentication, but every chain has a classical key or signature"
+    )]
+    NoQuantumSafeCredential,
+    /// Names are allowed, but clients are not asked for certificates.
+    #[error("a list of allowed clients needs roots to check their certificates against")]
+    AllowWithoutClientTrust,
+    /// A setting is out of range.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// Receives each connection's secrets, for tools such as Wireshark (RFC 9850).
+///
+/// Whoever reads them can decrypt those connections.
+pub trait KeyLog: Send + Sync {
+    /// Records one secret.
+    fn log(&self, label: &str, client_random: &[u8], secret: &[u8]);
+}
+
+/// Builds a [`ClientConfig`] or a [`ServerConfig`].
+#[must_use]
+pub struct Builder<Side> {
+    common: Common,
+    side: Side,
+}
+
+pub(crate) struct Common {
+    pub credentials: Vec<Presenter>,
+    pub groups: Vec<Group>,
+    pub suites: Vec<CipherSuite>,
+    pub alpn: Vec<Vec<u8>>,
+    pub policy: Policy,
+    pub hqrt: hqrt::Settings,
+    pub key_log: Option<Arc<dyn KeyLog>>,
+}
+
+impl<Side> Builder<Side> {
+    fn new(side: Side, require: Require, hqrt: Preference) -> Self {
+        let common = Common {
+            credentials: Vec::new(),
+            groups: Group::all().to_vec(),
+            suites: CipherSuite::all().to_vec(),
+            alpn: Vec::new(),
+            policy: Policy { require, allowed: Vec::new() },
+            hqrt: hqrt::Settings::new(hqrt),
+            key_log: None,
+        };
+        Self { common, side }
+    }
+
+    /// Adds a certificate chain and its key. Of those that suit the peer equally, the first is presented.
+    pub fn credential(mut self, credential: Credential) -> Self {
+        self.common.credentials.push(Presenter::new(credential));
+        self
+    }
+
+    /// Sets the key exchange groups, most preferred first. The default is [`Group::all`].
+    ///
+    /// A server takes any post-quantum group before a classical one.
+    pub fn groups(mut self, groups: impl IntoIterator<Item = Group>) -> Self {
+        self.common.groups = distinct(groups);
+        self
+    }
+
+    /// Sets the cipher suites, most preferred first. The default is [`CipherSuite::all`].
+    pub fn cipher_suites(mut self, suites: impl IntoIterator<Item = CipherSuite>) -> Self {
+        self.common.suites = distinct(suites);
+        self
+    }
+
+    /// Sets the application protocols, most preferred first.
+    pub fn alpn(mut self, protocols: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
+        self.common.alpn = distinct(protocols.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets the policy. The default is [`Require::KeyExchange`] for a client and [`Require::None`] for a server.
+    pub fn require(mut self, require: Require) -> Self {
+        self.common.policy.require = require;
+        self
+    }
+
+    /// Sets the use of HQRT. The default is off for a client; a server answers when it is offered.
+    pub fn hqrt(mut self, preference: Preference) -> Self {
+        self.common.hqrt.preference = preference;
+        self
+    }
+
+    /// Sets HQRT's KEMs, most preferred first. The default is MLKEM768, then MLKEM1024, and there are no others.
+    pub fn hqrt_kems(mut self, kems: impl IntoIterator<Item = Group>) -> Self {
+        self.common.hqrt.kems = distinct(kems);
+        self
+    }
+
+    /// Hands every connection's secrets to `log`.
+    pub fn key_log(mut self, log: Arc<dyn KeyLog>) -> Self {
+        self.common.key_log = Some(log);
+        self
+    }
+}
+
+impl Common {
+    /// `other_kem` says whether an extension supplies a post-quantum KEM whatever the groups are.
+    fn validate(&self, other_kem: bool) -> Result<(), ConfigError> {
+        let invalid = |reason: &str| Err(ConfigError::Invalid(reason.into()));
+        if self.groups.is_empty() {
+            return invalid("no key exchange group is enabled");
+        }
+        if self.suites.is_empty() {
+            return invalid("no cipher suite is enabled");
+        }
+        if self.alpn.iter().any(|protocol| !(1..=255).contains(&protocol.len())) {
+            return invalid("an ALPN protocol's name must have 1 to 255 bytes");
+        }
+        if self.alpn.iter().map(|protocol| protocol.len() + 1).sum::<usize>() > ALPN_LIST_LEN {
+            return invalid(&format!("the ALPN protocols take more than {ALPN_LIST_LEN} bytes"));
+        }
+        self.hqrt.validate()?;
+        self.credentials.iter().try_for_each(Presenter::validate)?;
+        if self.policy.require != Require::None && !self.has_quantum_safe_group() && !other_kem {
+            return Err(ConfigError::NoQuantumSafeGroup);
+        }
+        let is_classical = |presenter: &Presenter| !presenter.credential.is_quantum_safe();
+        if self.policy.require == Require::All
+            && !self.credentials.is_empty()
+            && self.credentials.iter().all(is_classical)
+        {
+            return Err(ConfigError::NoQuantumSafeCredential);
+        }
+        Ok(())
+    }
+
+    fn has_quantum_safe_group(&self) -> bool {
+        self.groups.iter().any(|group| group.is_quantum_safe())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !self.has_quantum_safe_group() && self.hqrt.preference != Preference::Require {
+            warnings.push("no post-quantum group is enabled, so the key exchange is not quantum-safe".into());
+        }
+        warnings
+    }
+}
+
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -1,0 +1,150 @@
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kemward_pki::Trust;
+
+use super::{Builder, Common, ConfigError};
+use crate::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, Scope, TicketSealer};
+use crate::{Preference, Require, limits};
+
+const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+const MOST_EARLY_DATA: u32 = 1 << 20;
+
+/// A server's settings, shared by its connections. Cloning is cheap.
+#[derive(Clone)]
+pub struct ServerConfig(Arc<Builder<ServerSide>>);
+
+/// The server's part of a [`Builder`].
+pub struct ServerSide {
+    pub(crate) client_trust: Option<Trust>,
+    pub(crate) tickets: u8,
+    pub(crate) ticket_lifetime: Duration,
+    pub(crate) max_early_data: u32,
+    pub(crate) early_data_store: Arc<dyn EarlyDataStore>,
+    pub(crate) scope: Scope,
+    shared_keys: Option<Arc<dyn TicketSealer>>,
+    own_keys: RotatingKeys,
+}
+
+impl ServerSide {
+    pub(crate) fn sealer(&self) -> &dyn TicketSealer {
+        self.shared_keys.as_deref().unwrap_or(&self.own_keys)
+    }
+}
+
+impl ServerConfig {
+    /// Starts a configuration. It needs at least one [`Builder::credential`].
+    pub fn builder() -> Builder<ServerSide> {
+        let side = ServerSide {
+            client_trust: None,
+            tickets: 2,
+            ticket_lifetime: TICKET_LIFETIME,
+            max_early_data: 0,
+            early_data_store: Arc::new(ProcessStore::default()),
+            scope: Scope::default(),
+            shared_keys: None,
+            own_keys: RotatingKeys::new(TICKET_LIFETIME),
+        };
+        Builder::new(side, Require::None, Preference::Prefer)
+    }
+
+    /// What is weak about this configuration, a sentence each.
+    pub fn warnings(&self) -> Vec<String> {
+        self.0.common.warnings()
+    }
+
+    pub(crate) fn common(&self) -> &Common {
+        &self.0.common
+    }
+
+    pub(crate) fn side(&self) -> &ServerSide {
+        &self.0.side
+    }
+}
+
+impl Builder<ServerSide> {
+    /// Requires a client certificate whose chain leads to `trust`.
+    pub fn client_trust(mut self, trust: Trust) -> Self {
+        self.side.client_trust = Some(trust);
+        self
+    }
+
+    /// Adds a DNS name, IP address or URI. If any is given, a client's certificate must hold one of them.
+    pub fn allow(mut self, name: impl AsRef<str>) -> Self {
+        let name = name.as_ref().trim();
+        // Spelled as `VerifiedChain::names` spells them.
+        self.common.policy.allowed.push(match name.parse::<IpAddr>() {
+            Ok(address) => address.to_string(),
+            Err(_) if name.contains(':') => name.to_owned(),
+            Err(_) => name.trim_end_matches('.').to_ascii_lowercase(),
+        });
+        self
+    }
+
+    /// Sets how many tickets each connection gets, up to 8. The default is 2, and 0 turns resumption off.
+    pub fn tickets(mut self, count: u8) -> Self {
+        self.side.tickets = count;
+        self
+    }
+
+    /// Sets how long a ticket lasts, from a second to 7 days. The default is 12 hours.
+    pub fn ticket_lifetime(mut self, lifetime: Duration) -> Self {
+        self.side.ticket_lifetime = lifetime;
+        self.side.own_keys = RotatingKeys::new(lifetime);
+        self
+    }
+
+    /// Seals tickets with `keys`, such as a fleet's [`TicketKeys`](crate::ticket::TicketKeys).
+    ///
+    /// By default this configuration has keys of its own, in memory, and rotates them.
+    pub fn ticket_keys(mut self, keys: Arc<dyn TicketSealer>) -> Self {
+        self.side.shared_keys = Some(keys);
+        self
+    }
+
+    /// Accepts up to `max_bytes` of 0-RTT data with each ticket, 1 MiB at most. The default, 0, accepts none.
+    pub fn early_data(mut self, max_bytes: u32) -> Self {
+        self.side.max_early_data = max_bytes;
+        self
+    }
+
+    /// Lets every server that shares `store` accept a ticket's early data, once between them.
+    ///
+    /// By default only the configuration that issued a ticket accepts its early data.
+    pub fn early_data_store(mut self, store: Arc<dyn EarlyDataStore>) -> Self {
+        self.side.early_data_store = store;
+        self
+    }
+
+    /// Checks the settings against each other.
+    pub fn build(mut self) -> Result<ServerConfig, ConfigError> {
+        let invalid = |reason: &str| Err(ConfigError::Invalid(reason.into()));
+        if self.common.credentials.is_empty() {
+            return Err(ConfigError::NoCredential);
+        }
+        self.common.validate(self.common.hqrt.preference == Preference::Require)?;
+        if !self.common.policy.allowed.is_empty() && self.side.client_trust.is_none() {
+            return Err(ConfigError::AllowWithoutClientTrust);
+        }
+        if self.side.tickets > limits::TICKETS {
+            return invalid("a connection can get at most 8 tickets");
+        }
+        if !(Duration::from_secs(1)..=limits::LINEAGE_AGE).contains(&self.side.ticket_lifetime) {
+            return invalid("a ticket's lifetime must be between a second and 7 days");
+        }
+        if self.side.max_early_data > MOST_EARLY_DATA {
+            return invalid("a ticket can allow at most 1 MiB of early data");
+        }
+        // A server's own credentials are left out, so that renewing one keeps the tickets.
+        self.side.scope = Scope::new(self.side.client_trust.as_ref(), []);
+        Ok(ServerConfig(Arc::new(self)))
+    }
+}
+
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerConfig").field("require", &self.common().policy.require).finish_non_exhaustive()
+    }
+}

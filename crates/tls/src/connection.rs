@@ -1,0 +1,319 @@
+//! One TLS connection: feeds records to its state, and hands out events.
+
+use std::fmt;
+use std::ops::Range;
+use std::time::SystemTime;
+
+use kemward_pki::{CertificateDer, ServerName};
+
+use crate::error::Result;
+use crate::established::Established;
+use crate::record::{Content, Joiner};
+use crate::state::{Channel, Continuation, Next, State};
+use crate::{Answer, ClientConfig, Error, Protection, Request, ServerConfig, hello};
+
+const TOO_EARLY: Error = Error::Misuse("the handshake is not complete");
+
+/// One side of a TLS 1.3 connection.
+///
+/// Methods append what must be sent to `out`. When one fails, `out` holds the alert for the peer, the
+/// keys are wiped, and later calls give the same error. [`Error::Misuse`] alone changes nothing.
+pub struct Connection {
+    phase: Phase,
+    channel: Channel,
+    joiner: Joiner,
+    /// What the next call to `receive` reports.
+    pending: Option<Event>,
+    peer_has_closed: bool,
+}
+
+enum Phase {
+    Handshake(Box<dyn State>),
+    Suspended(Continuation),
+    Established(Box<Established>),
+    Failed(Error, Option<Box<Protection>>),
+}
+
+/// What [`Connection::receive`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The rest of the input is less than a record.
+    NeedInput,
+    /// The handshake waits for [`Connection::answer`].
+    Request(Request),
+    /// The handshake is complete and passed policy. This comes once.
+    Established,
+    /// This part of the input now holds data from the peer. It is never empty.
+    Data(Range<usize>),
+    /// As `Data`, but sent as 0-RTT data, before the client proved that it is live.
+    ///
+    /// It is accepted as such at most once. But a client whose copy lost to a replay sends it again as
+    /// ordinary data, so it must be safe to act on twice.
+    EarlyData(Range<usize>),
+    /// The peer will send no more. This side may still send.
+    Closed,
+}
+
+impl Connection {
+    /// Starts a connection to the server `name`, resuming if there is a usable ticket.
+    pub fn client(
+        config: &ClientConfig,
+        name: ServerName<'static>,
+        now: SystemTime,
+        out: &mut Vec<u8>,
+    ) -> Result<Self> {
+        Self::start_client(config, name, None, now, out)
+    }
+
+    /// As [`Connection::client`], and sends as much of `data` as 0-RTT data as a ticket allows, if any.
+    ///
+    /// The server may see it twice, as [`Event::EarlyData`] explains. After the handshake,
+    /// [`Connection::early_data_accepted`] says where to go on from.
+    pub fn client_with_early_data(
+        config: &ClientConfig,
+        name: ServerName<'static>,
+        data: &[u8],
+        now: SystemTime,
+        out: &mut Vec<u8>,
+    ) -> Result<Self> {
+        Self::start_client(config, name, Some(data), now, out)
+    }
+
+    fn start_client(
+        config: &ClientConfig,
+        name: ServerName<'static>,
+        early_data: Option<&[u8]>,
+        now: SystemTime,
+        out: &mut Vec<u8>,
+    ) -> Result<Self> {
+        let mut channel = Channel::new(false);
+        let state = hello::client::start(config, name, early_data, &mut channel.link(now, out))?;
+        Ok(Self::new(state, channel))
+    }
+
+    /// Waits for a client.
+    pub fn server(config: &ServerConfig) -> Self {
+        Self::new(hello::server::start(config), Channel::new(true))
+    }
+
+    fn new(state: Box<dyn State>, channel: Channel) -> Self {
+        let phase = Phase::Handshake(state);
+        Self { phase, channel, joiner: Joiner::default(), pending: None, peer_has_closed: false }
+    }
+
+    /// Reads records from `input`, decrypting in place, up to the next event.
+    ///
+    /// Returns how many bytes it consumed. Call it again with the rest, even if that is empty, until
+    /// it gives [`Event::NeedInput`].
+    pub fn receive(
+        &mut self,
+        input: &mut [u8],
+        now: SystemTime,
+        out: &mut Vec<u8>,
+    ) -> Result<(usize, Event)> {
+        match &mut self.phase {
+            Phase::Failed(error, _) => return Err(error.clone()),
+            Phase::Suspended(_) if self.pending.is_none() => {
+                return Err(Error::Misuse("the handshake waits for the answer to a request"));
+            }
+            Phase::Established(established) => established.expire(now),
+            _ => {}
+        }
+        self.advance(input, now, out).map_err(|error| self.fail(error, out))
+    }
+
+    fn advance(&mut self, input: &mut [u8], now: SystemTime, out: &mut Vec<u8>) -> Result<(usize, Event)> {
+        let mut consumed = 0;
+        loop {
+            if let Some(event) = self.pending.take() {
+                return Ok((consumed, event));
+            }
+            if self.peer_has_closed {
+                return Ok((consumed, Event::Closed));
+            }
+            if self.handle_message(now, out)? {
+                continue;
+            }
+            let (start, record) = (consumed, &mut input[consumed..]);
+            let Some((len, content)) = self.channel.inbound.read(record, !self.joiner.is_empty())? else {
+                return Ok((consumed, Event::NeedInput));
+            };
+            consumed += len;
+            let in_input = |range: Range<usize>| start + range.start..start + range.end;
+            match content {
+                Content::Handshake(range) => self.joiner.push(&record[range]),
+                Content::Data(range) => {
+                    self.established_mut()?.note_data();
+                    return Ok((consumed, Event::Data(in_input(range))));
+                }
+                Content::EarlyData(range) => return Ok((consumed, Event::EarlyData(in_input(range)))),
+                Content::CloseNotify => {
+                    self.established_mut()?.stop_collecting_tickets();
+                    self.peer_has_closed = true;
+                }
+                Content::Nothing => {}
+            }
+        }
+    }
+
+    /// Handles the next handshake message, and says whether there was one.
+    fn handle_message(&mut self, now: SystemTime, out: &mut Vec<u8>) -> Result<bool> {
+        let expected = match &self.phase {
+            Phase::Handshake(state) => state.expects(),
+            Phase::Established(established) => established.expects(),
+            Phase::Suspended(_) | Phase::Failed(..) => &[],
+        };
+        let Some(message) = self.joiner.next(expected)? else { return Ok(false) };
+        let mut link = self.channel.link(now, out);
+        if let Phase::Established(established) = &mut self.phase {
+            established.handle(message, &mut link)?;
+        } else if let Phase::Handshake(state) = self.phase.take() {
+            let next = state.handle(message, &mut link)?;
+            self.enter(next, out)?;
+        }
+        Ok(true)
+    }
+
+    fn enter(&mut self, next: Next, out: &mut Vec<u8>) -> Result<()> {
+        (self.phase, self.pending) = match next {
+            // The flight stays open, so that what follows the answer shares its records.
+            Next::Suspend(request, then) => {
+                (self.phase, self.pending) = (Phase::Suspended(then), Some(Event::Request(request)));
+                return Ok(());
+            }
+            Next::Expect(state) => (Phase::Handshake(state), None),
+            Next::Established(established) => {
+                self.channel.early_protection = None;
+                (Phase::Established(established), Some(Event::Established))
+            }
+        };
+        self.channel.outbound.flush(out)
+    }
+
+    /// Goes on with a handshake that gave [`Event::Request`]. Call [`Connection::receive`] next.
+    pub fn answer(&mut self, answer: Answer, now: SystemTime, out: &mut Vec<u8>) -> Result<()> {
+        self.check_alive()?;
+        match self.phase.take() {
+            Phase::Suspended(then) => then(answer, &mut self.channel.link(now, out))
+                .and_then(|next| self.enter(next, out))
+                .map_err(|error| self.fail(error, out)),
+            other => {
+                self.phase = other;
+                Err(Error::Misuse("no request waits for an answer"))
+            }
+        }
+    }
+
+    /// Encrypts `data`, of any length. Keys are updated before they reach their usage limit.
+    pub fn send(&mut self, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.check_may_send()?;
+        if let Ok(established) = self.established_mut() {
+            established.note_data();
+        }
+        self.channel.outbound.data(data, out).map_err(|error| self.fail(error, out))
+    }
+
+    /// Changes this side's key now, and asks the peer to change its own.
+    pub fn update_keys(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        self.check_may_send()?;
+        self.channel.outbound.update_key(true, out).map_err(|error| self.fail(error, out))
+    }
+
+    /// Tells the peer that no more data comes. Receiving goes on.
+    ///
+    /// A server that does this before [`Event::Established`] can no longer send tickets.
+    pub fn close(&mut self, out: &mut Vec<u8>) {
+        self.channel.outbound.alert(Some(crate::Alert::CLOSE_NOTIFY), out);
+    }
+
+    /// Fills `output` with keying material that both sides can derive (RFC 8446, section 7.5).
+    pub fn export(&self, label: &[u8], context: &[u8], output: &mut [u8]) -> Result<()> {
+        self.established()?.export(label, context, output)
+    }
+
+    /// Whether the handshake is complete, and the connection has not failed since.
+    pub fn is_established(&self) -> bool {
+        matches!(self.phase, Phase::Established(_))
+    }
+
+    /// Whether [`Connection::send`] works: once established, and for a server once it accepts early data.
+    pub fn may_send(&self) -> bool {
+        self.check_may_send().is_ok()
+    }
+
+    /// The protection report: once established, and for a server once it accepts early data.
+    pub fn protection(&self) -> Option<&Protection> {
+        match &self.phase {
+            Phase::Established(established) => Some(established.protection()),
+            Phase::Failed(_, protection) => protection.as_deref(),
+            _ => self.channel.early_protection.as_deref(),
+        }
+    }
+
+    /// The chain that the peer sent, leaf first. A resumed connection has only the report's `peer_names`.
+    pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
+        self.established().map_or(&[], Established::peer_certificates)
+    }
+
+    /// How many bytes of a client's early data the server took. The rest is still to be sent.
+    ///
+    /// Fails with [`Error::EarlyDataProtocolChanged`] if it must not be sent on this connection.
+    pub fn early_data_accepted(&self) -> Result<usize> {
+        self.established()?.early_data_accepted.ok_or(Error::EarlyDataProtocolChanged)
+    }
+
+    /// When to call [`Connection::receive`] even with no new input, so that a spare key is erased on time.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.established().ok()?.deadline()
+    }
+
+    fn established(&self) -> Result<&Established> {
+        self.check_alive()?;
+        if let Phase::Established(established) = &self.phase { Ok(established) } else { Err(TOO_EARLY) }
+    }
+
+    fn established_mut(&mut self) -> Result<&mut Established> {
+        if let Phase::Established(established) = &mut self.phase { Ok(established) } else { Err(TOO_EARLY) }
+    }
+
+    fn check_alive(&self) -> Result<()> {
+        if let Phase::Failed(error, _) = &self.phase { Err(error.clone()) } else { Ok(()) }
+    }
+
+    fn check_may_send(&self) -> Result<()> {
+        if self.channel.early_protection.is_none() {
+            self.established()?;
+        }
+        self.channel.outbound.check_open()
+    }
+
+    fn fail(&mut self, error: Error, out: &mut Vec<u8>) -> Error {
+        let protection = match &self.phase {
+            Phase::Established(established) => Some(Box::new(established.protection().clone())),
+            _ => self.channel.early_protection.take(),
+        };
+        self.channel.outbound.alert(error.alert(), out);
+        self.channel.inbound.wipe();
+        (self.phase, self.pending) = (Phase::Failed(error.clone(), protection), None);
+        error
+    }
+
+    #[cfg(test)]
+    pub(crate) fn channel(&mut self) -> &mut Channel {
+        &mut self.channel
+    }
+}
+
+impl Phase {
+    /// If a handler panics, what it leaves behind can do nothing.
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Failed(Error::Misuse("an earlier call was interrupted"), None))
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("protection", &self.protection()).finish_non_exhaustive()
+    }
+}

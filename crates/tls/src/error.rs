@@ -1,0 +1,156 @@
+//! Why a connection failed, and the one mapping from that to an alert.
+
+use kemward_pki::ChainError;
+
+use crate::{Alert, Refusal};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Why a connection failed. Its text holds no secret and no unescaped input, so it is safe to log.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The connection falls short of this side's policy.
+    #[error("{0}")]
+    Refused(Box<Refusal>),
+    /// The peer's certificate chain was not accepted.
+    #[error(transparent)]
+    Certificate(#[from] ChainError),
+    /// The client sent no certificate, and this server requires one.
+    #[error("the client sent no certificate")]
+    CertificateRequired,
+    /// The peer ended the connection with an alert.
+    #[error("the peer sent the alert {0}")]
+    PeerAlert(Alert),
+    /// The peer's first bytes are not TLS.
+    #[error("the peer does not speak TLS")]
+    NotTls,
+    /// The two sides have nothing of some kind in common.
+    #[error(transparent)]
+    Incompatible(#[from] Incompatible),
+    /// The named message or extension cannot be parsed.
+    #[error("the peer sent a malformed {0}")]
+    Malformed(&'static str),
+    /// The named message or record is not allowed at this point.
+    #[error("the peer sent an unexpected {0}")]
+    Unexpected(&'static str),
+    /// A well-formed message holds a value that the protocol forbids.
+    #[error("the peer broke the protocol: {0}")]
+    Illegal(&'static str),
+    /// A message lacks the named extension.
+    #[error("the peer left out the {0} extension")]
+    MissingExtension(&'static str),
+    /// The peer answered an extension, given by its code point, that was not offered.
+    #[error("the peer answered extension {0}, which was not offered")]
+    UnsolicitedExtension(u16),
+    /// A record or message is over its limit.
+    #[error("the peer's {what} has {size} bytes, over the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// `"record"`, or the name of a message or field.
+        what: &'static str,
+        /// Its size in bytes.
+        size: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// The peer sent more of the named thing than its limit allows.
+    #[error("the peer sent more than {limit} {what}")]
+    #[non_exhaustive]
+    TooMany {
+        /// What was counted.
+        what: &'static str,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// A record failed authentication.
+    #[error("a record from the peer failed authentication")]
+    BadRecord,
+    /// The peer's CertificateVerify does not match its certificate's key.
+    #[error("the peer's handshake signature is not valid")]
+    BadSignature,
+    /// The peer's Finished does not match the handshake.
+    #[error("the peer's Finished message does not match the handshake")]
+    BadFinished,
+    /// The client does not hold the secret of the ticket that it offered.
+    #[error("the client's binder does not match its ticket")]
+    BadBinder,
+    /// The server turned down an HQRT ticket and took the classical share that came with it.
+    ///
+    /// The client's tickets for that server are dropped, so one new connection offers a hybrid share.
+    #[error("the server turned down an HQRT ticket and chose a classical key exchange")]
+    TicketDowngrade,
+    /// The server rejected early data and chose another ALPN protocol than the data was meant for.
+    #[error("the server rejected the early data and chose another application protocol")]
+    EarlyDataProtocolChanged,
+    /// The caller used the connection in the wrong state. The connection is unharmed.
+    #[error("{0}")]
+    Misuse(&'static str),
+    /// A cryptographic operation failed on this side.
+    #[error(transparent)]
+    Crypto(#[from] kemward_crypto::Error),
+}
+
+/// What two sides lack in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Incompatible {
+    /// TLS 1.3.
+    #[error("the peer does not speak TLS 1.3")]
+    Version,
+    /// A cipher suite.
+    #[error("the peer offers no cipher suite that is enabled here")]
+    CipherSuite,
+    /// A key exchange group.
+    #[error("the peer offers no key exchange group that is enabled here")]
+    Group,
+    /// A signature scheme for the key of any credential.
+    #[error("the peer can verify none of this side's certificates")]
+    SignatureScheme,
+    /// An application protocol.
+    #[error("the peer offers no ALPN protocol that is enabled here")]
+    Alpn,
+}
+
+pub(crate) const RECORD: &str = "record";
+
+impl Error {
+    /// The alert that tells the peer about this error, if one is sent.
+    pub fn alert(&self) -> Option<Alert> {
+        Some(match self {
+            Self::PeerAlert(_) | Self::EarlyDataProtocolChanged => return None,
+            Self::Refused(refusal) => refusal.cause.alert(),
+            Self::Certificate(ChainError::UnknownIssuer { .. }) => Alert::UNKNOWN_CA,
+            Self::Certificate(ChainError::Expired { .. } | ChainError::NotYetValid { .. }) => {
+                Alert::CERTIFICATE_EXPIRED
+            }
+            Self::Certificate(ChainError::Unsupported { .. } | ChainError::WrongUsage { .. }) => {
+                Alert::UNSUPPORTED_CERTIFICATE
+            }
+            Self::Certificate(_) => Alert::BAD_CERTIFICATE,
+            Self::CertificateRequired => Alert::CERTIFICATE_REQUIRED,
+            Self::Incompatible(Incompatible::Version) => Alert::PROTOCOL_VERSION,
+            Self::Incompatible(Incompatible::Alpn) => Alert::NO_APPLICATION_PROTOCOL,
+            Self::Incompatible(_) => Alert::HANDSHAKE_FAILURE,
+            Self::Malformed(_) => Alert::DECODE_ERROR,
+            Self::NotTls | Self::Unexpected(_) | Self::TooMany { .. } => Alert::UNEXPECTED_MESSAGE,
+            Self::TooLarge { what: RECORD, .. } => Alert::RECORD_OVERFLOW,
+            Self::Illegal(_) | Self::TooLarge { .. } => Alert::ILLEGAL_PARAMETER,
+            Self::MissingExtension(_) => Alert::MISSING_EXTENSION,
+            Self::UnsolicitedExtension(_) => Alert::UNSUPPORTED_EXTENSION,
+            Self::BadRecord => Alert::BAD_RECORD_MAC,
+            Self::BadSignature | Self::BadFinished | Self::BadBinder => Alert::DECRYPT_ERROR,
+            Self::TicketDowngrade => Alert::INSUFFICIENT_SECURITY,
+            Self::Misuse(_) | Self::Crypto(_) => Alert::INTERNAL_ERROR,
+        })
+    }
+
+    /// Blames the peer when a KEM fails on its key or ciphertext.
+    pub(crate) fn from_kem(error: kemward_crypto::Error) -> Self {
+        use kemward_crypto::Error::{InvalidCiphertext, InvalidPublicKey};
+        match error {
+            InvalidCiphertext | InvalidPublicKey => Self::Illegal("its key share is invalid"),
+            other => Self::Crypto(other),
+        }
+    }
+}

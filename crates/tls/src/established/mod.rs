@@ -1,0 +1,112 @@
+//! A connection after its handshake: the report, exporters, KeyUpdate and incoming tickets.
+
+use std::time::SystemTime;
+
+use kemward_pki::CertificateDer;
+
+use crate::auth::{Authenticated, FinishedChecked};
+use crate::error::Result;
+use crate::hello::Negotiated;
+use crate::limits::{self, Allowance};
+use crate::policy::Policy;
+use crate::schedule::ExporterSecret;
+use crate::state::Link;
+use crate::ticket::{Collector, Provenance, Scope};
+use crate::wire::ticket::NewSessionTicket;
+use crate::wire::{Kind, Message, Reader};
+use crate::{Error, Protection};
+
+pub struct Established {
+    protection: Protection,
+    authenticated: Authenticated,
+    exporter: ExporterSecret,
+    expects: &'static [Kind],
+    collector: Option<Box<Collector>>,
+    idle_messages: Allowance,
+    /// `None` if rejected early data must not be sent again.
+    pub early_data_accepted: Option<usize>,
+}
+
+impl Established {
+    /// The only way to the established state: it takes both proofs, and applies policy.
+    pub fn new(
+        negotiated: &Negotiated,
+        (authenticated, _): (Authenticated, FinishedChecked),
+        policy: &Policy,
+        exporter: ExporterSecret,
+    ) -> Result<Box<Self>> {
+        let protection = policy.admit(Protection::new(negotiated, Some(authenticated.identities())))?;
+        Ok(Box::new(Self {
+            protection,
+            authenticated,
+            exporter,
+            expects: &[Kind::KEY_UPDATE],
+            collector: None,
+            idle_messages: limits::IDLE_MESSAGES,
+            early_data_accepted: Some(0),
+        }))
+    }
+
+    /// Lets a client receive tickets. With no collector they are dropped.
+    pub fn expect_tickets(&mut self, collector: Option<Collector>) {
+        self.expects = &[Kind::KEY_UPDATE, Kind::NEW_SESSION_TICKET];
+        self.collector = collector.map(Box::new);
+    }
+
+    pub fn protection(&self) -> &Protection {
+        &self.protection
+    }
+
+    /// What the tickets of this connection seal.
+    pub fn provenance(&self, scope: Scope) -> Provenance {
+        Provenance::new(&self.protection, self.authenticated.identities().clone(), scope)
+    }
+
+    pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
+        self.authenticated.peer_certificates()
+    }
+
+    pub fn export(&self, label: &[u8], context: &[u8], output: &mut [u8]) -> Result<()> {
+        self.exporter.export(label, context, output)
+    }
+
+    pub fn expects(&self) -> &'static [Kind] {
+        self.expects
+    }
+
+    pub fn handle(&mut self, message: Message<'_>, link: &mut Link<'_>) -> Result<()> {
+        self.idle_messages.spend(1)?;
+        if message.kind == Kind::KEY_UPDATE {
+            match message.body().all(Reader::u8)? {
+                0 => {}
+                1 => link.outbound.owe_key_update(),
+                _ => return Err(Error::Illegal("its KeyUpdate holds an unknown request")),
+            }
+            return link.inbound.update_key();
+        }
+        let (ticket, extensions) = NewSessionTicket::parse(message)?;
+        self.expire(link.now);
+        if let Some(collector) = &mut self.collector {
+            collector.collect(&ticket, &extensions, link.now)?;
+        }
+        self.expire(link.now);
+        Ok(())
+    }
+
+    pub fn note_data(&mut self) {
+        self.idle_messages.renew();
+    }
+
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.collector.as_ref()?.deadline()
+    }
+
+    /// Wipes the secrets that only tickets need, once no more can come.
+    pub fn expire(&mut self, now: SystemTime) {
+        self.collector.take_if(|collector| collector.is_done(now));
+    }
+
+    pub fn stop_collecting_tickets(&mut self) {
+        self.collector = None;
+    }
+}

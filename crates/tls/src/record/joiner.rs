@@ -1,0 +1,44 @@
+//! Cuts the stream of handshake records into whole messages.
+
+use crate::Error;
+use crate::error::Result;
+use crate::limits::check_size;
+use crate::wire::{HEADER_LEN, Kind, Message};
+
+#[derive(Default)]
+pub struct Joiner {
+    buffer: Vec<u8>,
+    /// Where the next message starts.
+    start: usize,
+}
+
+impl Joiner {
+    pub fn is_empty(&self) -> bool {
+        self.start == self.buffer.len()
+    }
+
+    pub fn push(&mut self, fragment: &[u8]) {
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        self.buffer.extend_from_slice(fragment);
+    }
+
+    /// The next message, if it is whole. Its header alone decides whether it is expected and within its limit.
+    pub fn next(&mut self, expected: &[Kind]) -> Result<Option<Message<'_>>> {
+        if self.is_empty() {
+            // An idle connection holds no buffer.
+            *self = Self::default();
+        }
+        let waiting = &self.buffer[self.start..];
+        let Some(&[code, high, middle, low]) = waiting.first_chunk() else { return Ok(None) };
+        let kind =
+            *expected.iter().find(|kind| kind.code == code).ok_or(Error::Unexpected(Kind::name_of(code)))?;
+        let len = u32::from_be_bytes([0, high, middle, low]) as usize;
+        check_size(kind.name, len, kind.limit)?;
+        let Some((bytes, rest)) = waiting.split_at_checked(HEADER_LEN + len) else { return Ok(None) };
+        if kind.ends_record && !rest.is_empty() {
+            return Err(Error::Unexpected("handshake message across a change of keys"));
+        }
+        self.start += bytes.len();
+        Ok(Some(Message { kind, bytes }))
+    }
+}

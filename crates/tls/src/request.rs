@@ -1,0 +1,151 @@
+//! Work that a handshake hands to its caller, so that a slow key or store never blocks inside the engine.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use kemward_crypto::{KeyAlgorithm, PrivateKey, SignatureScheme};
+use kemward_pki::{CertificateDer, ChainError, ServerName, Trust, VerifiedChain};
+
+use crate::Error;
+use crate::error::Result;
+use crate::state::{Link, Next};
+use crate::ticket::{EarlyDataStore, TicketId};
+
+/// Work that must be done before a handshake goes on. [`Request::perform`] does any kind.
+#[non_exhaustive]
+pub enum Request {
+    /// Sign the handshake.
+    Sign(SignRequest),
+    /// Validate the peer's certificate chain.
+    CheckChain(ChainRequest),
+    /// Register or claim tickets in the store that keeps early data to one use.
+    Store(StoreRequest),
+}
+
+/// The result of a [`Request`], for [`Connection::answer`](crate::Connection::answer).
+pub struct Answer(Reply);
+
+enum Reply {
+    Signature(Result<Vec<u8>>),
+    Chain(Result<VerifiedChain>),
+    Registered(Vec<TicketId>),
+    Claimed(bool),
+}
+
+/// A signature to make.
+pub struct SignRequest {
+    pub(crate) key: PrivateKey,
+    pub(crate) scheme: SignatureScheme,
+    pub(crate) message: Vec<u8>,
+}
+
+/// A chain to validate.
+pub struct ChainRequest {
+    pub(crate) trust: Trust,
+    pub(crate) chain: Vec<CertificateDer<'static>>,
+    /// `None` for a client's chain.
+    pub(crate) server: Option<ServerName<'static>>,
+    pub(crate) now: SystemTime,
+}
+
+/// A call to an [`EarlyDataStore`].
+pub struct StoreRequest {
+    store: Arc<dyn EarlyDataStore>,
+    call: StoreCall,
+}
+
+enum StoreCall {
+    Register { count: usize, lifetime: Duration },
+    Claim(TicketId),
+}
+
+impl Request {
+    /// Does the work. Only a call to an outside store ever waits.
+    pub async fn perform(self) -> Answer {
+        Answer(match self {
+            Self::Sign(SignRequest { key, scheme, message }) => {
+                Reply::Signature(key.sign(scheme, &message).map_err(Error::from))
+            }
+            Self::CheckChain(ChainRequest { trust, chain, server, now }) => {
+                let outcome = match server {
+                    Some(name) => trust.verify_server(chain, &name, now),
+                    None => trust.verify_client(chain, now),
+                };
+                Reply::Chain(outcome.map_err(Error::from))
+            }
+            Self::Store(StoreRequest { store, call }) => match call {
+                StoreCall::Register { count, lifetime } => {
+                    Reply::Registered(store.register(count, lifetime).await)
+                }
+                StoreCall::Claim(ticket) => Reply::Claimed(store.claim(ticket).await),
+            },
+        })
+    }
+
+    /// Whether the work takes about a millisecond of CPU or more, and so belongs off an event loop.
+    pub fn is_slow(&self) -> bool {
+        matches!(self, Self::Sign(sign) if [KeyAlgorithm::RSA, KeyAlgorithm::RSA_PSS].contains(&sign.key.algorithm()))
+    }
+}
+
+impl ChainRequest {
+    /// The peer's certificates, leaf first.
+    pub fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.chain
+    }
+
+    /// Answers with the caller's own validation of [`ChainRequest::chain`], in place of the configured roots.
+    pub fn answer(self, outcome: std::result::Result<VerifiedChain, ChainError>) -> Answer {
+        Answer(Reply::Chain(outcome.map_err(Error::from)))
+    }
+}
+
+/// What a handshake does with the result of a request.
+pub(crate) trait Then<T>: FnOnce(T, &mut Link<'_>) -> Result<Next> + Send + Sync + 'static {}
+
+impl<T, F: FnOnce(T, &mut Link<'_>) -> Result<Next> + Send + Sync + 'static> Then<T> for F {}
+
+macro_rules! suspend {
+    ($request:expr, $reply:ident($value:ident) => $argument:expr, $then:ident) => {
+        Ok(Next::Suspend(
+            $request,
+            Box::new(move |answer, link| match answer.0 {
+                Reply::$reply($value) => $then($argument, link),
+                _ => Err(Error::Misuse("the answer is to another request")),
+            }),
+        ))
+    };
+}
+
+pub(crate) fn sign(request: SignRequest, then: impl Then<Vec<u8>>) -> Result<Next> {
+    suspend!(Request::Sign(request), Signature(signature) => signature?, then)
+}
+
+pub(crate) fn check_chain(request: ChainRequest, then: impl Then<VerifiedChain>) -> Result<Next> {
+    suspend!(Request::CheckChain(request), Chain(chain) => chain?, then)
+}
+
+pub(crate) fn register(
+    store: Arc<dyn EarlyDataStore>,
+    (count, lifetime): (usize, Duration),
+    then: impl Then<Vec<TicketId>>,
+) -> Result<Next> {
+    let call = StoreCall::Register { count, lifetime };
+    suspend!(Request::Store(StoreRequest { store, call }), Registered(ids) => ids, then)
+}
+
+pub(crate) fn claim(store: Arc<dyn EarlyDataStore>, ticket: TicketId, then: impl Then<bool>) -> Result<Next> {
+    let call = StoreCall::Claim(ticket);
+    suspend!(Request::Store(StoreRequest { store, call }), Claimed(won) => won, then)
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sign(_) => "Sign",
+            Self::CheckChain(_) => "CheckChain",
+            Self::Store(_) => "Store",
+        })
+    }
+}

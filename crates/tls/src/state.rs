@@ -1,0 +1,59 @@
+//! What a handshake state is, and what it may touch.
+
+use std::time::SystemTime;
+
+use crate::Protection;
+use crate::error::Result;
+use crate::established::Established;
+use crate::record::{Inbound, Outbound};
+use crate::request::{Answer, Request};
+use crate::wire::{Kind, Message};
+
+/// A point in the handshake. It holds only what is known by then, and a message consumes it.
+pub trait State: Send + Sync {
+    /// No message of another kind reaches [`State::handle`].
+    fn expects(&self) -> &'static [Kind];
+
+    fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next>;
+}
+
+pub type Continuation = Box<dyn FnOnce(Answer, &mut Link<'_>) -> Result<Next> + Send + Sync>;
+
+pub enum Next {
+    Expect(Box<dyn State>),
+    /// The handshake goes on when the caller has answered the request.
+    Suspend(Request, Continuation),
+    Established(Box<Established>),
+}
+
+pub fn expect(state: impl State + 'static) -> Result<Next> {
+    Ok(Next::Expect(Box::new(state)))
+}
+
+/// The parts of a connection that outlive each state.
+pub struct Channel {
+    pub inbound: Inbound,
+    pub outbound: Outbound,
+    /// Set once policy has admitted data that comes before the peer's Finished. Writing is then allowed.
+    pub early_protection: Option<Box<Protection>>,
+}
+
+impl Channel {
+    pub fn new(is_server: bool) -> Self {
+        Self { inbound: Inbound::new(is_server), outbound: Outbound::default(), early_protection: None }
+    }
+
+    pub fn link<'a>(&'a mut self, now: SystemTime, out: &'a mut Vec<u8>) -> Link<'a> {
+        let Self { inbound, outbound, early_protection } = self;
+        Link { inbound, outbound, early_protection, now, out }
+    }
+}
+
+/// A [`Channel`] during one call.
+pub struct Link<'a> {
+    pub inbound: &'a mut Inbound,
+    pub outbound: &'a mut Outbound,
+    pub early_protection: &'a mut Option<Box<Protection>>,
+    pub now: SystemTime,
+    pub out: &'a mut Vec<u8>,
+}

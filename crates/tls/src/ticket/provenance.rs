@@ -1,0 +1,139 @@
+//! How a ticket's connection was protected, and who was in it.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use kemward_crypto::{CipherSuite, Hash, SignatureScheme};
+use kemward_pki::{Credential, Trust};
+
+use crate::Protection;
+use crate::auth::Identities;
+use crate::error::Result;
+use crate::wire::{Reader, Write};
+
+/// What a ticket's key is worth against a quantum computer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Strength {
+    pub confidentiality: bool,
+    pub hqrt: bool,
+}
+
+/// A fingerprint of the roots and credentials that a ticket's identities rest on.
+///
+/// A ticket holds no chain to validate again, so it counts only while they are unchanged.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scope([u8; 16]);
+
+impl Scope {
+    pub fn new<'a>(trust: Option<&Trust>, credentials: impl IntoIterator<Item = &'a Credential>) -> Self {
+        let mut hasher = Hash::Sha256.start();
+        hasher.update(&trust.map(Trust::fingerprint).copied().unwrap_or_default());
+        // DER delimits itself.
+        credentials
+            .into_iter()
+            .flat_map(Credential::chain)
+            .for_each(|certificate| hasher.update(certificate));
+        let digest = hasher.finish();
+        Self(std::array::from_fn(|at| digest[at]))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Provenance {
+    pub strength: Strength,
+    pub suite: CipherSuite,
+    pub server_name: Option<String>,
+    pub alpn: Option<Vec<u8>>,
+    pub scope: Scope,
+    identities: Identities,
+}
+
+impl Provenance {
+    pub fn new(report: &Protection, identities: Identities, scope: Scope) -> Self {
+        Self {
+            strength: Strength { confidentiality: report.quantum_safe.confidentiality, hqrt: report.hqrt },
+            suite: report.cipher_suite,
+            server_name: report.server_name.clone(),
+            alpn: report.alpn.clone(),
+            scope,
+            identities,
+        }
+    }
+
+    /// Whoever breaks the first key exchange holds the ticket's key, and so can pass for either peer.
+    pub fn inherited_identities(&self) -> Identities {
+        let mut identities = self.identities.clone();
+        identities.server_is_quantum_safe &= self.strength.confidentiality;
+        identities.client_is_quantum_safe.iter_mut().for_each(|safe| *safe &= self.strength.confidentiality);
+        identities
+    }
+
+    /// The end of the lineage: no ticket outlives the authentication that it descends from.
+    pub fn expires(&self) -> SystemTime {
+        self.identities.expires
+    }
+
+    /// What [`Provenance::encode`] writes for the peer's names.
+    pub fn names_len(&self) -> usize {
+        self.identities.peer_names.iter().map(|name| 2 + name.len()).sum()
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let Identities { peer_names, scheme, server_is_quantum_safe, client_is_quantum_safe, expires } =
+            &self.identities;
+        let flags = [
+            self.strength.confidentiality,
+            self.strength.hqrt,
+            *server_is_quantum_safe,
+            client_is_quantum_safe.is_some(),
+            *client_is_quantum_safe == Some(true),
+        ];
+        out.push(flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u8::from(flag)));
+        out.put_u16(self.suite.code());
+        out.put_u16(scheme.code());
+        put_time(out, *expires);
+        out.put(&self.scope.0);
+        out.opaque::<1>(self.server_name.as_deref().unwrap_or_default().as_bytes());
+        out.opaque::<1>(self.alpn.as_deref().unwrap_or_default());
+        out.vector::<2>(|out| peer_names.iter().for_each(|name| out.opaque::<2>(name.as_bytes())));
+    }
+
+    pub fn decode(from: &mut Reader<'_>) -> Result<Self> {
+        let flags = from.u8()?;
+        let flag = |bit: u8| flags >> bit & 1 == 1;
+        let suite = CipherSuite::from_code(from.u16()?).ok_or(from.malformed())?;
+        let scheme = SignatureScheme::from_code(from.u16()?).ok_or(from.malformed())?;
+        let (expires, scope) = (read_time(from)?, Scope(from.array()?));
+        let server_name = Some(read_text(from.vector::<1>()?)?).filter(|name| !name.is_empty());
+        let alpn = Some(from.vector::<1>()?.bytes().to_vec()).filter(|protocol| !protocol.is_empty());
+        let mut peer_names = Vec::new();
+        from.vector::<2>()?.each(|list| read_text(list.vector::<2>()?).map(|name| peer_names.push(name)))?;
+        let (server_is_quantum_safe, client_is_quantum_safe) = (flag(2), flag(3).then_some(flag(4)));
+        Ok(Self {
+            strength: Strength { confidentiality: flag(0), hqrt: flag(1) },
+            suite,
+            server_name,
+            alpn,
+            scope,
+            identities: Identities {
+                peer_names,
+                scheme,
+                server_is_quantum_safe,
+                client_is_quantum_safe,
+                expires,
+            },
+        })
+    }
+}
+
+pub fn put_time(out: &mut Vec<u8>, time: SystemTime) {
+    let milliseconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    out.put(&u64::try_from(milliseconds).unwrap_or(u64::MAX).to_be_bytes());
+}
+
+pub fn read_time(from: &mut Reader<'_>) -> Result<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_millis(from.u64()?)).ok_or(from.malformed())
+}
+
+pub fn read_text(from: Reader<'_>) -> Result<String> {
+    str::from_utf8(from.bytes()).map(str::to_owned).map_err(|_| from.malformed())
+}

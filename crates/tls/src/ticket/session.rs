@@ -1,0 +1,135 @@
+//! A ticket as a client keeps it.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use kemward_crypto::{Group, Secret};
+use kemward_pki::ServerName;
+
+use super::provenance::read_text;
+use super::state::TicketState;
+use super::{FormatError, read_versioned};
+use crate::ClientConfig;
+use crate::limits::{TICKET_LEN, check_size};
+use crate::wire::Write;
+
+const VERSION: u8 = 1;
+const SESSIONS_PER_SERVER: usize = 32;
+const SERVERS: usize = 128;
+
+/// A ticket and its secret. It is for one use, so it cannot be cloned.
+pub struct Session {
+    pub(crate) server: String,
+    /// The group that the server chose when it issued the ticket.
+    pub(crate) group: Group,
+    pub(crate) ticket: Vec<u8>,
+    pub(crate) state: TicketState,
+}
+
+/// Where a client keeps its tickets.
+pub trait SessionStore: Send + Sync {
+    /// Keeps a session.
+    fn put(&self, session: Session);
+
+    /// Removes and returns the newest of `server`'s sessions that `is_usable`. None may be returned twice.
+    fn take(&self, server: &str, is_usable: &dyn Fn(&Session) -> bool) -> Option<Session>;
+
+    /// Drops all of `server`'s sessions.
+    fn forget(&self, server: &str);
+}
+
+impl Session {
+    /// The name or address of the server that it is for.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// When it becomes useless.
+    pub fn expires(&self) -> SystemTime {
+        self.state.expires
+    }
+
+    /// A versioned form for storage. Whoever reads it can resume as this client.
+    pub fn to_bytes(&self) -> Secret {
+        self.state.encode(VERSION, 5 + self.server.len() + self.ticket.len(), |out| {
+            out.opaque::<1>(self.server.as_bytes());
+            out.put_u16(self.group.code());
+            out.opaque::<2>(&self.ticket);
+        })
+    }
+
+    /// Reads what [`Session::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
+        read_versioned(bytes, VERSION, |from| {
+            let (state, server) = (TicketState::decode(from)?, read_text(from.filled::<1>()?)?);
+            let group = Group::from_code(from.u16()?).ok_or(from.malformed())?;
+            let ticket = from.filled::<2>()?.bytes().to_vec();
+            check_size("ticket", ticket.len(), TICKET_LEN)?;
+            Ok(Self { server, group, ticket, state })
+        })
+    }
+
+    pub(crate) fn key(name: &ServerName<'_>) -> String {
+        name.to_str().trim_end_matches('.').to_ascii_lowercase()
+    }
+
+    pub(crate) fn take_usable(config: &ClientConfig, name: &ServerName<'_>, now: SystemTime) -> Option<Self> {
+        let (common, side, server) = (config.common(), config.side(), Self::key(name));
+        let is_usable = |session: &Self| {
+            session.server == server
+                && session.state.is_usable(common, side.scope, now)
+                && common.suites.iter().any(|suite| suite.hash() == session.state.hash())
+        };
+        // The store is the caller's code, and policy must not depend on it.
+        side.sessions.as_ref()?.take(&server, &is_usable).filter(is_usable)
+    }
+
+    pub(crate) fn forget_all(config: &ClientConfig, name: &ServerName<'_>) {
+        if let Some(store) = &config.side().sessions {
+            store.forget(&Self::key(name));
+        }
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("server", &self.server).finish_non_exhaustive()
+    }
+}
+
+/// Keeps the newest 32 sessions of each of 128 servers, in memory.
+#[derive(Debug, Default)]
+pub struct MemorySessions(Mutex<HashMap<String, VecDeque<Session>>>);
+
+impl MemorySessions {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Session>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl SessionStore for MemorySessions {
+    fn put(&self, session: Session) {
+        let mut servers = self.lock();
+        if servers.len() == SERVERS && !servers.contains_key(&session.server) {
+            let stalest = servers.iter().min_by_key(|(_, kept)| kept.front().map(|newest| newest.state.born));
+            if let Some(server) = stalest.map(|(server, _)| server.clone()) {
+                servers.remove(&server);
+            }
+        }
+        let kept = servers.entry(session.server.clone()).or_default();
+        kept.truncate(SESSIONS_PER_SERVER - 1);
+        kept.push_front(session);
+    }
+
+    fn take(&self, server: &str, is_usable: &dyn Fn(&Session) -> bool) -> Option<Session> {
+        let mut servers = self.lock();
+        let kept = servers.get_mut(server)?;
+        kept.remove(kept.iter().position(is_usable)?)
+    }
+
+    fn forget(&self, server: &str) {
+        self.lock().remove(server);
+    }
+}

@@ -1,0 +1,66 @@
+//! Certificate and CertificateRequest (RFC 8446, sections 4.3.2 and 4.4.2).
+
+use kemward_pki::CertificateDer;
+
+use super::extension::{Extension, Extensions, Offered, Place};
+use super::hello::Authorities;
+use super::{Codes, Message, Reader, Write};
+use crate::Error;
+use crate::error::Result;
+use crate::limits::CHAIN_CERTIFICATES;
+
+/// A peer's chain, leaf first. It may be empty.
+pub fn parse_chain(message: Message<'_>) -> Result<Vec<CertificateDer<'static>>> {
+    let list = message.body().all(|body| {
+        empty_context(body)?;
+        body.vector::<3>()
+    })?;
+    let mut chain = Vec::new();
+    list.each(|list| {
+        if chain.len() == CHAIN_CERTIFICATES {
+            return Err(Error::TooMany { what: "certificates", limit: CHAIN_CERTIFICATES });
+        }
+        chain.push(list.filled::<3>()?.bytes().to_vec().into());
+        Extensions::split(list.vector::<2>()?)?.reply(Place::Certificate, Offered::default()).map(drop)
+    })?;
+    Ok(chain)
+}
+
+pub fn encode_chain(out: &mut Vec<u8>, chain: &[CertificateDer<'_>]) {
+    out.opaque::<1>(&[]);
+    out.vector::<3>(|out| {
+        for certificate in chain {
+            out.opaque::<3>(certificate);
+            out.opaque::<2>(&[]);
+        }
+    });
+}
+
+/// Only authentication after the handshake has a context, and this engine does not offer it.
+fn empty_context(body: &mut Reader<'_>) -> Result<()> {
+    if body.vector::<1>()?.is_empty() { Ok(()) } else { Err(body.malformed()) }
+}
+
+/// What a ClientHello or CertificateRequest says that its sender can verify.
+pub struct Verifiable<'a> {
+    pub schemes: Codes<'a>,
+    pub certificate_schemes: Codes<'a>,
+    pub authorities: Option<Authorities<'a>>,
+}
+
+impl<'a> Verifiable<'a> {
+    pub fn from_extensions(extensions: &Extensions<'a>) -> Result<Self> {
+        let schemes = extensions.need(Extension::SignatureAlgorithms, Reader::codes::<2>)?;
+        let for_certificates = extensions.get(Extension::SignatureAlgorithmsCert, Reader::codes::<2>)?;
+        let authorities = extensions.get(Extension::CertificateAuthorities, Authorities::parse)?;
+        Ok(Self { schemes, certificate_schemes: for_certificates.unwrap_or(schemes), authorities })
+    }
+
+    pub fn from_request(message: Message<'a>) -> Result<Self> {
+        let block = message.body().all(|body| {
+            empty_context(body)?;
+            body.vector::<2>()
+        })?;
+        Self::from_extensions(&Extensions::split(block)?.request(Place::CertificateRequest)?)
+    }
+}
