@@ -223,8 +223,13 @@ impl Driver {
         let received = self.output.append(|out| self.connection.receive(self.input.records(), now, out));
         let (taken, event) = received.map_err(|cause| self.end = Some(End::Failed(cause.into()))).ok()?;
         self.input.advance(taken, if let Event::Data(data) = &event { data.clone() } else { 0..0 });
-        if let Event::Closed = event {
-            self.end = Some(End::Closed);
+        match event {
+            Event::Closed => self.end = Some(End::Closed),
+            // Skipping it would lose bytes, and passing it for ordinary data would hide a replay.
+            Event::EarlyData(_) => {
+                self.end = Some(End::Failed(Error::Misuse("this stream does not take early data").into()));
+            }
+            _ => {}
         }
         Some(event)
     }
@@ -278,7 +283,7 @@ macro_rules! shared_methods {
                 self.driver.protection()
             }
 
-            /// The peer's validated chain, leaf first. It is empty for a client that sent none.
+            /// The peer's validated chain, leaf first. It is empty after resumption, or if a client sent none.
             pub fn peer_certificates(&self) -> &[crate::CertificateDer<'static>] {
                 self.driver.connection().peer_certificates()
             }
