@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use kemward_crypto::{CipherSuite, Group, KeyAlgorithm};
 use kemward_pki::ca::{Authority, Leaf, Options};
 use kemward_pki::{CertificateDer, Credential, Trust};
+use kemward_tls::ticket::{Session, SessionStore};
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -18,8 +19,8 @@ use crate::Result;
 pub const NAME: &str = "localhost";
 pub const GROUP: Group = Group::X25519_MLKEM768;
 pub const SUITE: CipherSuite = CipherSuite::AES_256_GCM;
-/// How many tickets a server sends. A run fails if either side sends another number.
-pub const TICKETS: usize = 0;
+/// How many tickets a server sends, which is what `serve` does. A run fails on any other number.
+const TICKETS: u8 = 2;
 
 pub const MIB: usize = 1 << 20;
 
@@ -44,11 +45,13 @@ impl Setup {
 
     pub fn kemward_client(&self) -> Result<kemward_tls::ClientConfig> {
         let builder = kemward_tls::ClientConfig::builder(Trust::new(vec![self.root.clone()])?);
+        let builder = builder.sessions(Some(Arc::new(Forgetful)));
         Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
     }
 
     pub fn kemward_server(&self) -> Result<kemward_tls::ServerConfig> {
-        let builder = kemward_tls::ServerConfig::builder().credential(self.credential.clone());
+        let builder =
+            kemward_tls::ServerConfig::builder().credential(self.credential.clone()).tickets(TICKETS);
         Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
     }
 
@@ -78,11 +81,24 @@ impl Setup {
         if client.peer_certificates() != Some(self.credential.chain()) {
             return Err("the server sent another chain".into());
         }
-        match client.tls13_tickets_received() as usize {
-            TICKETS => Ok(()),
+        match client.tls13_tickets_received() {
+            tickets if tickets == TICKETS.into() => Ok(()),
             tickets => Err(format!("the server sent {tickets} tickets, not {TICKETS}").into()),
         }
     }
+}
+
+/// Takes each ticket and drops it, as rustls does with resumption off, so both derive its secret.
+struct Forgetful;
+
+impl SessionStore for Forgetful {
+    fn put(&self, _: Session) {}
+
+    fn take(&self, _: &str, _: &dyn Fn(&Session) -> bool) -> Option<Session> {
+        None
+    }
+
+    fn forget(&self, _: &str) {}
 }
 
 pub fn rustls_server(credential: &Credential) -> Result<Arc<rustls::ServerConfig>> {
@@ -91,7 +107,7 @@ pub fn rustls_server(credential: &Credential) -> Result<Arc<rustls::ServerConfig
         rustls::ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
     let mut config =
         builder.with_no_client_auth().with_single_cert(credential.chain().to_vec(), key.into())?;
-    config.send_tls13_tickets = TICKETS;
+    config.send_tls13_tickets = TICKETS.into();
     config.ticketer = aws_lc_rs::Ticketer::new()?;
     config.session_storage = Arc::new(NoServerSessionStorage {});
     Ok(Arc::new(config))
