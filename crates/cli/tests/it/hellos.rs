@@ -61,7 +61,7 @@ fn a_bad_hello_gets_its_alert_and_one_log_line_and_disturbs_nobody() {
         ("TLS 1.3", PROTOCOL_VERSION, Hello::hybrid().without(hello::SUPPORTED_VERSIONS).record()),
         ("suite", HANDSHAKE_FAILURE, Hello { suites: vec![0x1304], ..Hello::hybrid() }.record()),
         ("group", HANDSHAKE_FAILURE, only_x448.with(hello::KEY_SHARE, key_share(30, &[5; 56])).record()),
-        ("signature", HANDSHAKE_FAILURE, with(hello::SIGNATURE_ALGORITHMS, code_points(&[0x0807]))),
+        ("can verify none", HANDSHAKE_FAILURE, with(hello::SIGNATURE_ALGORITHMS, code_points(&[0x0807]))),
         (
             "signature_algorithms",
             MISSING_EXTENSION,

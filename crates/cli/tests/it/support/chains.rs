@@ -10,6 +10,8 @@ pub struct Chain {
     /// The leaf, then the intermediate.
     pub certificates: String,
     pub key: String,
+    /// OpenSSL's tools want this in a file of its own.
+    intermediate: String,
 }
 
 impl Chain {
@@ -25,10 +27,7 @@ impl Chain {
 
     /// The flags with which `s_client` or `s_server` presents this chain.
     pub fn present_with_openssl(&self) -> String {
-        format!(
-            "-cert {0} -cert_chain {0} -build_chain -chainCAfile {1} -key {2}",
-            self.certificates, self.root, self.key
-        )
+        format!("-cert {} -cert_chain {} -key {}", self.certificates, self.intermediate, self.key)
     }
 }
 
@@ -64,10 +63,16 @@ impl Scene {
     pub fn issue(&self, authority: &str, arguments: &str) -> Chain {
         let leaf = self.fresh_name("leaf");
         succeed(&mut self.kemward(&format!("ca issue {authority} {arguments} --out {leaf}")));
+        let (certificates, intermediate) = (format!("{leaf}.pem"), format!("{leaf}-intermediate.pem"));
+        self.write(
+            &intermediate,
+            self.read(&certificates).split_once("-----END CERTIFICATE-----").unwrap().1,
+        );
         Chain {
             root: format!("{authority}/root.pem"),
-            certificates: format!("{leaf}.pem"),
+            certificates,
             key: format!("{leaf}.key"),
+            intermediate,
         }
     }
 
@@ -90,11 +95,13 @@ impl Scene {
         issue("intermediate", &format!("{authority} {}", under("root")))?;
         issue("leaf", &format!("{leaf} {} {leaf_flags}", under("intermediate")))?;
 
-        let certificates = format!("{name}.pem");
-        self.write(
-            &certificates,
-            self.read(&format!("{name}-leaf.pem")) + &self.read(&format!("{name}-intermediate.pem")),
-        );
-        Some(Chain { root: format!("{name}-root.pem"), certificates, key: format!("{name}-leaf.key") })
+        let (certificates, intermediate) = (format!("{name}.pem"), format!("{name}-intermediate.pem"));
+        self.write(&certificates, self.read(&format!("{name}-leaf.pem")) + &self.read(&intermediate));
+        Some(Chain {
+            root: format!("{name}-root.pem"),
+            certificates,
+            key: format!("{name}-leaf.key"),
+            intermediate,
+        })
     }
 }
