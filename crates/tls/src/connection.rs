@@ -298,11 +298,6 @@ impl Connection {
         (self.phase, self.pending) = (Phase::Failed(error.clone(), protection), None);
         error
     }
-
-    #[cfg(test)]
-    pub(crate) fn channel(&mut self) -> &mut Channel {
-        &mut self.channel
-    }
 }
 
 impl Phase {

@@ -56,3 +56,6 @@ pub use policy::{Preference, Refusal, Require, Shortfall};
 pub use protection::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
 pub use record::MAX_RECORD_LEN;
 pub use request::{Answer, ChainRequest, Request, SignRequest, StoreRequest};
+
+#[cfg(test)]
+mod tests;

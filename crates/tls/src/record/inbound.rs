@@ -79,6 +79,11 @@ impl Inbound {
         Ok(())
     }
 
+    #[cfg(test)]
+    pub fn cipher(&mut self) -> Option<&mut Cipher> {
+        self.cipher.as_mut()
+    }
+
     pub fn wipe(&mut self) {
         self.cipher = None;
     }

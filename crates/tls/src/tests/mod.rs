@@ -1,0 +1,4 @@
+//! Tests that reach inside the engine. Those that use only its public face are in `tests/`.
+
+mod key_wear;
+mod rfc8448;
