@@ -4,6 +4,7 @@
 //! that came before it has been passed on. A failed write does not: the side that stopped listening may
 //! have sent bytes that are still to be delivered.
 
+use std::borrow::BorrowMut;
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
@@ -16,7 +17,7 @@ use kemward_net::tokio::TlsStream;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
-use crate::socket::LINGER;
+use crate::socket::{LINGER, Socket};
 
 thread_local! {
     /// Plaintext is sealed as soon as it is read, so one buffer serves all of a worker's connections.
@@ -56,7 +57,7 @@ struct Relay<'a, T, P> {
 /// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
 pub(crate) async fn relay<T, P>(tls: &mut TlsStream<T>, plain: &mut P, idle: Duration) -> Result<(), Break>
 where
-    T: AsyncRead + AsyncWrite + Unpin,
+    T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
     P: AsyncRead + AsyncWrite + Unpin,
 {
     let mut relay = Relay { tls, plain, inbound: Flow::Open, outbound: Flow::Open, failed_write: None };
@@ -95,7 +96,7 @@ where
 /// A step is `Ready` when it got somewhere.
 impl<T, P> Relay<'_, T, P>
 where
-    T: AsyncRead + AsyncWrite + Unpin,
+    T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
     P: AsyncRead + AsyncWrite + Unpin,
 {
     fn step_inbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Break>> {
@@ -132,6 +133,7 @@ where
         let written = match self.outbound {
             Flow::Done => return Poll::Pending,
             Flow::Closing => {
+                self.tls.get_mut().borrow_mut().expect_fin();
                 // All data has gone. Whether a peer that misses our close_notify had ended cleanly
                 // itself is for the other direction to find.
                 let _ = match self.inbound {

@@ -1,10 +1,14 @@
 //! `serve`: one connection from its handshake to the backend.
 
+use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::Poll;
 
 use kemward_net::ServerConfig;
 use kemward_net::tokio::{TlsStream, accept};
+use tokio::io::AsyncBufRead;
 use tokio::time::timeout;
 
 use crate::event::Event;
@@ -49,6 +53,7 @@ impl Server {
         worker.pending.release(place);
 
         let Some(target) = &self.backend else {
+            prompt(&mut tls).await;
             if let Ok(Ok(())) = timeout(limit, Box::pin(page::serve(&mut tls, peer))).await {
                 Box::pin(socket.linger()).await;
             }
@@ -57,10 +62,19 @@ impl Server {
         let reached = timeout(limit, Box::pin(target.connect())).await;
         match reached.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
             Ok((mut backend, _)) => {
+                prompt(&mut tls).await;
                 let end = relay(&mut tls, &mut backend, worker.limits.idle_timeout).await;
                 worker.finish(end, [backend, socket], peer, Role::Server).await;
             }
             Err(error) => worker.log.record(&Event::backend(peer, Fault::backend(target, &error))),
         }
+    }
+}
+
+/// Nothing answers a client's Finished, so under Nagle's algorithm its request waits for a delayed ACK.
+async fn prompt(tls: &mut TlsStream<&mut Socket>) {
+    // A failure shows again at the next read.
+    if poll_fn(|cx| Poll::Ready(Pin::new(&mut *tls).poll_fill_buf(cx).is_pending())).await {
+        tls.get_ref().acknowledge();
     }
 }

@@ -18,11 +18,36 @@ pub(crate) struct Socket {
     stream: TcpStream,
     complete: bool,
     was_reset: bool,
+    fin_follows: bool,
 }
 
 impl Socket {
     pub(crate) fn new(stream: TcpStream) -> Self {
-        Self { stream, complete: false, was_reset: false }
+        Self { stream, complete: false, was_reset: false, fin_follows: false }
+    }
+
+    /// Says that a shutdown or close follows the next write, so that the two can share a packet.
+    pub(crate) fn expect_fin(&mut self) {
+        self.fin_follows = true;
+    }
+
+    /// Sends the acknowledgement that the kernel would hold for 40 ms in the hope of a reply.
+    pub(crate) fn acknowledge(&self) {
+        #[cfg(target_os = "linux")]
+        let _ = SockRef::from(&self.stream).set_tcp_quickack(true);
+    }
+
+    fn poll_send(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        #[cfg(target_os = "linux")]
+        if self.fin_follows {
+            use rustix::net::{SendFlags, send};
+
+            match send(&self.stream, bytes, SendFlags::MORE | SendFlags::NOSIGNAL) {
+                Err(rustix::io::Errno::AGAIN) => {}
+                sent => return Poll::Ready(Ok(sent?)),
+            }
+        }
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     /// Ends with a FIN. All that the peer sent must have been read.
@@ -109,7 +134,7 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes));
+        let written = ready!(self.poll_send(cx, bytes));
         // A broken pipe means that the peer's FIN came first, so what it sent is whole.
         self.was_reset |= written.as_ref().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe);
         Poll::Ready(written)
