@@ -25,7 +25,7 @@ struct Arguments {
     #[arg(long)]
     quick: bool,
     /// How many turns each side takes
-    #[arg(long, default_value_t = 21, conflicts_with = "quick", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 61, conflicts_with = "quick", value_parser = clap::value_parser!(u16).range(1..))]
     turns: u16,
     /// Run one side alone, for a profiler
     #[arg(long, value_name = "SIDE")]

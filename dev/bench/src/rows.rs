@@ -24,16 +24,16 @@ const P256: KeyAlgorithm = KeyAlgorithm::P256;
 const ML_DSA_65: KeyAlgorithm = KeyAlgorithm::ML_DSA_65;
 
 pub const ROWS: &[Row] = &[
-    beside_rustls("server-full-p256", P256, memory::server_handshakes, (300, "handshake")),
-    beside_rustls("server-full-mldsa65", ML_DSA_65, memory::server_handshakes, (300, "handshake")),
-    beside_rustls("client-full-p256", P256, memory::client_handshakes, (300, "handshake")),
-    beside_rustls("client-full-mldsa65", ML_DSA_65, memory::client_handshakes, (300, "handshake")),
-    beside_rustls("records-seal", P256, memory::seal, (200, "MiB")),
-    beside_rustls("records-open", P256, memory::open, (200, "MiB")),
-    beside_rustls("proxy-full-p256", P256, sockets::short_connections, (240, "connection")),
-    beside_rustls("proxy-full-mldsa65", ML_DSA_65, sockets::short_connections, (240, "connection")),
-    beside_rustls("proxy-bulk-download", P256, sockets::download, (200, "MiB")),
-    beside_rustls("proxy-bulk-upload", P256, sockets::upload, (200, "MiB")),
+    beside_rustls("server-full-p256", P256, memory::server_handshakes, (60, "handshake")),
+    beside_rustls("server-full-mldsa65", ML_DSA_65, memory::server_handshakes, (60, "handshake")),
+    beside_rustls("client-full-p256", P256, memory::client_handshakes, (60, "handshake")),
+    beside_rustls("client-full-mldsa65", ML_DSA_65, memory::client_handshakes, (60, "handshake")),
+    beside_rustls("records-seal", P256, memory::seal, (50, "MiB")),
+    beside_rustls("records-open", P256, memory::open, (50, "MiB")),
+    beside_rustls("proxy-full-p256", P256, sockets::short_connections, (60, "connection")),
+    beside_rustls("proxy-full-mldsa65", ML_DSA_65, sockets::short_connections, (60, "connection")),
+    beside_rustls("proxy-bulk-download", P256, sockets::download, (50, "MiB")),
+    beside_rustls("proxy-bulk-upload", P256, sockets::upload, (50, "MiB")),
 ];
 
 const fn beside_rustls(

@@ -1,7 +1,7 @@
 //! First flights that are cut up, malformed, stalled or dropped on the way.
 
 use std::io::{Read, Write};
-use std::net::SocketAddr;
+use std::net::{Shutdown, SocketAddr};
 use std::thread;
 use std::time::Duration;
 
@@ -181,6 +181,33 @@ fn a_client_that_lists_the_hybrid_is_asked_for_it() {
     assert_eq!(Answer::read(&client), Answer::Retry { group: X25519_MLKEM768 });
     client.write_all(&classical).unwrap();
     assert_eq!(Answer::read(&client), Answer::FatalAlert(ILLEGAL_PARAMETER));
+}
+
+#[test]
+fn a_retry_keeps_the_ticket_in_both_roles() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let group = "SecP384r1MLKEM1024";
+    let expected = |handshake| json!({"handshake": handshake, "group": group, "retry": true});
+
+    let server = scene.serve_echo(&chain, &format!("--groups {group}"));
+    for (index, (flag, handshake)) in [("-sess_out", "full"), ("-sess_in", "resumed")].into_iter().enumerate()
+    {
+        let flags = format!("-groups MLKEM768:{group} {flag} session.pem");
+        let Some(seen) = scene.s_client_echo(server.address, &chain, &flags) else { return };
+        assert_eq!(seen.contains("Reused, TLSv1.3"), handshake == "resumed", "{seen}");
+        assert_report(&server.handshake(index), expected(handshake));
+    }
+
+    let (_server, address) = scene.s_server(&chain, &format!("-rev -naccept 2 -groups {group}")).unwrap();
+    let tunnel = scene.tunnel(address, &format!("{} --small-hello --groups {group}", chain.trust()));
+    for (index, handshake) in ["full", "resumed"].into_iter().enumerate() {
+        let mut caller = dial(tunnel.address);
+        caller.write_all(b"ab\n").unwrap();
+        caller.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(drain(caller), (b"ba\n".into(), None));
+        assert_report(&tunnel.handshake(index), expected(handshake));
+    }
 }
 
 #[test]
