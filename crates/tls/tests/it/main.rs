@@ -3,8 +3,11 @@
 mod config;
 mod data;
 mod early_data;
+mod flights;
 mod hqrt;
+mod limits;
 mod negotiation;
+mod properties;
 mod report;
 mod resumption;
 mod rustls_peer;

@@ -1,7 +1,9 @@
 //! Credentials and configurations that many tests share.
 
+pub mod modes;
 pub mod pair;
 pub mod reference;
+pub mod wiretap;
 
 use std::sync::LazyLock;
 
