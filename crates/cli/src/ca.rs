@@ -1,7 +1,5 @@
 //! `kemward ca`: a certificate authority in a folder.
 
-use std::fmt::Display;
-use std::io::Write;
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -11,6 +9,7 @@ use kemward_pki::Error;
 use kemward_pki::ca::{Authority, Leaf, Options};
 
 use crate::failure::{Failure, Result};
+use crate::message::{say, word};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -170,16 +169,4 @@ fn list_files<const N: usize>(files: [(&PathBuf, &str); N]) {
     for (path, purpose) in files {
         say(format_args!("  {path:width$}  {purpose}"));
     }
-}
-
-/// A path as one word of a shell command, with no control characters.
-fn word(path: &Path) -> String {
-    let text = path.to_string_lossy().replace(char::is_control, "?");
-    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-+:@".contains(letter));
-    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
-/// The files are written by now, so a closed standard error is no failure.
-fn say(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
 }

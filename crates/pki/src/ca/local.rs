@@ -10,7 +10,7 @@ use super::{Authority, Leaf, Options};
 use crate::text::DAY;
 use crate::{Credential, Error, files};
 
-/// In order of preference. Browsers cannot verify ML-DSA.
+/// In order of preference. Many clients cannot verify ML-DSA.
 const ALGORITHMS: [KeyAlgorithm; 2] = [KeyAlgorithm::ML_DSA_65, KeyAlgorithm::P256];
 const NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 const RENEW_WITHIN_DAYS: u32 = 30;
