@@ -84,7 +84,10 @@ fn run(arguments: Arguments) -> Result {
 
 /// For each side, the CPU microseconds that one unit took in each turn.
 fn measure(row: &Row, sides: &[Side], turns: u16, units: usize) -> Result<Vec<Vec<f64>>> {
-    let setup = Setup::new(row.algorithm)?;
+    if sides.iter().any(|side| ![Side::Kemward, row.peer].contains(side)) {
+        return Err("that side is not in this row".into());
+    }
+    let setup = Setup::new(row.algorithm, row.kind)?;
     let mut workloads = sides.iter().map(|side| (row.start)(&setup, *side)).collect::<Result<Vec<_>>>()?;
     for warm_up in &mut workloads {
         warm_up(units)?;

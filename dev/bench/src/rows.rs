@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kemward_crypto::KeyAlgorithm;
+use rustls::HandshakeKind;
 
 use crate::setup::{Setup, Side};
 use crate::{Result, memory, sockets};
@@ -14,6 +15,7 @@ pub struct Row {
     pub name: &'static str,
     /// Of the root, the intermediate and the leaf.
     pub algorithm: KeyAlgorithm,
+    pub kind: HandshakeKind,
     pub peer: Side,
     pub start: fn(&Setup, Side) -> Result<Workload>,
     pub unit: &'static str,
@@ -26,12 +28,20 @@ const ML_DSA_65: KeyAlgorithm = KeyAlgorithm::ML_DSA_65;
 pub const ROWS: &[Row] = &[
     beside_rustls("server-full-p256", P256, memory::server_handshakes, (60, "handshake")),
     beside_rustls("server-full-mldsa65", ML_DSA_65, memory::server_handshakes, (60, "handshake")),
+    beside_rustls("server-resumed", P256, memory::server_handshakes, (60, "handshake")).resumed(),
+    Row {
+        peer: Side::Classical,
+        ..beside_rustls("server-hqrt-0rtt", P256, memory::early_data::server_handshakes, (60, "handshake"))
+            .resumed()
+    },
     beside_rustls("client-full-p256", P256, memory::client_handshakes, (60, "handshake")),
     beside_rustls("client-full-mldsa65", ML_DSA_65, memory::client_handshakes, (60, "handshake")),
+    beside_rustls("client-resumed", P256, memory::client_handshakes, (60, "handshake")).resumed(),
     beside_rustls("records-seal", P256, memory::seal, (50, "MiB")),
     beside_rustls("records-open", P256, memory::open, (50, "MiB")),
     beside_rustls("proxy-full-p256", P256, sockets::short_connections, (60, "connection")),
     beside_rustls("proxy-full-mldsa65", ML_DSA_65, sockets::short_connections, (60, "connection")),
+    beside_rustls("proxy-resumed", P256, sockets::short_connections, (60, "connection")).resumed(),
     beside_rustls("proxy-bulk-download", P256, sockets::download, (50, "MiB")),
     beside_rustls("proxy-bulk-upload", P256, sockets::upload, (50, "MiB")),
 ];
@@ -42,5 +52,11 @@ const fn beside_rustls(
     start: fn(&Setup, Side) -> Result<Workload>,
     (units_per_turn, unit): (usize, &'static str),
 ) -> Row {
-    Row { name, algorithm, peer: Side::Rustls, start, unit, units_per_turn }
+    Row { name, algorithm, kind: HandshakeKind::Full, peer: Side::Rustls, start, unit, units_per_turn }
+}
+
+impl Row {
+    const fn resumed(self) -> Self {
+        Self { kind: HandshakeKind::Resumed, ..self }
+    }
 }

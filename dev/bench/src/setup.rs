@@ -28,24 +28,43 @@ pub const MIB: usize = 1 << 20;
 pub enum Side {
     Kemward,
     Rustls,
+    /// Kemward with X25519 alone, as the baseline of a post-quantum mode.
+    Classical,
 }
 
 #[derive(Clone)]
 pub struct Setup {
     root: CertificateDer<'static>,
     pub credential: Credential,
+    /// The kind of every measured handshake.
+    pub kind: HandshakeKind,
 }
 
 impl Setup {
-    pub fn new(algorithm: KeyAlgorithm) -> Result<Self> {
+    pub fn new(algorithm: KeyAlgorithm, kind: HandshakeKind) -> Result<Self> {
         let authority = Authority::generate(&Options::new(algorithm).root_algorithm(algorithm))?;
         let credential = authority.issue(&Leaf::server([NAME]).algorithm(algorithm))?;
-        Ok(Self { root: authority.root().clone(), credential })
+        Ok(Self { root: authority.root().clone(), credential, kind })
+    }
+
+    pub fn resumes(&self) -> bool {
+        self.kind == HandshakeKind::Resumed
+    }
+
+    /// For the handshakes that fetch the first tickets.
+    pub fn first(&self) -> Self {
+        Self { kind: HandshakeKind::Full, ..self.clone() }
+    }
+
+    pub fn trust(&self) -> Result<Trust> {
+        Ok(Trust::new(vec![self.root.clone()])?)
     }
 
     pub fn kemward_client(&self) -> Result<kemward_tls::ClientConfig> {
-        let builder = kemward_tls::ClientConfig::builder(Trust::new(vec![self.root.clone()])?);
-        let builder = builder.sessions(Some(Arc::new(Forgetful)));
+        let mut builder = kemward_tls::ClientConfig::builder(self.trust()?);
+        if !self.resumes() {
+            builder = builder.sessions(Some(Arc::new(Forgetful)));
+        }
         Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
     }
 
@@ -61,7 +80,9 @@ impl Setup {
         let builder =
             rustls::ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
         let mut config = builder.with_root_certificates(roots).with_no_client_auth();
-        config.resumption = Resumption::disabled();
+        if !self.resumes() {
+            config.resumption = Resumption::disabled();
+        }
         Ok(Arc::new(config))
     }
 
@@ -72,9 +93,7 @@ impl Setup {
             witness.negotiated_key_exchange_group().map(|group| u16::from(group.name())),
             witness.negotiated_cipher_suite().map(|suite| u16::from(suite.suite())),
         );
-        if witness.is_handshaking()
-            || agreed != (Some(HandshakeKind::Full), Some(GROUP.code()), Some(SUITE.code()))
-        {
+        if witness.is_handshaking() || agreed != (Some(self.kind), Some(GROUP.code()), Some(SUITE.code())) {
             return Err(format!("the handshake is unfinished or of another kind: {agreed:x?}").into());
         }
         let rustls::Connection::Client(client) = witness else { return Ok(()) };

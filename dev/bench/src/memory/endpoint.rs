@@ -24,7 +24,7 @@ pub trait Endpoint {
 }
 
 pub struct Kemward {
-    connection: Connection,
+    pub connection: Connection,
     input: Vec<u8>,
     output: Vec<u8>,
 }
@@ -33,6 +33,13 @@ impl Kemward {
     pub fn client(config: &ClientConfig) -> Result<Self> {
         let mut output = Vec::new();
         let connection = Connection::client(config, NAME.try_into()?, SystemTime::now(), &mut output)?;
+        Ok(Self { connection, input: Vec::new(), output })
+    }
+
+    pub fn client_with_early_data(config: &ClientConfig, data: &[u8]) -> Result<Self> {
+        let (mut output, now) = (Vec::new(), SystemTime::now());
+        let connection =
+            Connection::client_with_early_data(config, NAME.try_into()?, data, now, &mut output)?;
         Ok(Self { connection, input: Vec::new(), output })
     }
 
@@ -48,7 +55,7 @@ impl Kemward {
             start += consumed;
             match event {
                 Event::NeedInput => break,
-                Event::Data(range) => received += black_box(&input[range]).len(),
+                Event::Data(range) | Event::EarlyData(range) => received += black_box(&input[range]).len(),
                 Event::Request(request) => {
                     match pin!(request.perform()).poll(&mut Context::from_waker(Waker::noop())) {
                         Poll::Ready(answer) => self.connection.answer(answer, now, &mut self.output)?,

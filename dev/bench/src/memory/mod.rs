@@ -1,5 +1,6 @@
-//! The engines alone. The other end is always rustls, and is off the clock.
+//! The engines alone. The other end is off the clock, and is rustls wherever it can be.
 
+pub mod early_data;
 mod endpoint;
 
 use std::mem;
@@ -21,11 +22,11 @@ const BATCH_LEN: usize = RECORDS_PER_BATCH * RECORD.len();
 type Maker<E> = Box<dyn Fn() -> Result<E>>;
 
 pub fn server_handshakes(setup: &Setup, side: Side) -> Result<Workload> {
-    Ok(handshakes(setup, servers(setup, side)?, rustls_clients(setup)?))
+    handshakes(setup, servers(setup, side)?, rustls_clients(setup)?)
 }
 
 pub fn client_handshakes(setup: &Setup, side: Side) -> Result<Workload> {
-    Ok(handshakes(setup, clients(setup, side)?, rustls_servers(setup)?))
+    handshakes(setup, clients(setup, side)?, rustls_servers(setup)?)
 }
 
 pub fn seal(setup: &Setup, side: Side) -> Result<Workload> {
@@ -42,9 +43,15 @@ pub fn open(setup: &Setup, side: Side) -> Result<Workload> {
     })
 }
 
-fn handshakes(setup: &Setup, measured: Maker<Box<dyn Endpoint>>, witness: Maker<Connection>) -> Workload {
-    let (setup, mut wire) = (setup.clone(), Vec::new());
-    Box::new(move |count| {
+fn handshakes(
+    setup: &Setup,
+    measured: Maker<Box<dyn Endpoint>>,
+    witness: Maker<Connection>,
+) -> Result<Workload> {
+    let mut first = Pair { measured: measured()?, witness: witness()?, wire: Vec::new() };
+    first.shake_hands(&setup.first(), &mut Stopwatch::default())?;
+    let (setup, mut wire) = (setup.clone(), first.wire);
+    Ok(Box::new(move |count| {
         let mut watch = Stopwatch::default();
         for _ in 0..count {
             let mut pair =
@@ -58,7 +65,7 @@ fn handshakes(setup: &Setup, measured: Maker<Box<dyn Endpoint>>, witness: Maker<
             wire = pair.wire;
         }
         Ok(watch.total())
-    })
+    }))
 }
 
 /// `batch` moves one batch of records, and returns how many bytes came out at the other end.
@@ -115,7 +122,7 @@ fn servers(setup: &Setup, side: Side) -> Result<Maker<Box<dyn Endpoint>>> {
     let config = setup.kemward_server()?;
     Ok(match side {
         Side::Kemward => boxed(move || Ok(Kemward::server(&config))),
-        Side::Rustls => boxed(rustls_servers(setup)?),
+        _ => boxed(rustls_servers(setup)?),
     })
 }
 
@@ -123,7 +130,7 @@ fn clients(setup: &Setup, side: Side) -> Result<Maker<Box<dyn Endpoint>>> {
     let config = setup.kemward_client()?;
     Ok(match side {
         Side::Kemward => boxed(move || Kemward::client(&config)),
-        Side::Rustls => boxed(rustls_clients(setup)?),
+        _ => boxed(rustls_clients(setup)?),
     })
 }
 

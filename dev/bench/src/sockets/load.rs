@@ -12,10 +12,10 @@ use crate::Result;
 use crate::setup::{NAME, Setup};
 
 /// How many connections are open at once.
-const CLIENTS: usize = 4;
+pub const CLIENTS: usize = 4;
 static FILLER: [u8; 64 * 1024] = [7; _];
 
-/// Each connection makes a full handshake, sends `request` bytes, reads `reply` bytes and closes.
+/// Each connection makes a handshake, sends `request` bytes, reads `reply` bytes and closes.
 pub struct Load {
     pub connections: usize,
     pub request: usize,
@@ -23,8 +23,7 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn drive(&self, setup: &Setup, server: SocketAddr) -> Result {
-        let config = &setup.rustls_client()?;
+    pub fn drive(&self, setup: &Setup, config: &Arc<ClientConfig>, server: SocketAddr) -> Result {
         thread::scope(|scope| {
             let client = |first| {
                 let mut share = (first..self.connections).step_by(CLIENTS);

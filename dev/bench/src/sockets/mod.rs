@@ -9,7 +9,7 @@ use std::process::Command;
 use kemward_testkit::Process;
 use tempfile::TempDir;
 
-use self::load::{Load, start_backend};
+use self::load::{CLIENTS, Load, start_backend};
 pub use self::terminator::Terminator;
 use crate::rows::Workload;
 use crate::setup::{GROUP, MIB, SUITE, Setup, Side};
@@ -43,7 +43,7 @@ fn workload(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load)
 
     let mut command = match side {
         Side::Kemward => kemward_serve()?,
-        Side::Rustls => {
+        _ => {
             let mut command = Command::new(env::current_exe()?);
             command.arg("terminator").args(tuning);
             command
@@ -53,11 +53,18 @@ fn workload(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load)
     let server = Process::spawn(&mut command);
     let address = server.wait_for_address("listening on ");
 
-    let setup = setup.clone();
+    let (setup, client) = (setup.clone(), setup.rustls_client()?);
+    if setup.resumes() {
+        // A ticket for each of the clients that run at once.
+        load(1).drive(&setup.first(), &client, address)?;
+        (1..CLIENTS).try_for_each(|_| load(1).drive(&setup, &client, address))?;
+    }
     Ok(Box::new(move |units| {
         let _in_use = &folder;
         let before = clock::of_process(server.id())?;
-        load(units).drive(&setup, address).map_err(|error| format!("{error}\n{}", server.stderr()))?;
+        load(units)
+            .drive(&setup, &client, address)
+            .map_err(|error| format!("{error}\n{}", server.stderr()))?;
         Ok(clock::of_process(server.id())? - before)
     }))
 }
