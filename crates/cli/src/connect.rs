@@ -1,14 +1,21 @@
 //! `kemward connect`: one TLS connection on standard input and output.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use clap::Args;
 use kemward_proxy::Target;
+use kemward_tls::{EarlyData, Protection};
 
 use crate::failure::{Failure, Result};
 use crate::flags::ClientFlags;
-use crate::message::word;
+use crate::message::{say, word};
+use crate::session_file::SessionFile;
+
+const MAX_EARLY_FILE: u64 = 16 << 20;
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -20,22 +27,53 @@ pub struct Connect {
     /// Write the protection report to FILE as JSON, whatever the outcome
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Resume with a ticket from FILE, and save new ones there
+    #[arg(long, value_name = "FILE")]
+    session: Option<PathBuf>,
+    /// Send FILE before standard input, as 0-RTT data if a ticket allows; it must be safe to repeat
+    #[arg(long, value_name = "FILE")]
+    early_data: Option<PathBuf>,
     #[command(flatten)]
     client: ClientFlags,
 }
 
-pub fn run(Connect { target, report, client }: Connect) -> Result {
+pub fn run(Connect { target, report, session, early_data, client }: Connect) -> Result {
+    let early = early_data.as_deref().map(read_early_data).transpose()?.unwrap_or_default();
     let mut written = false;
-    let write_report = |json: &[u8]| match &report {
+    let mut write_report = |json: &[u8]| match &report {
         // A correction can replace a file's object, but a pipe would get two.
         Some(path) if !std::mem::replace(&mut written, true) || path.is_file() => fs::write(path, json)
             .map_err(|error| io::Error::other(format!("cannot write the report {}: {error}", word(path)))),
         _ => Ok(()),
     };
-    kemward_proxy::connect(&client.client(target)?, client.tls.limits(), write_report).map_err(|fault| {
-        match fault.hint() {
+    let on_handshake = |json: &[u8], protection: Option<&Protection>| {
+        match protection.filter(|_| !early.is_empty()).map(|protection| protection.early_data) {
+            None | Some(EarlyData::Accepted) => {}
+            Some(EarlyData::Rejected) => {
+                say("the server rejected the early data, so it was sent after the handshake")
+            }
+            Some(_) if session.is_none() => {
+                say("early data needs a ticket from --session, so it was sent after the handshake")
+            }
+            Some(_) => say("no ticket allowed early data, so it was sent after the handshake"),
+        }
+        write_report(json)
+    };
+    let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);
+    kemward_proxy::connect(&client.client(target, sessions)?, client.tls.limits(), &early, on_handshake)
+        .map_err(|fault| match fault.hint() {
             Some(hint) => Failure::new(&fault).hint(hint),
             None => Failure::new(fault),
-        }
-    })
+        })
+}
+
+fn read_early_data(path: &Path) -> Result<Vec<u8>> {
+    let mut data = Vec::new();
+    (File::open(path).and_then(|file| file.take(MAX_EARLY_FILE + 1).read_to_end(&mut data)))
+        .map_err(|error| Failure::new(format_args!("cannot read the early data {}: {error}", word(path))))?;
+    if data.len() as u64 > MAX_EARLY_FILE {
+        return Err(Failure::new(format_args!("the early data {} is over 16 MiB", word(path)))
+            .hint("send the bulk of it on standard input"));
+    }
+    Ok(data)
 }

@@ -31,6 +31,11 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
+    /// The cause, without the hint.
+    pub fn into_message(self) -> String {
+        self.message
+    }
+
     /// Prints the failure to standard error and gives the exit status.
     pub fn report(&self) -> ExitCode {
         // With standard error closed, the exit status is all that is left to tell.

@@ -1,12 +1,14 @@
 //! The flags that `serve`, `tunnel` and `connect` share, and the configuration that they make.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use kemward_pki::{Credential, ServerName, Trust};
 use kemward_proxy::{Client, Limits, Target};
-use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Require};
+use kemward_tls::ticket::SessionStore;
+use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Preference, Require};
 
 use crate::failure::{Failure, Result};
 use crate::message::warn;
@@ -34,6 +36,12 @@ pub struct TlsFlags {
     /// Application protocols, most preferred first, such as h2,http/1.1
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub alpn: Vec<String>,
+    /// Use HQRT, for resumption with no ML-KEM: off, prefer or require [default: prefer for serve, else off]
+    #[arg(long, value_name = "POLICY")]
+    pub hqrt: Option<Preference>,
+    /// HQRT's KEMs, most preferred first [default: MLKEM768,MLKEM1024]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub hqrt_kems: Vec<Group>,
     /// Append traffic secrets to FILE, for Wireshark
     #[arg(long, value_name = "FILE")]
     pub key_log: Option<PathBuf>,
@@ -57,6 +65,12 @@ macro_rules! apply {
         }
         if !flags.cipher_suites.is_empty() {
             builder = builder.cipher_suites(flags.cipher_suites.iter().copied());
+        }
+        if let Some(policy) = flags.hqrt {
+            builder = builder.hqrt(policy);
+        }
+        if !flags.hqrt_kems.is_empty() {
+            builder = builder.hqrt_kems(flags.hqrt_kems.iter().copied());
         }
         if let Some(path) = &flags.key_log {
             builder = builder.key_log(crate::key_log::open(path)?);
@@ -107,18 +121,24 @@ pub struct ClientFlags {
     /// Keep the first hello small, for firewalls that drop large ones; it costs a round trip
     #[arg(long)]
     small_hello: bool,
+    /// Send a hybrid share with an HQRT ticket, for post-quantum forward secrecy
+    #[arg(long)]
+    resume_with_kem: bool,
     #[command(flatten)]
     pub tls: TlsFlags,
 }
 
 impl ClientFlags {
-    pub fn client(&self, target: Target) -> Result<Client> {
+    pub fn client(&self, target: Target, sessions: Option<Arc<dyn SessionStore>>) -> Result<Client> {
         let trust = match &self.ca {
             Some(path) => Trust::load(path).map_err(unusable_file)?,
             None => Trust::system()
                 .map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"))?,
         };
-        let mut builder = apply!(self.tls, ClientConfig::builder(trust)).small_hello(self.small_hello);
+        let mut builder = apply!(self.tls, ClientConfig::builder(trust))
+            .small_hello(self.small_hello)
+            .resume_with_kem(self.resume_with_kem)
+            .sessions(sessions);
         for (_, credential) in self.tls.credentials()? {
             builder = builder.credential(credential);
         }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::thread;
 
 use clap::{Args, value_parser};
-use kemward_proxy::{Limits, Listener, Log, Service};
+use kemward_proxy::{Limits, Listener, Log, Service, Watch};
 
 use crate::failure::{Failure, Result};
 use crate::message::{say, word};
@@ -37,6 +37,7 @@ impl RunFlags {
         address: SocketAddr,
         service: Service,
         limits: Limits,
+        watches: Vec<Watch>,
         greeting: impl FnOnce(SocketAddr) -> String,
     ) -> Result {
         let open = |path: &PathBuf| {
@@ -67,6 +68,7 @@ impl RunFlags {
             .map_err(|error| {
             Failure::new(format_args!("cannot start {workers} workers: {error}")).hint("try fewer --workers")
         })?;
+        let running = running.watching(watches)?;
         say(format_args!("listening on {address} {}", greeting(address)));
         running.until_signal();
         Ok(())

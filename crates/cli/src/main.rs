@@ -4,10 +4,14 @@ mod ca;
 mod connect;
 mod failure;
 mod flags;
+mod key;
 mod key_log;
 mod listen;
+mod lock;
 mod message;
 mod serve;
+mod session_file;
+mod ticket_keys;
 mod tunnel;
 
 use std::process::ExitCode;
@@ -33,6 +37,9 @@ enum Command {
     /// Run a certificate authority
     #[command(subcommand)]
     Ca(ca::Command),
+    /// Make and manage keys
+    #[command(subcommand)]
+    Key(key::Command),
 }
 
 fn run(command: Command) -> failure::Result {
@@ -41,6 +48,7 @@ fn run(command: Command) -> failure::Result {
         Command::Tunnel(command) => tunnel::run(command),
         Command::Connect(command) => connect::run(command),
         Command::Ca(command) => ca::run(command),
+        Command::Key(command) => key::run(command),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::env;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{self, Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use clap::Args;
+use clap::{Args, value_parser};
 use kemward_pki::{Credential, Trust, ca};
 use kemward_proxy::{Server, Service, Target};
 use kemward_tls::{Require, ServerConfig};
@@ -14,6 +14,7 @@ use crate::failure::{Failure, Result};
 use crate::flags::{TlsFlags, apply, contradiction, unusable_file};
 use crate::listen::{self, RunFlags};
 use crate::message::{say, warn, word};
+use crate::ticket_keys;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -32,6 +33,22 @@ pub struct Serve {
     /// Let in only clients whose certificate holds this name; repeat it for more
     #[arg(long, value_name = "NAME", requires = "client_ca")]
     allow: Vec<String>,
+    /// Accept 0-RTT data and pass it to the backend at once; requests must be safe to repeat
+    #[arg(long)]
+    early_data: bool,
+    /// The most 0-RTT data that a ticket allows
+    #[arg(long, value_name = "BYTES", default_value_t = 16 * 1024, requires = "early_data")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1 << 20))]
+    max_early_data: u32,
+    /// How many tickets each connection gets; 0 turns resumption off [default: 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(0..=8))]
+    tickets: Option<u8>,
+    /// How long a ticket lasts, 7 days at most [default: 43200]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..=7 * 24 * 3600))]
+    ticket_lifetime: Option<u64>,
+    /// Seal tickets with the keys from `kemward key generate --algorithm ticket` [default: keys in memory]
+    #[arg(long, value_name = "FILE")]
+    ticket_keys: Option<PathBuf>,
     #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
@@ -53,6 +70,24 @@ pub fn run(serve: Serve) -> Result {
     for name in &serve.allow {
         builder = builder.allow(name.as_str());
     }
+    if serve.early_data {
+        builder = builder.early_data(serve.max_early_data);
+    }
+    if let Some(count) = serve.tickets {
+        builder = builder.tickets(count);
+        if count == 0 && serve.early_data {
+            warn("--early-data does nothing with --tickets 0");
+        }
+    }
+    if let Some(seconds) = serve.ticket_lifetime {
+        builder = builder.ticket_lifetime(Duration::from_secs(seconds));
+    }
+    let mut watches = Vec::new();
+    if let Some(path) = &serve.ticket_keys {
+        let (keys, watch) = ticket_keys::load_and_watch(path)?;
+        builder = builder.ticket_keys(keys);
+        watches.push(watch);
+    }
     let config = builder.build().map_err(contradiction)?;
     config.warnings().into_iter().for_each(warn);
     if serve.to.is_none() && serve.tls.alpn.iter().any(|protocol| protocol == "h2") {
@@ -60,7 +95,7 @@ pub fn run(serve: Serve) -> Result {
     }
 
     let service = Service::Serve(Server::new(config, serve.to.clone()));
-    serve.running.run(serve.listen, service, serve.tls.limits(), |address| {
+    serve.running.run(serve.listen, service, serve.tls.limits(), watches, |address| {
         let purpose = match &serve.to {
             Some(backend) => format!("and passing connections to {backend}"),
             None => "and showing each visitor's protection report".into(),

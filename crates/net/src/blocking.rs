@@ -6,27 +6,95 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use kemward_tls::{ClientConfig, ServerConfig};
+use kemward_tls::{ClientConfig, EarlyData, Protection, ServerConfig};
 
-use crate::driver::{Driver, Transport, shared_methods};
+use crate::driver::{Driver, Transport, Until, shared_methods};
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
 pub fn connect<T: Read + Write>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>> {
-    let mut stream = handshake(Driver::client(config, name)?, transport)?;
+    connect_with_early_data(config, name, &[], transport)
+}
+
+/// As [`connect`], and sends `data`, at most [`MAX_WRITE`](crate::MAX_WRITE) bytes, as 0-RTT data if a ticket allows.
+///
+/// What the server does not take that way is sent once after the handshake, and the report's `early_data`
+/// says which happened. If the server rejects it and chooses another ALPN protocol, the call fails instead.
+/// A replay can make the server see `data` twice, so it must be safe to repeat.
+pub fn connect_with_early_data<T: Read + Write>(
+    config: &ClientConfig,
+    name: &str,
+    data: &[u8],
+    transport: T,
+) -> io::Result<TlsStream<T>> {
+    let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
+    stream.handshake(Until::Complete)?;
+    stream.driver.send_remainder(data)?;
     stream.flush()?;
     Ok(stream)
 }
 
 /// Runs a server's handshake. Session tickets go out with the first write, flush or close.
+///
+/// Early data is held until the client's Finished has verified, and is then read as ordinary data.
 pub fn accept<T: Read + Write>(config: &ServerConfig, transport: T) -> io::Result<TlsStream<T>> {
-    handshake(Driver::server(config), transport)
+    EarlyStream(TlsStream { driver: Driver::server(config), transport }).finish()
 }
 
-fn handshake<T: Read + Write>(mut driver: Driver, mut transport: T) -> io::Result<TlsStream<T>> {
-    while let Some(request) = finished(driver.handshake(&mut Blocking(&mut transport)))? {
-        driver.answer(block_on(request.perform()));
+/// As [`accept`], but returns as soon as early data is accepted, before the client's Finished.
+pub fn accept_early<T: Read + Write>(config: &ServerConfig, transport: T) -> io::Result<Accepted<T>> {
+    let mut stream = TlsStream { driver: Driver::server(config), transport };
+    stream.handshake(Until::EarlyDataAccepted)?;
+    Ok(match stream.protection().early_data {
+        EarlyData::Accepted => Accepted::Early(EarlyStream(stream)),
+        _ => Accepted::Established(stream),
+    })
+}
+
+/// How far [`accept_early`] got.
+#[derive(Debug)]
+pub enum Accepted<T> {
+    /// Early data was accepted, and the client's Finished may still be on its way.
+    Early(EarlyStream<T>),
+    /// No early data was offered, or it was rejected. The handshake is complete.
+    Established(TlsStream<T>),
+}
+
+/// A server's connection before the client has proved that it is live.
+///
+/// Its data may be a replay, so it is not a [`Read`]. Writing starts the reply.
+#[derive(Debug)]
+pub struct EarlyStream<T>(TlsStream<T>);
+
+impl<T: Read + Write> EarlyStream<T> {
+    /// What protects this connection. Policy has been applied.
+    pub fn protection(&self) -> &Protection {
+        self.0.protection()
     }
-    Ok(TlsStream { driver, transport })
+
+    /// Reads 0-RTT data. Gives 0 once all is read and the handshake is complete.
+    pub fn read_early_data(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.handshake(Until::EarlyDataReadable)?;
+        let amount = self.0.driver.early_data().read(buffer)?;
+        self.0.driver.consume_early_data(amount);
+        Ok(amount)
+    }
+
+    /// Completes the handshake. Early data that was not read becomes the start of the stream's data.
+    pub fn finish(mut self) -> io::Result<TlsStream<T>> {
+        self.0.handshake(Until::Complete)?;
+        self.0.driver.promote_early_data();
+        Ok(self.0)
+    }
+}
+
+impl<T: Read + Write> Write for EarlyStream<T> {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.0.write(data)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// An established connection.
@@ -52,6 +120,13 @@ impl<T: Read + Write> TlsStream<T> {
         self.flush()?;
         self.driver.update_keys()?;
         self.flush()
+    }
+
+    fn handshake(&mut self, goal: Until) -> io::Result<()> {
+        while let Some(request) = finished(self.driver.handshake(&mut Blocking(&mut self.transport), goal))? {
+            self.driver.answer(block_on(request.perform()));
+        }
+        Ok(())
     }
 }
 

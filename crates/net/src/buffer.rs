@@ -72,6 +72,14 @@ impl Input {
         }
     }
 
+    /// Puts `data` in front of the records, as plaintext. There must be none yet.
+    pub(crate) fn prepend(&mut self, mut data: Vec<u8>) {
+        debug_assert!(self.plaintext.is_empty());
+        let length = data.len();
+        data.extend_from_slice(self.records());
+        *self = Self { plaintext: 0..length, records: length..data.len(), bytes: data };
+    }
+
     /// Room for the next read. All plaintext must have been consumed.
     pub(crate) fn space(&mut self) -> &mut [u8] {
         debug_assert!(self.plaintext.is_empty());
@@ -136,6 +144,10 @@ impl Output {
     pub(crate) fn defer(&mut self) {
         self.deferred = self.unsent().to_vec();
         self.advance(self.deferred.len());
+    }
+
+    pub(crate) fn is_deferring(&self) -> bool {
+        !self.deferred.is_empty()
     }
 
     pub(crate) fn stop_deferring(&mut self) {

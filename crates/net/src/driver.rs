@@ -1,6 +1,7 @@
 //! Moves bytes between the engine and a transport. Both kinds of stream are thin fronts for this.
 
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::task::{Poll, ready};
 use std::time::SystemTime;
 
@@ -31,11 +32,23 @@ enum End {
     Failed(Box<Error>),
 }
 
+/// How far [`Driver::handshake`] goes. Each goal is also reached when the handshake is complete.
+#[derive(Clone, Copy)]
+pub(crate) enum Until {
+    EarlyDataAccepted,
+    EarlyDataReadable,
+    Complete,
+}
+
 pub(crate) struct Driver {
     connection: Connection,
     input: Input,
     output: Output,
+    /// 0-RTT data that has not been read. The engine holds it to the ticket's limit.
+    early: Vec<u8>,
     end: Option<End>,
+    is_complete: bool,
+    has_written: bool,
     /// The transport may be holding bytes back.
     needs_flush: bool,
     /// A writing task waits for the transport. If a reading task wrote now, it would steal the wake-up.
@@ -44,12 +57,18 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn client(config: &ClientConfig, name: &str) -> io::Result<Self> {
+    pub(crate) fn client(config: &ClientConfig, name: &str, early: &[u8]) -> io::Result<Self> {
+        if early.len() > MAX_WRITE {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "early data is limited to 128 KiB"));
+        }
         let name = ServerName::try_from(name.to_owned()).map_err(|_| {
             io::Error::new(ErrorKind::InvalidInput, format!("{name:?} is not a DNS name or IP address"))
         })?;
         let mut output = Output::default();
-        let connection = output.append(|out| Connection::client(config, name, SystemTime::now(), out));
+        let connection = output.append(|out| match early {
+            [] => Connection::client(config, name, SystemTime::now(), out),
+            _ => Connection::client_with_early_data(config, name, early, SystemTime::now(), out),
+        });
         Ok(Self::new(connection.map_err(error::from_engine)?, output))
     }
 
@@ -63,7 +82,10 @@ impl Driver {
             connection,
             input,
             output,
+            early: Vec::new(),
             end: None,
+            is_complete: false,
+            has_written: false,
             needs_flush: false,
             writer_waits: false,
             sent_close: false,
@@ -75,12 +97,16 @@ impl Driver {
     }
 
     pub(crate) fn protection(&self) -> &Protection {
-        self.connection.protection().expect("a stream is made only once its handshake is complete")
+        self.connection.protection().expect("a stream is made only once policy has passed")
     }
 
-    /// Runs the handshake to its end, or to a request whose result must go to [`Self::answer`].
-    pub(crate) fn handshake(&mut self, transport: &mut impl Transport) -> Poll<io::Result<Option<Request>>> {
-        loop {
+    /// Runs the handshake to `goal`, or to a request whose result must go to [`Self::answer`].
+    pub(crate) fn handshake(
+        &mut self,
+        transport: &mut impl Transport,
+        goal: Until,
+    ) -> Poll<io::Result<Option<Request>>> {
+        while !self.is_complete {
             match &self.end {
                 None => {}
                 Some(End::Closed | End::Truncated) => return Poll::Ready(Err(error::closed_in_handshake())),
@@ -96,17 +122,64 @@ impl Driver {
                 Some(Event::Established) => {
                     // A server's tickets wait for its first write. If they reached a client that only
                     // writes and closes, its kernel would reset the connection and drop its unsent data.
-                    self.output.defer();
-                    return Poll::Ready(Ok(None));
+                    if self.has_written {
+                        self.send_unasked(transport);
+                    } else {
+                        self.output.defer();
+                    }
+                    self.is_complete = true;
                 }
                 // Writing only here puts a whole flight into one call. Reading goes on while a write
                 // waits, since the peer may be writing too.
                 Some(Event::NeedInput) => {
                     let _ = self.send(transport)?;
-                    ready!(self.receive(transport))?;
+                    match goal {
+                        Until::EarlyDataAccepted if self.connection.may_send() => break,
+                        Until::EarlyDataReadable if !self.early.is_empty() => break,
+                        _ => ready!(self.receive(transport))?,
+                    }
                 }
                 _ => {}
             }
+        }
+        Poll::Ready(Ok(None))
+    }
+
+    pub(crate) fn early_data(&self) -> &[u8] {
+        &self.early
+    }
+
+    pub(crate) fn consume_early_data(&mut self, amount: usize) {
+        self.early.drain(..amount.min(self.early.len()));
+    }
+
+    /// The client has proved that it is live, so its unread early data is as good as any other.
+    pub(crate) fn promote_early_data(&mut self) {
+        debug_assert!(self.is_complete);
+        if !self.early.is_empty() {
+            self.input.prepend(mem::take(&mut self.early));
+        }
+    }
+
+    /// Queues the part of a client's `early` data that the server did not take, if it may be sent.
+    pub(crate) fn send_remainder(&mut self, early: &[u8]) -> io::Result<()> {
+        match &early[self.connection.early_data_accepted().map_err(error::from_engine)?..] {
+            [] => Ok(()),
+            rest => self.output.append(|out| self.connection.send(rest, out)).map_err(error::from_engine),
+        }
+    }
+
+    pub(crate) fn holds_tickets(&self) -> bool {
+        self.output.is_deferring()
+    }
+
+    /// Shows the engine the time and no input.
+    pub(crate) fn expire(&mut self) {
+        let now = SystemTime::now();
+        if self.connection.deadline().is_some_and(|deadline| deadline <= now)
+            && let Err(cause) = self.output.append(|out| self.connection.receive(&mut [], now, out))
+        {
+            self.end = Some(End::Failed(cause.into()));
         }
     }
 
@@ -157,6 +230,7 @@ impl Driver {
             )));
         }
         ready!(self.send_for_writer(transport))?;
+        self.has_written = true;
         let data = &data[..data.len().min(MAX_WRITE)];
         self.output.append(|out| self.connection.send(data, out)).map_err(error::from_engine)?;
         let _ = self.send(transport)?;
@@ -187,6 +261,7 @@ impl Driver {
             if !self.input.plaintext().is_empty() || self.decrypt_record() {
                 return Poll::Ready(Ok(()));
             }
+            self.expire();
             self.send_unasked(transport);
             match &self.end {
                 None if self.output.len() > MAX_OUTPUT => {
@@ -222,15 +297,12 @@ impl Driver {
         let now = SystemTime::now();
         let received = self.output.append(|out| self.connection.receive(self.input.records(), now, out));
         let (taken, event) = received.map_err(|cause| self.end = Some(End::Failed(cause.into()))).ok()?;
-        self.input.advance(taken, if let Event::Data(data) = &event { data.clone() } else { 0..0 });
-        match event {
+        match &event {
             Event::Closed => self.end = Some(End::Closed),
-            // Skipping it would lose bytes, and passing it for ordinary data would hide a replay.
-            Event::EarlyData(_) => {
-                self.end = Some(End::Failed(Error::Misuse("this stream does not take early data").into()));
-            }
+            Event::EarlyData(data) => self.early.extend_from_slice(&self.input.records()[data.clone()]),
             _ => {}
         }
+        self.input.advance(taken, if let Event::Data(data) = &event { data.clone() } else { 0..0 });
         Some(event)
     }
 
@@ -291,6 +363,21 @@ macro_rules! shared_methods {
             /// Fills `secret` with keying material that the peer can derive too (RFC 8446, section 7.5).
             pub fn export(&self, label: &[u8], context: &[u8], secret: &mut [u8]) -> std::io::Result<()> {
                 self.driver.connection().export(label, context, secret).map_err(crate::error::from_engine)
+            }
+
+            /// Whether a server's tickets still wait for its first write, flush or close.
+            pub fn holds_tickets(&self) -> bool {
+                self.driver.holds_tickets()
+            }
+
+            /// When to call [`Self::expire`], while a client keeps an HQRT key for tickets that have not come.
+            pub fn deadline(&self) -> Option<std::time::SystemTime> {
+                self.driver.connection().deadline()
+            }
+
+            /// Erases the key whose [`Self::deadline`] has passed. Every read does so too.
+            pub fn expire(&mut self) {
+                self.driver.expire();
             }
 
             /// The transport.

@@ -1,36 +1,82 @@
 //! TLS over a Tokio `AsyncRead + AsyncWrite` transport.
 
+mod early;
+
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use kemward_tls::{Answer, ClientConfig, Request, ServerConfig};
+use kemward_tls::{Answer, ClientConfig, EarlyData, Request, ServerConfig};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::driver::{Driver, Transport, shared_methods};
+pub use self::early::EarlyStream;
+use crate::driver::{Driver, Transport, Until, shared_methods};
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
 pub async fn connect<T>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>>
 where
     T: AsyncRead + AsyncWrite + Unpin,
 {
-    let mut stream = TlsStream { driver: Driver::client(config, name)?, transport };
-    stream.handshake().await?;
+    connect_with_early_data(config, name, &[], transport).await
+}
+
+/// As [`connect`], and sends `data`, at most [`MAX_WRITE`](crate::MAX_WRITE) bytes, as 0-RTT data if a ticket allows.
+///
+/// What the server does not take that way is sent once after the handshake, and the report's `early_data`
+/// says which happened. If the server rejects it and chooses another ALPN protocol, the call fails instead.
+/// A replay can make the server see `data` twice, so it must be safe to repeat.
+pub async fn connect_with_early_data<T>(
+    config: &ClientConfig,
+    name: &str,
+    data: &[u8],
+    transport: T,
+) -> io::Result<TlsStream<T>>
+where
+    T: AsyncRead + AsyncWrite + Unpin,
+{
+    let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
+    stream.handshake(Until::Complete).await?;
+    stream.driver.send_remainder(data)?;
     stream.flush().await?;
     Ok(stream)
 }
 
 /// Runs a server's handshake. Session tickets go out with the first write, flush or close.
+///
+/// Early data is held until the client's Finished has verified, and is then read as ordinary data.
 pub async fn accept<T>(config: &ServerConfig, transport: T) -> io::Result<TlsStream<T>>
 where
     T: AsyncRead + AsyncWrite + Unpin,
 {
     let mut stream = TlsStream { driver: Driver::server(config), transport };
-    stream.handshake().await?;
+    stream.handshake(Until::Complete).await?;
+    stream.driver.promote_early_data();
     Ok(stream)
+}
+
+/// As [`accept`], but returns as soon as early data is accepted, before the client's Finished.
+pub async fn accept_early<T>(config: &ServerConfig, transport: T) -> io::Result<Accepted<T>>
+where
+    T: AsyncRead + AsyncWrite + Unpin,
+{
+    let mut stream = TlsStream { driver: Driver::server(config), transport };
+    stream.handshake(Until::EarlyDataAccepted).await?;
+    Ok(match stream.protection().early_data {
+        EarlyData::Accepted => Accepted::Early(EarlyStream::new(stream)),
+        _ => Accepted::Established(stream),
+    })
+}
+
+/// How far [`accept_early`] got.
+#[derive(Debug)]
+pub enum Accepted<T> {
+    /// Early data was accepted, and the client's Finished may still be on its way.
+    Early(EarlyStream<T>),
+    /// No early data was offered, or it was rejected. The handshake is complete.
+    Established(TlsStream<T>),
 }
 
 /// An established connection.
@@ -58,9 +104,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin> TlsStream<T> {
         self.flush().await
     }
 
-    async fn handshake(&mut self) -> io::Result<()> {
+    async fn handshake(&mut self, goal: Until) -> io::Result<()> {
         while let Some(request) =
-            poll_fn(|cx| self.driver.handshake(&mut Polled(&mut self.transport, cx))).await?
+            poll_fn(|cx| self.driver.handshake(&mut Polled(&mut self.transport, cx), goal)).await?
         {
             // Boxed, or the task would keep room for it through all of the connection's life.
             self.driver.answer(Box::pin(perform(request)).await?);

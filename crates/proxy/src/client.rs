@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kemward_net::ClientConfig;
-use kemward_net::tokio::{TlsStream, connect};
+use kemward_net::tokio::{TlsStream, connect_with_early_data};
+use kemward_net::{ClientConfig, Error, tls_error};
 
 use crate::Target;
 use crate::fault::{Fault, Role};
@@ -20,20 +20,43 @@ pub struct Client {
     config: ClientConfig,
     target: Target,
     name: String,
+    pub(crate) sends_early_data: bool,
 }
 
 impl Client {
     /// The server's certificate must be for `name`, or with none for the target's host.
     pub fn new(config: ClientConfig, target: Target, name: Option<String>) -> Self {
-        Self { config, name: name.unwrap_or_else(|| target.host().into()), target }
+        Self { config, name: name.unwrap_or_else(|| target.host().into()), target, sends_early_data: false }
+    }
+
+    /// Has a tunnel send each caller's first bytes as 0-RTT data. They must be safe to repeat.
+    pub fn early_data(self, sends_early_data: bool) -> Self {
+        Self { sends_early_data, ..self }
     }
 
     pub(crate) fn target(&self) -> &Target {
         &self.target
     }
 
-    /// Makes the TCP connection and the handshake under one deadline.
-    pub(crate) async fn dial(&self, place: &mut Place, limit: Duration) -> Dialled {
+    /// Makes the TCP connection and the handshake under one deadline, and sends `early`, as 0-RTT data if it can.
+    pub(crate) async fn dial(&self, early: &[u8], place: &mut Place, limit: Duration) -> Dialled {
+        let mut is_downgrade = false;
+        let first = self.attempt(early, place, limit, &mut is_downgrade).await;
+        if !is_downgrade {
+            return first;
+        }
+        // The server could not open the ticket, so it has read none of `early`. The tickets are gone, so the
+        // next hello has a post-quantum share.
+        self.attempt(early, place, limit, &mut is_downgrade).await
+    }
+
+    async fn attempt(
+        &self,
+        early: &[u8],
+        place: &mut Place,
+        limit: Duration,
+        is_downgrade: &mut bool,
+    ) -> Dialled {
         let (socket, server) = match place.run(limit, Box::pin(self.target.connect())).await {
             Ok(Ok(reached)) => reached,
             Ok(Err(error)) => return Err((Fault::unreachable(&self.target, &error), None)),
@@ -42,9 +65,15 @@ impl Client {
             }
             Err(stopped) => return Err((Fault::stopped(&stopped, Role::Client), None)),
         };
-        match place.run(limit, Box::pin(connect(&self.config, &self.name, socket))).await {
+        match place
+            .run(limit, Box::pin(connect_with_early_data(&self.config, &self.name, early, socket)))
+            .await
+        {
             Ok(Ok(tls)) => Ok((tls, server)),
-            Ok(Err(error)) => Err((Fault::handshake(&error, Role::Client), Some(server))),
+            Ok(Err(error)) => {
+                *is_downgrade = tls_error(&error) == Some(&Error::TicketDowngrade);
+                Err((Fault::handshake(&error, Role::Client), Some(server)))
+            }
             Err(stopped) => Err((Fault::stopped(&stopped, Role::Client), Some(server))),
         }
     }

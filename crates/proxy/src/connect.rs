@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use kemward_net::{Error, tls_error};
+use kemward_net::{Error, MAX_WRITE, Protection, tls_error};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, Stdin, Stdout};
 use tokio::runtime::Builder;
 
@@ -16,15 +16,19 @@ use crate::{Client, Limits};
 
 /// Copies standard input to the server and its reply to standard output, until both have ended.
 ///
-/// `report` gets the handshake's JSON object as soon as the handshake ends. A server can turn a client down
-/// only after that, and then `report` gets a corrected one. If `report` fails, no data is sent.
+/// `early` goes before standard input, as 0-RTT data as far as a ticket allows.
+///
+/// `report` gets the handshake's JSON object as soon as the handshake ends, with its protection if it
+/// succeeded. A server can turn a client down only after that, and then `report` gets a corrected object.
+/// If `report` fails, standard input is not sent.
 pub fn connect(
     client: &Client,
     limits: Limits,
-    report: impl FnMut(&[u8]) -> io::Result<()>,
+    early: &[u8],
+    report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
 ) -> Result<(), Fault> {
     let runtime = Builder::new_current_thread().enable_all().build().map_err(Fault::new)?;
-    let result = runtime.block_on(run(client, limits, report));
+    let result = runtime.block_on(run(client, limits, early, report));
     // A read of standard input cannot be cancelled, and must not keep the process.
     runtime.shutdown_background();
     result
@@ -33,17 +37,20 @@ pub fn connect(
 async fn run(
     client: &Client,
     limits: Limits,
-    mut report: impl FnMut(&[u8]) -> io::Result<()>,
+    early: &[u8],
+    mut report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
 ) -> Result<(), Fault> {
-    let dialled = client.dial(&mut Pending::new(1).admit().await, limits.handshake_timeout).await;
-    let reported = report(&Event::dialled(&dialled).json());
+    let (early, backlog) = early.split_at(early.len().min(MAX_WRITE));
+    let dialled = client.dial(early, &mut Pending::new(1).admit().await, limits.handshake_timeout).await;
+    let reported =
+        report(&Event::dialled(&dialled).json(), dialled.as_ref().ok().map(|(tls, _)| tls.protection()));
     let (mut tls, server) = dialled.map_err(|(fault, server)| match server {
         Some(_) => fault.about(client.target()),
         None => fault,
     })?;
     reported.map_err(Fault::new)?;
 
-    let mut stdio = Stdio::new();
+    let mut stdio = Stdio::new(backlog);
     let end = relay(&mut tls, &mut stdio, limits.idle_timeout).await;
     let flushed = stdio.flush().await;
     let cause = match end {
@@ -59,12 +66,14 @@ async fn run(
         && matches!(tls_error(error), Some(Error::PeerAlert(_)))
         && !stdio.has_written
     {
-        let _ = report(&Event::turned_down(server, tls.protection(), &fault).json());
+        let _ = report(&Event::failed_late(server, tls.protection(), &fault).json(), None);
     }
     Err(fault.about(client.target()))
 }
 
-struct Stdio {
+struct Stdio<'a> {
+    /// What is read before standard input.
+    backlog: &'a [u8],
     input: Stdin,
     output: Stdout,
     has_written: bool,
@@ -73,10 +82,10 @@ struct Stdio {
     output_failure: Option<String>,
 }
 
-impl Stdio {
-    fn new() -> Self {
+impl<'a> Stdio<'a> {
+    fn new(backlog: &'a [u8]) -> Self {
         let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-        Self { input, output, has_written: false, input_is_over: false, output_failure: None }
+        Self { backlog, input, output, has_written: false, input_is_over: false, output_failure: None }
     }
 
     fn check<R>(&mut self, written: io::Result<R>) -> Poll<io::Result<R>> {
@@ -87,7 +96,7 @@ impl Stdio {
     }
 }
 
-impl AsyncRead for Stdio {
+impl AsyncRead for Stdio<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -95,6 +104,9 @@ impl AsyncRead for Stdio {
     ) -> Poll<io::Result<()>> {
         if let Some(message) = &self.output_failure {
             return Poll::Ready(Err(io::Error::other(message.clone())));
+        }
+        if !self.backlog.is_empty() {
+            return Pin::new(&mut self.backlog).poll_read(cx, buffer);
         }
         if self.input_is_over {
             return Poll::Ready(Ok(()));
@@ -104,7 +116,7 @@ impl AsyncRead for Stdio {
     }
 }
 
-impl AsyncWrite for Stdio {
+impl AsyncWrite for Stdio<'_> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.has_written = true;
         let written = ready!(Pin::new(&mut self.output).poll_write(cx, bytes));

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use kemward_net::Protection;
+use kemward_tls::{EarlyData, HandshakeKind};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -22,12 +23,15 @@ enum Kind {
     Backend,
     /// A connection could not be accepted.
     Accept,
+    /// A file was read again.
+    Reload,
 }
 
 pub(crate) struct Event<'a> {
     kind: Kind,
     peer: Option<SocketAddr>,
     caller: Option<SocketAddr>,
+    file: Option<&'a str>,
     protection: Option<&'a Protection>,
     fault: Option<Cow<'a, Fault>>,
 }
@@ -35,7 +39,14 @@ pub(crate) struct Event<'a> {
 impl<'a> Event<'a> {
     pub(crate) fn handshake(peer: Option<SocketAddr>, ended: Result<&'a Protection, &'a Fault>) -> Self {
         let protection = ended.map_or_else(Fault::refused, Some);
-        Self { kind: Kind::Handshake, peer, caller: None, protection, fault: ended.err().map(Cow::Borrowed) }
+        Self {
+            kind: Kind::Handshake,
+            peer,
+            caller: None,
+            file: None,
+            protection,
+            fault: ended.err().map(Cow::Borrowed),
+        }
     }
 
     pub(crate) fn dialled(dialled: &'a Dialled) -> Self {
@@ -45,9 +56,10 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// A handshake that was complete on this side, and that the server then ended with an alert.
-    pub(crate) fn turned_down(server: SocketAddr, protection: &'a Protection, fault: &'a Fault) -> Self {
-        Self { protection: Some(protection), ..Self::handshake(Some(server), Err(fault)) }
+    /// A handshake that failed after its protection was known: a server turned the client down, or a client
+    /// whose early data was accepted never finished.
+    pub(crate) fn failed_late(peer: SocketAddr, protection: &'a Protection, fault: &'a Fault) -> Self {
+        Self { protection: Some(protection), ..Self::handshake(Some(peer), Err(fault)) }
     }
 
     /// Adds the address of the plain connection that a tunnel carries.
@@ -67,13 +79,18 @@ impl<'a> Event<'a> {
         Self::trouble(Kind::Accept, None, fault)
     }
 
+    pub(crate) fn reload(file: &'a str, fault: Option<Fault>) -> Self {
+        let fault = fault.map(Cow::Owned);
+        Self { kind: Kind::Reload, peer: None, caller: None, file: Some(file), protection: None, fault }
+    }
+
     fn trouble(kind: Kind, peer: Option<SocketAddr>, fault: Fault) -> Self {
-        Self { kind, peer, caller: None, protection: None, fault: Some(Cow::Owned(fault)) }
+        Self { kind, peer, caller: None, file: None, protection: None, fault: Some(Cow::Owned(fault)) }
     }
 
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
     pub(crate) fn needs_the_operator(&self) -> bool {
-        matches!(self.kind, Kind::Backend | Kind::Accept)
+        matches!(self.kind, Kind::Backend | Kind::Accept | Kind::Reload)
     }
 
     fn outcome(&self) -> &'static str {
@@ -92,7 +109,8 @@ impl<'a> Event<'a> {
             time: Now,
             peer_address: self.peer,
             caller_address: self.caller,
-            outcome: is_handshake.then(|| self.outcome()),
+            file: self.file,
+            outcome: (is_handshake || self.kind == Kind::Reload).then(|| self.outcome()),
             reason: self.fault.as_deref().map(Fault::reason),
             hint: self.fault.as_deref().and_then(Fault::hint),
             protection: self.protection,
@@ -112,6 +130,8 @@ struct Line<'a> {
     peer_address: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     caller_address: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
     reason: Option<&'a str>,
@@ -164,7 +184,8 @@ impl fmt::Display for Event<'_> {
                 write!(f, "{word}: {}", fault.reason())?;
                 fault.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
             }
-            (None, protection) => protection.map_or(Ok(()), |protection| summarise(protection, f)),
+            (None, None) => self.file.map_or(Ok(()), |file| write!(f, "reloaded {}", file.escape_debug())),
+            (None, Some(protection)) => summarise(protection, f),
         }
     }
 }
@@ -183,6 +204,17 @@ fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result
         if let Some(safe) = safe {
             write!(f, ", {} {side} authentication", verdict(safe))?;
         }
+    }
+    if protection.handshake == HandshakeKind::Resumed {
+        f.write_str("; resumed")?;
+    }
+    if protection.hqrt {
+        f.write_str("; HQRT")?;
+    }
+    match (protection.early_data, safe.early_data) {
+        (EarlyData::Accepted, Some(safe)) => write!(f, "; {} early data", verdict(safe))?,
+        (EarlyData::Rejected, _) => f.write_str("; early data rejected")?,
+        _ => {}
     }
     protection.peer_names.first().map_or(Ok(()), |name| write!(f, "; peer {name:?}"))
 }

@@ -104,6 +104,13 @@ impl Fault {
         Self::hinted(format_args!("cannot accept connections, backing off: {error}"), descriptor_hint(error))
     }
 
+    pub(crate) fn reload(cause: &str) -> Self {
+        Self::hinted(
+            format_args!("cannot reload: {cause}"),
+            "what was last loaded stays in use until this is mended",
+        )
+    }
+
     pub(crate) fn broken(cause: &Break, role: Role) -> Self {
         const CUT: &str = "the server's log may say why; its backend may be down or may have aborted";
         match (cause, role) {
@@ -169,6 +176,16 @@ fn client_hint(error: &Error) -> Option<&'static str> {
         Error::Certificate(ChainError::Expired { .. } | ChainError::NotYetValid { .. }) => {
             "renew the server's certificate, or correct this machine's clock"
         }
+        Error::MissingExtension(name) if name.eq_ignore_ascii_case("hqrt") => {
+            "the server has no HQRT, or none of --hqrt-kems: settle for --hqrt prefer"
+        }
+        Error::PeerAlert(Alert::MISSING_EXTENSION) => {
+            "the server may require HQRT: pass --hqrt prefer, and compare --hqrt-kems"
+        }
+        Error::TicketDowngrade => "the tickets were dropped, so try again; --resume-with-kem avoids this",
+        Error::EarlyDataProtocolChanged => {
+            "the data was not sent again: name the one protocol that it is for with --alpn"
+        }
         Error::NotTls => "check the port: something other than TLS answers there",
         Error::Incompatible(Incompatible::Version) | Error::PeerAlert(Alert::PROTOCOL_VERSION) => {
             "enable TLS 1.3 on the server: older versions cannot be made quantum-safe"
@@ -210,6 +227,10 @@ fn server_hint(error: &Error) -> Option<&'static str> {
         Error::CertificateRequired => {
             "with --client-ca, each client needs a certificate under one of those roots"
         }
+        Error::MissingExtension(name) if name.eq_ignore_ascii_case("hqrt") => {
+            "the client needs --hqrt prefer and one of --hqrt-kems; or lower --hqrt here to prefer"
+        }
+        Error::BadBinder => "the client's saved ticket is damaged, or someone else is offering it",
         Error::NotTls => "the client must speak TLS: https://, not http://",
         Error::Incompatible(Incompatible::Version) => "the client must speak TLS 1.3",
         Error::Incompatible(Incompatible::Group) => "compare --groups with the client's",

@@ -3,8 +3,10 @@
 //! A [`Listener`] accepts connections on worker threads and hands each to a [`Service`]. Every handshake
 //! ends in one line of the [`Log`].
 
+mod chores;
 mod client;
 mod connect;
+mod early;
 mod event;
 mod fault;
 mod listener;
@@ -12,6 +14,7 @@ mod log;
 mod page;
 mod pending;
 mod relay;
+mod reload;
 mod server;
 mod socket;
 mod target;
@@ -25,6 +28,7 @@ pub use connect::connect;
 pub use fault::Fault;
 pub use listener::{Listener, Running};
 pub use log::Log;
+pub use reload::Watch;
 pub use server::Server;
 pub use target::{InvalidTarget, Target};
 

@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::pending::Pending;
 use crate::worker::Worker;
-use crate::{Limits, Log, Service};
+use crate::{Limits, Log, Service, Watch, reload};
 
 const BACKLOG: i32 = 4096;
 const MAX_PENDING_HANDSHAKES: usize = 4096;
@@ -69,7 +69,7 @@ impl Listener {
             [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
         };
         let (service, log) = (Arc::new(service), Arc::new(log));
-        let mut running = Running { runtime, signals, workers: Vec::new(), log: log.clone() };
+        let mut running = Running { runtime, signals, reloader: None, workers: Vec::new(), log: log.clone() };
         for socket in self.sockets {
             let worker =
                 Worker { service: service.clone(), limits, log: log.clone(), pending: Pending::new(pending) };
@@ -126,16 +126,35 @@ fn spawn(worker: Worker, socket: TcpListener) -> io::Result<Thread> {
 pub struct Running {
     runtime: Runtime,
     signals: [Signal; 2],
+    reloader: Option<(Signal, mpsc::SyncSender<()>)>,
     workers: Vec<Thread>,
     log: Arc<Log>,
 }
 
 impl Running {
+    /// Reloads each of `watches` when its file changes, and on SIGHUP. With none, SIGHUP is left alone.
+    pub fn watching(mut self, watches: Vec<Watch>) -> io::Result<Self> {
+        if !watches.is_empty() {
+            let _context = self.runtime.enter();
+            self.reloader = Some((signal(SignalKind::hangup())?, reload::spawn(watches, self.log.clone())?));
+        }
+        Ok(self)
+    }
+
     /// Serves until SIGINT or SIGTERM.
     pub fn until_signal(mut self) {
         let [interrupt, terminate] = &mut self.signals;
+        let pass_on_hangups = async {
+            if let Some((hangup, reloader)) = &mut self.reloader {
+                while hangup.recv().await.is_some() {
+                    // If the channel is full, a reload is due already.
+                    let _ = reloader.try_send(());
+                }
+            }
+            std::future::pending().await
+        };
         self.runtime.block_on(async {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, () = pass_on_hangups => {} }
         });
     }
 }

@@ -17,6 +17,7 @@ use kemward_net::tokio::TlsStream;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
+use crate::chores::Chores;
 use crate::socket::{LINGER, Socket};
 
 thread_local! {
@@ -51,6 +52,8 @@ struct Relay<'a, T, P> {
     /// From TLS to plain.
     inbound: Flow,
     outbound: Flow,
+    /// Data from the TLS peer waits for the plain side to take it.
+    is_backed_up: bool,
     failed_write: Option<Break>,
 }
 
@@ -60,16 +63,28 @@ where
     T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
     P: AsyncRead + AsyncWrite + Unpin,
 {
-    let mut relay = Relay { tls, plain, inbound: Flow::Open, outbound: Flow::Open, failed_write: None };
+    // Part of an early reply may be waiting. Where tickets are held back, nothing is.
+    let outbound = if tls.holds_tickets() { Flow::Open } else { Flow::Flushing };
+    let mut chores = Chores::new(tls);
+    let mut relay =
+        Relay { tls, plain, inbound: Flow::Open, outbound, is_backed_up: false, failed_write: None };
     let mut deadline = Instant::now() + idle;
     let mut timer = pin!(sleep_until(deadline));
     let mut lingering = false;
     poll_fn(|cx| {
-        // Any wake-up but the timer's means that bytes moved, if only part of a record.
-        let mut active = !timer.is_elapsed();
+        // Any wake-up but a timer's means that bytes moved, if only part of a record.
+        let mut active = !timer.is_elapsed() && !chores.is_due();
         // One step each in turn, so that a busy direction cannot use up the task's budget alone.
         while relay.step_inbound(cx)?.is_ready() | relay.step_outbound(cx)?.is_ready() {
             active = true;
+        }
+        chores.erase_key_when_due(relay.tls, cx);
+        if chores.should_send_tickets(relay.tls, active, cx)
+            && !relay.is_backed_up
+            && relay.outbound == Flow::Open
+        {
+            relay.outbound = Flow::Flushing;
+            cx.waker().wake_by_ref();
         }
         match (relay.inbound, relay.outbound) {
             (Flow::Done, Flow::Done) => return Poll::Ready(relay.failed_write.take().map_or(Ok(()), Err)),
@@ -109,6 +124,7 @@ where
             Flow::Flushing => ready!(plain.poll_flush(cx)).map(|()| Flow::Open),
             flow => {
                 let data = ready!(Pin::new(&mut *self.tls).poll_fill_buf(cx)).map_err(Break::Tls)?;
+                self.is_backed_up = true;
                 let (taken, next) = match flow {
                     Flow::Discarding => (data.len(), Ok(if data.is_empty() { Flow::Done } else { flow })),
                     _ if data.is_empty() => (0, Ok(Flow::Closing)),
@@ -118,6 +134,7 @@ where
                         Err(error) => (0, Err(error)),
                     },
                 };
+                self.is_backed_up = false;
                 Pin::new(&mut *self.tls).consume(taken);
                 next
             }

@@ -1,16 +1,17 @@
 //! `serve`: one connection from its handshake to the backend.
 
 use std::future::poll_fn;
-use std::io::ErrorKind;
+use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::Poll;
 
-use kemward_net::ServerConfig;
-use kemward_net::tokio::{TlsStream, accept};
+use kemward_net::tokio::{Accepted, TlsStream, accept_early};
+use kemward_net::{Protection, ServerConfig};
 use tokio::io::AsyncBufRead;
 use tokio::time::timeout;
 
+use crate::early::Backend;
 use crate::event::Event;
 use crate::fault::{Fault, Role};
 use crate::pending::Place;
@@ -40,34 +41,58 @@ impl Server {
         mut place: Place,
     ) {
         let limit = worker.limits.handshake_timeout;
-        let handshake = match place.run(limit, Box::pin(accept(&self.config, &mut socket))).await {
+        let mut backend = self.backend.as_ref().map(|target| Backend::new(target, limit));
+        let mut early = None;
+        let handshake = self.handshake(&mut socket, backend.as_mut(), &mut early);
+        let handshake = match place.run(limit, Box::pin(handshake)).await {
             Ok(ended) => ended.map_err(|error| Fault::handshake(&error, Role::Server)),
             Err(stopped) => Err(Fault::stopped(&stopped, Role::Server)),
         };
-        worker.log.record(&Event::handshake(Some(peer), handshake.as_ref().map(TlsStream::protection)));
+        worker.log.record(&match (&handshake, &early) {
+            (Err(fault), Some(protection)) => Event::failed_late(peer, protection, fault),
+            _ => Event::handshake(Some(peer), handshake.as_ref().map(TlsStream::protection)),
+        });
+        drop(early);
         let Ok(mut tls) = handshake else {
-            drop(handshake);
+            drop((handshake, backend));
             let _ = place.run(limit, Box::pin(socket.linger())).await;
             return worker.pending.release(place);
         };
         worker.pending.release(place);
 
-        let Some(target) = &self.backend else {
+        let Some(backend) = backend else {
             prompt(&mut tls).await;
             if let Ok(Ok(())) = timeout(limit, Box::pin(page::serve(&mut tls, peer))).await {
                 Box::pin(socket.linger()).await;
             }
             return;
         };
-        let reached = timeout(limit, Box::pin(target.connect())).await;
-        match reached.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
-            Ok((mut backend, _)) => {
+        match Box::pin(backend.reached()).await {
+            Ok(mut backend) => {
                 prompt(&mut tls).await;
                 let end = relay(&mut tls, &mut backend, worker.limits.idle_timeout).await;
                 worker.finish(end, [backend, socket], peer, Role::Server).await;
             }
-            Err(error) => worker.log.record(&Event::backend(peer, Fault::backend(target, &error))),
+            Err(fault) => worker.log.record(&Event::backend(peer, fault)),
         }
+    }
+
+    /// Sets `early` once early data is accepted, for the log of a handshake that then fails.
+    async fn handshake<'a>(
+        &self,
+        socket: &'a mut Socket,
+        backend: Option<&mut Backend<'_>>,
+        early: &mut Option<Box<Protection>>,
+    ) -> io::Result<TlsStream<&'a mut Socket>> {
+        let mut tls = match accept_early(&self.config, socket).await? {
+            Accepted::Established(tls) => return Ok(tls),
+            Accepted::Early(tls) => tls,
+        };
+        *early = Some(Box::new(tls.protection().clone()));
+        if let Some(backend) = backend {
+            backend.exchange_until_finished(&mut tls).await?;
+        }
+        tls.finish().await
     }
 }
 

@@ -123,8 +123,8 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        // The kernel reports a reset once. If a write got that report, a read sees an ordinary end.
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)).inspect_err(|_| self.was_reset = true)?;
+        // The kernel reports a reset once. If an earlier call got that report, a read sees an ordinary end.
         if self.was_reset && buffer.remaining() == room {
             return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
         }

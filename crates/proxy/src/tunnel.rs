@@ -1,6 +1,10 @@
 //! `tunnel`: one plain connection, carried to a TLS server.
 
 use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
 
 use crate::Client;
 use crate::event::Event;
@@ -10,6 +14,10 @@ use crate::relay::relay;
 use crate::socket::Socket;
 use crate::worker::Worker;
 
+/// How long a caller has to speak first. After that, the protocol may be one in which the server does.
+const FIRST_BYTES_WAIT: Duration = Duration::from_millis(25);
+const FIRST_BYTES_LEN: usize = 16 * 1024;
+
 pub(crate) async fn handle(
     client: &Client,
     worker: &Worker,
@@ -17,7 +25,14 @@ pub(crate) async fn handle(
     from: SocketAddr,
     mut place: Place,
 ) {
-    let dialled = Box::pin(client.dial(&mut place, worker.limits.handshake_timeout)).await;
+    let mut early = Vec::new();
+    if client.sends_early_data {
+        early.reserve_exact(FIRST_BYTES_LEN);
+        // An end or a failure shows again in the relay.
+        let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
+    }
+    let dialled = Box::pin(client.dial(&early, &mut place, worker.limits.handshake_timeout)).await;
+    drop(early);
     worker.pending.release(place);
     worker.log.record(&Event::dialled(&dialled).called_from(from));
     if let Ok((mut tls, server)) = dialled {

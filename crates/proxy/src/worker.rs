@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
+use crate::chores::QUIET;
 use crate::event::Event;
 use crate::fault::{Fault, Role};
 use crate::pending::Pending;
@@ -83,6 +84,6 @@ fn concerns_one_connection(error: &io::Error) -> bool {
 /// ahead of them, a connection's timers never are.
 async fn keep_a_timer_near() {
     loop {
-        sleep(Duration::from_secs(4)).await;
+        sleep(QUIET / 2).await;
     }
 }

@@ -48,6 +48,29 @@ pub fn read_private_key(path: impl AsRef<Path>) -> Result<PrivateKey, Error> {
     }
 }
 
+/// Reads the contents of every PEM block with this label. A damaged one, or none at all, is an error.
+pub fn read_labelled(path: impl AsRef<Path>, label: &str) -> Result<Vec<Zeroizing<Vec<u8>>>, Error> {
+    let what = format!("{label} block");
+    read_blocks(path.as_ref(), &what, |found| found == label, |_, der| Ok(der.to_vec().into()))
+}
+
+/// The label of each block in a file, damaged blocks included.
+pub fn labels(path: impl AsRef<Path>) -> Result<Vec<String>, Error> {
+    Ok(blocks::split(&read(path.as_ref())?).into_iter().map(|block| block.label).collect())
+}
+
+/// Writes `contents` as one PEM block, in the manner of [`write_secret`].
+pub fn write_labelled(
+    path: impl AsRef<Path>,
+    label: &str,
+    contents: &[u8],
+    force: bool,
+) -> Result<(), Error> {
+    let path = path.as_ref();
+    let text = encode_string(label, LineEnding::LF, contents).map_err(|error| Error::file(path, error))?;
+    write_secret(path, Zeroizing::new(text).as_bytes(), force)
+}
+
 /// Parses each block with a wanted label. Damage in the others does not matter.
 fn read_blocks<T>(
     path: &Path,

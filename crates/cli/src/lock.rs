@@ -1,0 +1,43 @@
+//! Taking turns at a file that is changed by replacing it.
+
+use std::fs::{self, File, Metadata, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// The right to read a file and replace it once. It ends when dropped, or with the process.
+pub struct Lock {
+    /// With links resolved, so that replacing the file keeps them.
+    pub path: PathBuf,
+    pub about: Metadata,
+    pub file: File,
+}
+
+impl Lock {
+    pub fn take(path: &Path) -> io::Result<Self> {
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline {
+            let path = path.canonicalize()?;
+            if !fs::metadata(&path)?.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            let file = File::open(&path)?;
+            match file.try_lock() {
+                Ok(()) => {
+                    // The last holder may have put another file in this one's place.
+                    let (about, current) = (file.metadata()?, fs::metadata(&path)?);
+                    if (about.dev(), about.ino()) == (current.dev(), current.ino()) {
+                        return Ok(Self { path, about, file });
+                    }
+                }
+                Err(TryLockError::WouldBlock) => thread::sleep(PAUSE),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        Err(io::Error::other("another process has kept it locked for 5 s"))
+    }
+}

@@ -1,0 +1,179 @@
+//! The file in which `connect` keeps tickets. docs/resumption.md gives its format.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use kemward_crypto::Hash;
+use kemward_pki::files;
+use kemward_tls::ticket::{FormatError, Session, SessionStore};
+use zeroize::Zeroizing;
+
+use crate::lock::Lock;
+use crate::message::{warn, word};
+
+const LABEL: &str = "KEMWARD SESSIONS";
+const VERSION: u8 = 1;
+/// The kind of an entry that holds a [`Session`].
+const TICKET: u8 = 1;
+const CHECKSUM_LEN: usize = 8;
+const TICKETS_PER_SERVER: usize = 32;
+const MAX_LEN: usize = 512 * 1024;
+
+/// Each call locks the file, reads it, and has replaced it on disk before it returns.
+pub struct SessionFile {
+    path: PathBuf,
+    /// After one warning, the file is left alone.
+    is_unusable: AtomicBool,
+}
+
+#[derive(Default)]
+struct Contents {
+    /// Newest first.
+    tickets: Vec<Session>,
+    /// Whole entries of kinds that a later release added, which are kept as they are.
+    others: Zeroizing<Vec<u8>>,
+}
+
+impl SessionFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, is_unusable: AtomicBool::new(false) }
+    }
+
+    /// Gives `change`'s result only if the change is on disk.
+    fn update<R>(&self, change: impl FnOnce(&mut Vec<Session>) -> R) -> Option<R> {
+        if self.is_unusable.load(Relaxed) {
+            return None;
+        }
+        let updated = self.lock().and_then(|lock| {
+            let mut contents = self.read(&lock)?;
+            contents.tickets.retain(|session| session.expires() > SystemTime::now());
+            let result = change(&mut contents.tickets);
+            files::write_labelled(&lock.path, LABEL, &contents.encode(), true).map_err(io::Error::other)?;
+            Ok(result)
+        });
+        let give_up = |error: &io::Error| {
+            warn(format_args!("going on without the session file {}: {error}", word(&self.path)));
+            self.is_unusable.store(true, Relaxed);
+        };
+        updated.inspect_err(give_up).ok()
+    }
+
+    fn lock(&self) -> io::Result<Lock> {
+        let lock = match Lock::take(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                File::options().append(true).create(true).mode(0o600).open(&self.path)?;
+                Lock::take(&self.path)
+            }
+            other => other,
+        }?;
+        // Whoever can plant a ticket can pose as its server.
+        if lock.about.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other("it belongs to another user"));
+        }
+        Ok(lock)
+    }
+
+    fn read(&self, lock: &Lock) -> io::Result<Contents> {
+        if lock.about.len() == 0 {
+            return Ok(Contents::default());
+        }
+        let decoded = match files::read_labelled(&lock.path, LABEL) {
+            Ok(blocks) => Contents::decode(&blocks[0]),
+            Err(_) => Err(FormatError::Damaged),
+        };
+        let flaw = match decoded {
+            Err(newer @ FormatError::Version(_)) => return Err(io::Error::other(newer)),
+            _ if !is_session_file(lock)? => {
+                return Err(io::Error::other("it holds something else, so it is left as it is"));
+            }
+            Err(_) => "is damaged",
+            Ok(_) if lock.about.mode() & 0o022 != 0 => "could be written by other users",
+            Ok(contents) => return Ok(contents),
+        };
+        warn(format_args!("the session file {} {flaw}, so it starts afresh", word(&self.path)));
+        Ok(Contents::default())
+    }
+}
+
+/// Whether the file has our label and no other, or is what a cut or a crash leaves of one that had.
+fn is_session_file(lock: &Lock) -> io::Result<bool> {
+    let labels = files::labels(&lock.path).map_err(io::Error::other)?;
+    if !labels.is_empty() {
+        return Ok(labels.iter().all(|label| label == LABEL));
+    }
+    let mut bytes = Zeroizing::new(Vec::new());
+    (&lock.file).take(2 * MAX_LEN as u64).read_to_end(&mut bytes)?;
+    let is_blank = bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace());
+    let is_whole = bytes.len() as u64 == lock.about.len();
+    Ok(is_whole && (is_blank || format!("-----BEGIN {LABEL}-----").as_bytes().starts_with(&bytes)))
+}
+
+impl Contents {
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        if let Some(&version) = bytes.first().filter(|version| **version > VERSION) {
+            return Err(FormatError::Version(version));
+        }
+        let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_LEN>().ok_or(FormatError::Damaged)?;
+        let mut rest = (body.strip_prefix(&[VERSION]))
+            .filter(|_| Hash::Sha256.digest(body).starts_with(checksum))
+            .ok_or(FormatError::Damaged)?;
+        let mut contents = Self::default();
+        while !rest.is_empty() {
+            let [kind, high, middle, low] = *rest.first_chunk().ok_or(FormatError::Damaged)?;
+            let length = 4 + u32::from_be_bytes([0, high, middle, low]) as usize;
+            let entry = rest.split_off(..length).ok_or(FormatError::Damaged)?;
+            match kind {
+                TICKET => contents.tickets.push(Session::from_bytes(&entry[4..])?),
+                _ => contents.others.extend_from_slice(entry),
+            }
+        }
+        Ok(contents)
+    }
+
+    /// The oldest tickets are left out if there is no room for them.
+    fn encode(&self) -> Zeroizing<Vec<u8>> {
+        let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_LEN + CHECKSUM_LEN));
+        bytes.push(VERSION);
+        bytes.extend_from_slice(&self.others);
+        for ticket in self.tickets.iter().map(Session::to_bytes) {
+            let ticket = ticket.expose();
+            if bytes.len() + 4 + ticket.len() > MAX_LEN {
+                break;
+            }
+            bytes.push(TICKET);
+            bytes.extend_from_slice(&(ticket.len() as u32).to_be_bytes()[1..]);
+            bytes.extend_from_slice(ticket);
+        }
+        let checksum = Hash::Sha256.digest(&bytes);
+        bytes.extend_from_slice(&checksum[..CHECKSUM_LEN]);
+        bytes
+    }
+}
+
+impl SessionStore for SessionFile {
+    fn put(&self, session: Session) {
+        self.update(|tickets| {
+            let mut count = 1;
+            tickets.retain(|older| {
+                count += usize::from(older.server() == session.server());
+                older.server() != session.server() || count <= TICKETS_PER_SERVER
+            });
+            tickets.insert(0, session);
+        });
+    }
+
+    fn take(&self, server: &str, is_usable: &dyn Fn(&Session) -> bool) -> Option<Session> {
+        self.update(|tickets| {
+            let found = tickets.iter().position(|session| session.server() == server && is_usable(session));
+            found.map(|at| tickets.remove(at))
+        })?
+    }
+
+    fn forget(&self, server: &str) {
+        self.update(|tickets| tickets.retain(|session| session.server() != server));
+    }
+}

@@ -1,0 +1,80 @@
+//! The file of ticket keys. docs/resumption.md gives its format.
+
+use std::os::unix::fs::{MetadataExt, chown};
+use std::path::Path;
+use std::sync::Arc;
+
+use kemward_pki::{Error, files};
+use kemward_proxy::Watch;
+use kemward_tls::ticket::TicketKeys;
+
+use crate::failure::{Failure, Result};
+use crate::lock::Lock;
+use crate::message::{say, warn, word};
+
+const LABEL: &str = "KEMWARD TICKET KEYS";
+const HOW_TO_MAKE: &str = "`kemward key generate --algorithm ticket --out FILE` makes ticket keys";
+
+pub fn generate(path: &Path, force: bool) -> Result {
+    // A rotation that is under way would otherwise bring the old keys back.
+    let _lock = Lock::take(path);
+    files::write_labelled(path, LABEL, TicketKeys::generate()?.to_bytes().expose(), force).map_err(
+        |error| match error {
+            Error::Exists { .. } => Failure::new(error)
+                .hint("`kemward key rotate` keeps tickets working; --force replaces the file"),
+            _ => error.into(),
+        },
+    )?;
+    say(format_args!("Wrote ticket keys to {0}. Use them with: kemward serve --ticket-keys {0}", word(path)));
+    Ok(())
+}
+
+pub fn rotate(path: &Path) -> Result {
+    let lock = Lock::take(path).map_err(|error| {
+        Failure::new(format_args!("cannot rotate {}: {error}", word(path))).hint(HOW_TO_MAKE)
+    })?;
+    let keys = read(path)?;
+    if holds_other_blocks(&lock) {
+        return Err(Failure::new(format_args!(
+            "{} holds other PEM blocks, which rotating would drop",
+            word(path)
+        ))
+        .hint("keep the ticket keys in a file of their own"));
+    }
+    keys.rotate()?;
+    files::write_labelled(&lock.path, LABEL, keys.to_bytes().expose(), true)?;
+    // Root may rotate the keys of a server that runs as another user.
+    if let Err(error) = chown(&lock.path, Some(lock.about.uid()), None) {
+        warn(format_args!("cannot give {} back to its owner: {error}", word(path)));
+    }
+    say(format_args!("Rotated {}. Copy it to every server before the next rotation.", word(path)));
+    Ok(())
+}
+
+fn holds_other_blocks(lock: &Lock) -> bool {
+    files::labels(&lock.path).is_ok_and(|labels| labels.iter().any(|label| label != LABEL))
+}
+
+/// The keys in the file, and the watch that keeps them up to date.
+pub fn load_and_watch(path: &Path) -> Result<(Arc<TicketKeys>, Watch)> {
+    let keys = Arc::new(TicketKeys::generate()?);
+    let (shared, source) = (keys.clone(), path.to_owned());
+    let load = move || read(&source).map(|newer| shared.replace(newer)).map_err(Failure::into_message);
+    let watch = Watch::new(path, load);
+    keys.replace(read(path)?);
+    Ok((keys, watch))
+}
+
+fn read(path: &Path) -> Result<TicketKeys> {
+    let mut blocks =
+        files::read_labelled(path, LABEL).map_err(|error| Failure::new(error).hint(HOW_TO_MAKE))?;
+    blocks.dedup();
+    let [block] = &blocks[..] else {
+        return Err(Failure::new(format_args!("{} holds several rings of ticket keys", word(path)))
+            .hint("keep only the newest"));
+    };
+    TicketKeys::from_bytes(block).map_err(|error| {
+        Failure::new(format_args!("cannot use the ticket keys in {}: {error}", word(path)))
+            .hint("copy the file again from another server")
+    })
+}

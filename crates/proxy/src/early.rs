@@ -1,0 +1,89 @@
+//! A connection's backend, which early data reaches while the handshake is still going on.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use kemward_net::tokio::EarlyStream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::timeout;
+
+use crate::socket::Socket;
+use crate::{Fault, Target};
+
+type Dial<'a> = Pin<Box<dyn Future<Output = Result<Socket, Fault>> + Send + 'a>>;
+type Early<'a> = EarlyStream<&'a mut Socket>;
+
+/// Nothing is dialled until it is used.
+pub(crate) enum Backend<'a> {
+    Dialling(Dial<'a>),
+    Dialled(Result<Socket, Fault>),
+}
+
+impl<'a> Backend<'a> {
+    pub(crate) fn new(target: &'a Target, limit: Duration) -> Self {
+        Self::Dialling(Box::pin(async move {
+            let reached = timeout(limit, Box::pin(target.connect())).await;
+            (reached.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())))
+                .map(|(socket, _)| socket)
+                .map_err(|error| Fault::backend(target, &error))
+        }))
+    }
+
+    pub(crate) async fn reached(self) -> Result<Socket, Fault> {
+        match self {
+            Self::Dialling(dial) => dial.await,
+            Self::Dialled(result) => result,
+        }
+    }
+
+    /// Passes early data on and the reply back, until the handshake ends.
+    ///
+    /// The handshake never waits for the backend, and only its own failure is reported here. A direction that
+    /// ends or fails just stops: the relay meets the same end, after the client has had its tickets.
+    pub(crate) async fn exchange_until_finished(&mut self, tls: &mut Early<'_>) -> io::Result<()> {
+        let (mut sends, mut replies) = (true, true);
+        poll_fn(|cx| {
+            if tls.poll_handshake(cx)?.is_ready() {
+                return Poll::Ready(Ok(()));
+            }
+            if let Self::Dialling(dial) = self {
+                *self = Self::Dialled(ready!(dial.as_mut().poll(cx)));
+            }
+            if let Self::Dialled(Ok(backend)) = self {
+                sends = sends && pass_request(tls, backend, cx).is_pending();
+                replies = replies && pass_reply(backend, tls, cx)?.is_pending();
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+/// Ready when the backend takes no more.
+fn pass_request(tls: &mut Early<'_>, backend: &mut Socket, cx: &mut Context<'_>) -> Poll<()> {
+    while !tls.early_data().is_empty() {
+        match ready!(Pin::new(&mut *backend).poll_write(cx, tls.early_data())) {
+            Ok(0) | Err(_) => return Poll::Ready(()),
+            Ok(taken) => tls.consume_early_data(taken),
+        }
+    }
+    Poll::Pending
+}
+
+/// Ready when the backend gives no more.
+fn pass_reply(backend: &mut Socket, tls: &mut Early<'_>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    let mut buffer = [0; 16 * 1024];
+    loop {
+        ready!(Pin::new(&mut *tls).poll_flush(cx))?;
+        let mut buffer = ReadBuf::new(&mut buffer);
+        if ready!(Pin::new(&mut *backend).poll_read(cx, &mut buffer)).is_err() || buffer.filled().is_empty() {
+            return Poll::Ready(Ok(()));
+        }
+        if Pin::new(&mut *tls).poll_write(cx, buffer.filled())? != Poll::Ready(buffer.filled().len()) {
+            return Poll::Ready(Err(io::Error::other("a flushed stream did not take a whole write")));
+        }
+    }
+}
