@@ -13,6 +13,7 @@ mod serve;
 mod session_file;
 mod ticket_keys;
 mod tunnel;
+mod valkey;
 
 use std::process::ExitCode;
 

@@ -3,6 +3,7 @@
 use std::env;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use clap::{Args, value_parser};
@@ -15,6 +16,7 @@ use crate::flags::{TlsFlags, apply, contradiction, unusable_file};
 use crate::listen::{self, RunFlags};
 use crate::message::{say, warn, word};
 use crate::ticket_keys;
+use crate::valkey::ValkeyFlags;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -52,10 +54,13 @@ pub struct Serve {
     #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
+    fleet: ValkeyFlags,
+    #[command(flatten)]
     running: RunFlags,
 }
 
 pub fn run(serve: Serve) -> Result {
+    serve.fleet.check_usage(serve.early_data, serve.ticket_keys.is_some())?;
     let (credentials, local_roots) = credentials(&serve)?;
     let mut builder = apply!(serve.tls, ServerConfig::builder());
     for credential in credentials {
@@ -87,6 +92,9 @@ pub fn run(serve: Serve) -> Result {
         let (keys, watch) = ticket_keys::load_and_watch(path)?;
         builder = builder.ticket_keys(keys);
         watches.push(watch);
+    }
+    if let Some(store) = serve.fleet.start()? {
+        builder = builder.early_data_store(Arc::new(store));
     }
     let config = builder.build().map_err(contradiction)?;
     config.warnings().into_iter().for_each(warn);

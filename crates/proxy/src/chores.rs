@@ -54,3 +54,39 @@ impl Chores {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+    use std::task::Poll;
+
+    use kemward_crypto::KeyAlgorithm;
+    use kemward_net::tokio::{accept, connect};
+    use kemward_pki::ca::{Authority, Leaf, Options};
+    use kemward_tls::{ClientConfig, Preference, ServerConfig};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_idle_client_erases_the_key_for_tickets_that_never_come() {
+        let authority = Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap();
+        let credential = authority.issue(&Leaf::server(["localhost"])).unwrap();
+        let server = ServerConfig::builder().credential(credential).build().unwrap();
+        let client = ClientConfig::builder(authority.trust()).hqrt(Preference::Require).build().unwrap();
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let (mut tls, _silent) =
+            tokio::try_join!(connect(&client, "localhost", near), accept(&server, far)).unwrap();
+        assert!(tls.deadline().is_some());
+
+        let mut chores = Chores::new(&tls);
+        let erased = poll_fn(|cx| {
+            chores.erase_key_when_due(&mut tls, cx);
+            if tls.deadline().is_none() { Poll::Ready(()) } else { Poll::Pending }
+        });
+        tokio::select! {
+            biased;
+            () = sleep(Duration::from_secs(60)) => panic!("the key is still there"),
+            () = erased => {}
+        }
+    }
+}

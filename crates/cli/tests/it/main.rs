@@ -4,6 +4,8 @@ mod support;
 
 mod bulk;
 mod ca;
+mod early_data;
+mod fleet;
 mod hellos;
 mod mistakes;
 mod openssl_client;
@@ -11,3 +13,4 @@ mod openssl_server;
 mod protection;
 mod proxies;
 mod stock_clients;
+mod tickets;

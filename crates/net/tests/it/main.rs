@@ -1,6 +1,9 @@
 //! The streams against rustls, over transports that misbehave in every permitted way.
 
 mod blocking;
+mod early_data;
 mod examples;
 mod support;
 mod tokio_streams;
+#[cfg(feature = "valkey")]
+mod valkey;

@@ -27,6 +27,18 @@ pub fn server_config() -> ServerConfig {
     ServerConfig::builder().credential(CREDENTIAL.clone()).build().unwrap()
 }
 
+pub fn rustls_client_config() -> rustls::ClientConfig {
+    let mut roots = RootCertStore::empty();
+    roots.add(AUTHORITY.root().clone()).unwrap();
+    let mut config = rustls::ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    config.enable_early_data = true;
+    config
+}
+
 /// Bytes in which a loss, a repeat or a swap shows.
 pub fn pattern(length: usize) -> Vec<u8> {
     (0..length as u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
@@ -51,7 +63,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    fn new(mut rustls: Connection, piece: usize) -> Self {
+    pub fn new(mut rustls: Connection, piece: usize) -> Self {
         rustls.set_buffer_limit(None);
         let (received, in_flight) = Default::default();
         let (closed, cut, failure, write_error) = Default::default();
@@ -69,13 +81,7 @@ impl Wire {
     }
 
     pub fn to_client(piece: usize) -> Self {
-        let mut roots = RootCertStore::empty();
-        roots.add(AUTHORITY.root().clone()).unwrap();
-        let config = rustls::ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = rustls_client_config();
         Self::new(ClientConnection::new(Arc::new(config), NAME.try_into().unwrap()).unwrap().into(), piece)
     }
 
