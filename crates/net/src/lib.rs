@@ -28,6 +28,8 @@ mod buffer;
 mod driver;
 mod error;
 pub mod tokio;
+#[cfg(feature = "valkey")]
+pub mod valkey;
 
 pub use driver::MAX_WRITE;
 pub use error::{Truncated, tls_error};

@@ -12,6 +12,7 @@
 
 pub mod peers;
 mod process;
+mod valkey;
 
 use std::env;
 use std::io::{self, Write};
@@ -20,6 +21,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use process::{Finished, Process, run, succeed};
+pub use valkey::Valkey;
 
 /// How long a test waits for something that should happen at once. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(60);
