@@ -82,10 +82,7 @@ impl Endpoint {
     /// Words a fault for a log. A server's error can quote the command that it refused, password and all.
     pub fn outage(&self, fault: &Fault, names_node: bool) -> Outage {
         let mut cause = fault.to_string();
-        let password = self.0.get_connection_info().redis_settings().password();
-        if let Some(password) = password.filter(|password| !password.is_empty()) {
-            cause = cause.replace(password, "***");
-        }
+        cause.truncate(cause.find(", with args").unwrap_or(cause.len()));
         let text = if names_node { format!("node {self}: {cause}") } else { cause };
         Outage(text.replace(char::is_control, " "))
     }

@@ -19,7 +19,7 @@ const PROBE_LIFETIME: Duration = Duration::from_secs(60);
 pub struct Node {
     pub endpoint: Endpoint,
     link: Mutex<Option<Arc<Link>>>,
-    /// While it is set, calls get "no" at once. Only a probe clears it.
+    /// While it is set, calls get "no" at once, and only health checks reach the server.
     is_tripped: AtomicBool,
 }
 
@@ -41,8 +41,10 @@ impl Node {
         let attempt = async { work(used.insert(self.link().await?).clone()).await };
         let result = timeout(limit, attempt).await.unwrap_or(Err(Fault::Slow(limit)));
         // Other faults cost a handshake no wait, so calls keep trying and see a recovery at once.
-        if let Err(Fault::Slow(_) | Fault::Unusable(_)) = result {
-            self.is_tripped.store(true, Relaxed);
+        match result {
+            Err(Fault::Slow(_) | Fault::Unusable(_)) => self.is_tripped.store(true, Relaxed),
+            Err(Fault::Absent(_)) => self.is_tripped.store(false, Relaxed),
+            _ => {}
         }
         if let (Err(Fault::Slow(_) | Fault::Dropped(_)), Some(used)) = (&result, used) {
             used.retire();

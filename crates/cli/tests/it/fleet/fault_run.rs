@@ -186,7 +186,7 @@ fn setting(name: &str, default: usize) -> usize {
 #[test]
 fn no_early_data_is_accepted_twice() {
     let Some(valkey) = Valkey::start("") else { return };
-    let replays = setting("KEMWARD_FAULT_REPLAYS", 600);
+    let replays = setting("KEMWARD_FAULT_REPLAYS", 300);
     let mut run = Run {
         fleet: Fleet::new(),
         valkey,

@@ -30,6 +30,14 @@ fn a_password_comes_from_the_url_or_beside_it() {
 }
 
 #[test]
+fn a_server_that_quotes_the_password_is_not_quoted() {
+    let Some(server) = Valkey::start("--rename-command AUTH HIDDEN") else { return };
+    assert!(server.ask("AUTH s3cret").contains("s3cret"));
+    let outage = patient(&server.url()).password("s3cret").start().unwrap().health().unwrap_err().to_string();
+    assert!(outage.contains("AUTH") && !outage.contains("s3cret"), "{outage}");
+}
+
+#[test]
 fn the_acl_in_the_manual_is_enough_and_a_missing_right_is_named() {
     let Some(server) = Valkey::start("--cluster-enabled yes --cluster-port SPARE_PORT") else { return };
     server.order("CLUSTER ADDSLOTSRANGE 0 16383");
