@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 const PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(2);
+/// Waiters back off, or a crowd of them would starve the holder.
+const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 
 /// The right to read a file and replace it once. It ends when dropped, or with the process.
 pub struct Lock {
@@ -20,6 +21,7 @@ pub struct Lock {
 impl Lock {
     pub fn take(path: &Path) -> io::Result<Self> {
         let deadline = Instant::now() + PATIENCE;
+        let mut pause = Duration::from_millis(1);
         while Instant::now() < deadline {
             let path = path.canonicalize()?;
             if !fs::metadata(&path)?.is_file() {
@@ -34,7 +36,10 @@ impl Lock {
                         return Ok(Self { path, about, file });
                     }
                 }
-                Err(TryLockError::WouldBlock) => thread::sleep(PAUSE),
+                Err(TryLockError::WouldBlock) => {
+                    thread::sleep(pause);
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                }
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }

@@ -36,6 +36,7 @@ struct Contents {
     tickets: Vec<Session>,
     /// Whole entries of kinds that a later release added, which are kept as they are.
     others: Zeroizing<Vec<u8>>,
+    replaces_bad_file: bool,
 }
 
 impl SessionFile {
@@ -51,8 +52,12 @@ impl SessionFile {
         let updated = self.lock().and_then(|lock| {
             let mut contents = self.read(&lock)?;
             contents.tickets.retain(|session| session.expires() > SystemTime::now());
+            let before = contents.encode();
             let result = change(&mut contents.tickets);
-            files::write_labelled(&lock.path, LABEL, &contents.encode(), true).map_err(io::Error::other)?;
+            let after = contents.encode();
+            if contents.replaces_bad_file || after != before {
+                files::write_labelled(&lock.path, LABEL, &after, true).map_err(io::Error::other)?;
+            }
             Ok(result)
         });
         let give_up = |error: &io::Error| {
@@ -95,7 +100,7 @@ impl SessionFile {
             Ok(contents) => return Ok(contents),
         };
         warn(format_args!("the session file {} {flaw}, so it starts afresh", word(&self.path)));
-        Ok(Contents::default())
+        Ok(Contents { replaces_bad_file: true, ..Contents::default() })
     }
 }
 
@@ -136,10 +141,13 @@ impl Contents {
 
     /// The oldest tickets are left out if there is no room for them.
     fn encode(&self) -> Zeroizing<Vec<u8>> {
-        let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_LEN + CHECKSUM_LEN));
+        let tickets: Vec<_> = self.tickets.iter().map(Session::to_bytes).collect();
+        // Growing the buffer would leave copies of the secrets behind.
+        let room: usize = tickets.iter().map(|ticket| 4 + ticket.expose().len()).sum();
+        let mut bytes = Zeroizing::new(Vec::with_capacity(1 + self.others.len() + room + CHECKSUM_LEN));
         bytes.push(VERSION);
         bytes.extend_from_slice(&self.others);
-        for ticket in self.tickets.iter().map(Session::to_bytes) {
+        for ticket in &tickets {
             let ticket = ticket.expose();
             if bytes.len() + 4 + ticket.len() > MAX_LEN {
                 break;

@@ -27,6 +27,8 @@ pub fn connect(
     early: &[u8],
     report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
 ) -> Result<(), Fault> {
+    // Before the connection, whose handshake has a deadline on both sides.
+    kemward_net::warm_up();
     let runtime = Builder::new_current_thread().enable_all().build().map_err(Fault::new)?;
     let result = runtime.block_on(run(client, limits, early, report));
     // A read of standard input cannot be cancelled, and must not keep the process.
