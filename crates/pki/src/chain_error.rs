@@ -69,6 +69,9 @@ pub enum ChainError {
         /// The usage that is missing.
         reason: String,
     },
+    /// The caller's own validation turned the chain down, for a reason that has no variant here.
+    #[error("the application did not accept the certificate chain")]
+    Rejected,
     /// The chain breaks another rule of RFC 5280, or a limit on the search for a path.
     #[error("invalid certificate chain: {reason}")]
     #[non_exhaustive]

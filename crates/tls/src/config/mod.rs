@@ -5,7 +5,7 @@ mod server;
 
 use std::sync::Arc;
 
-use kemward_crypto::{CipherSuite, Group};
+use kemward_crypto::{CipherSuite, Group, SignatureScheme};
 use kemward_pki::Credential;
 
 pub use client::{ClientConfig, ClientSide};
@@ -60,6 +60,7 @@ pub(crate) struct Common {
     pub credentials: Vec<Presenter>,
     pub groups: Vec<Group>,
     pub suites: Vec<CipherSuite>,
+    pub schemes: Vec<SignatureScheme>,
     pub alpn: Vec<Vec<u8>>,
     pub policy: Policy,
     pub hqrt: hqrt::Settings,
@@ -72,6 +73,7 @@ impl<Side> Builder<Side> {
             credentials: Vec::new(),
             groups: Group::all().to_vec(),
             suites: CipherSuite::all().to_vec(),
+            schemes: SignatureScheme::all().to_vec(),
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
             hqrt: hqrt::Settings::new(hqrt),
@@ -97,6 +99,13 @@ impl<Side> Builder<Side> {
     /// Sets the cipher suites, most preferred first. The default is [`CipherSuite::all`].
     pub fn cipher_suites(mut self, suites: impl IntoIterator<Item = CipherSuite>) -> Self {
         self.common.suites = distinct(suites);
+        self
+    }
+
+    /// Sets the schemes that the peer may sign the handshake with, most preferred first.
+    /// The default is [`SignatureScheme::all`].
+    pub fn signature_schemes(mut self, schemes: impl IntoIterator<Item = SignatureScheme>) -> Self {
+        self.common.schemes = distinct(schemes);
         self
     }
 
@@ -140,6 +149,9 @@ impl Common {
         }
         if self.suites.is_empty() {
             return invalid("no cipher suite is enabled");
+        }
+        if !self.schemes.iter().any(|scheme| scheme.signs_handshakes()) {
+            return invalid("no signature scheme for handshakes is enabled");
         }
         if self.alpn.iter().any(|protocol| !(1..=255).contains(&protocol.len())) {
             return invalid("an ALPN protocol's name must have 1 to 255 bytes");

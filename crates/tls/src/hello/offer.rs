@@ -121,7 +121,7 @@ impl Offer {
         offered.encode(Extension::SupportedGroups, out, |out| {
             out.codes::<2>(common.groups.iter().map(|group| group.code()));
         });
-        encode_verifiable(out, offered, &side.trust, AUTHORITIES_LEN);
+        encode_verifiable(out, offered, common, (&side.trust, AUTHORITIES_LEN));
         if !common.alpn.is_empty() {
             offered.encode(Extension::Alpn, out, |out| Protocols::encode(out, &common.alpn));
         }

@@ -88,6 +88,11 @@ impl ExpectClientHello {
         if retry.is_some_and(|retry| offers_early_data || retry.first.server_name != server_name) {
             return Err(Error::Illegal("its second hello offers early data or changes the server name"));
         }
+        // Section 4.1.2 lets a client drop only the tickets that do not fit the suite.
+        if retry.is_some_and(|retry| retry.first.ticket.is_some()) && !extensions.has(Extension::PreSharedKey)
+        {
+            return Err(Extension::PreSharedKey.missing());
+        }
         let ticket = ticket.filter(|ticket| ticket.state.provenance.server_name == server_name);
         let strength = ticket.as_ref().map(|ticket| ticket.state.provenance.strength);
         let hqrt =

@@ -18,8 +18,7 @@ pub use keys::{TicketKeys, TicketSealer};
 pub(crate) use provenance::{Provenance, Scope, Strength};
 pub(crate) use redeem::{Redeemed, client_resumes, redeem};
 pub use session::{MemorySessions, Session, SessionStore};
-pub(crate) use single_use::ProcessStore;
-pub use single_use::{EarlyDataStore, StoreFuture, TicketId};
+pub use single_use::{EarlyDataStore, ProcessStore, StoreFuture, TicketId};
 
 /// Why saved ticket keys or a saved session cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

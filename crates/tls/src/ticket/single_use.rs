@@ -25,10 +25,11 @@ pub trait EarlyDataStore: Send + Sync {
     fn claim(&self, ticket: TicketId) -> StoreFuture<'_, bool>;
 }
 
-/// A bit for each of the latest 8,388,608 tickets, in 1 MiB.
 const WINDOW: u64 = 1 << 23;
 
-/// A store in memory. Its IDs hold a random name for this store, so a restart revives none.
+/// The default store: it remembers the latest 8,388,608 tickets, in 1 MiB of memory.
+///
+/// Its IDs hold a random name for this store, so a restart revives none.
 #[derive(Default)]
 pub struct ProcessStore(Mutex<Ledger>);
 

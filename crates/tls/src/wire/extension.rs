@@ -101,7 +101,6 @@ pub struct Extensions<'a> {
 impl<'a> Extensions<'a> {
     /// Splits the contents of an extension block. [`Self::request`] or [`Self::reply`] comes next.
     pub fn split(block: Reader<'a>) -> Result<Self> {
-        const REPEATED: Error = Error::Illegal("it sent an extension twice");
         let mut found = Self { known: [None; COUNT], unknown: None, last: None };
         let mut unknown = Vec::new();
         block.each(|block| {
@@ -109,7 +108,7 @@ impl<'a> Extensions<'a> {
             found.last = Extension::from_code(code);
             match found.last {
                 Some(extension) if found.known[extension as usize].replace(body).is_some() => {
-                    return Err(REPEATED);
+                    return Err(Error::Illegal("it sent an extension twice"));
                 }
                 Some(_) => {}
                 None => unknown.push(code),
@@ -119,7 +118,7 @@ impl<'a> Extensions<'a> {
         found.unknown = unknown.first().copied();
         unknown.sort_unstable();
         if unknown.windows(2).any(|pair| pair[0] == pair[1]) {
-            return Err(REPEATED);
+            return Err(block.malformed());
         }
         Ok(found)
     }

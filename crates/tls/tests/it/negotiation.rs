@@ -1,14 +1,22 @@
 //! What two sides agree on, and how they fail when they cannot.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::Leaf;
 use kemward_tls::{
-    Alert, ChainError, CipherSuite, ClientConfig, Connection, Error, Group, Incompatible, ServerConfig, Trust,
+    Alert, ChainError, CipherSuite, ClientConfig, Connection, Error, Group, Incompatible, ServerConfig,
+    SignatureScheme, Trust,
 };
 
+use crate::support::modes::{Mode, mode};
 use crate::support::reference::{HANDSHAKE, find_extension, record, vector, with_extension};
-use crate::support::{ML_DSA, P256, Pair, Side};
+use crate::support::wiretap::Wiretap;
+use crate::support::{ML_DSA, P256, Pair, Pki, Side};
+
+/// Within a hello.
+const SESSION_ID: std::ops::Range<usize> = 39..71;
 
 #[test]
 fn a_retry_reaches_every_group() {
@@ -138,4 +146,61 @@ fn another_protocol_is_named_at_its_first_byte() {
     let mut client = Side::client(P256.client(), None, SystemTime::now());
     client.feed(b"HTTP/1.1 400");
     assert_eq!([server.error, client.error], [Some(Error::NotTls), Some(Error::NotTls)]);
+}
+
+#[test]
+fn a_retry_must_ask_for_something_new_that_was_offered() {
+    let retry = Wiretap::at(mode("retry"), 1).intercept().remove(0).bytes;
+    for (group, is_legal) in [(Group::P256, true), (Group::X25519_MLKEM768, false), (Group::P384, false)] {
+        let config = P256.client().groups([Group::X25519_MLKEM768, Group::P256]);
+        let mut client = Side::client(config, None, SystemTime::now());
+        let mut retry = with_extension(&retry, 51, Some(&group.code().to_be_bytes()));
+        retry[SESSION_ID].copy_from_slice(&client.take()[5..][SESSION_ID]);
+        client.feed(&record(HANDSHAKE, &retry));
+        assert_eq!(
+            client.error.and_then(|error| error.alert()),
+            (!is_legal).then_some(Alert::ILLEGAL_PARAMETER)
+        );
+    }
+}
+
+#[test]
+fn a_second_hello_must_keep_to_the_first() {
+    let name = vector(2, &[&[0][..], &vector(2, b"other.example")].concat());
+    let cases = [
+        ("resumed after a retry", 41, None, Alert::MISSING_EXTENSION),
+        ("retry", 0, Some(&name[..]), Alert::ILLEGAL_PARAMETER),
+        ("retry", 42, Some(&[]), Alert::ILLEGAL_PARAMETER),
+        ("retry", 51, Some(&[0, 0]), Alert::ILLEGAL_PARAMETER),
+    ];
+    for (name, extension, body, alert) in cases {
+        let mut tap = Wiretap::at(mode(name), 2);
+        let mut flight = tap.intercept();
+        flight[0].bytes = with_extension(&flight[0].bytes, extension, body);
+        tap.deliver(&flight);
+        assert_eq!(tap.pair.server.error.and_then(|error| error.alert()), Some(alert), "{extension}");
+    }
+}
+
+#[test]
+fn a_peer_may_sign_only_with_an_enabled_scheme() {
+    let pair = Pair::attempt(P256.client().signature_schemes([SignatureScheme::ED25519]), P256.server());
+    assert_eq!(pair.server.error, Some(Incompatible::SignatureScheme.into()));
+
+    // An RSA key fits all three, so only the configuration stands against the last two.
+    static RSA: LazyLock<Pki> = LazyLock::new(|| Pki::new(KeyAlgorithm::RSA_2048, KeyAlgorithm::P256));
+    let schemes =
+        [SignatureScheme::RSA_PSS_SHA256, SignatureScheme::RSA_PSS_SHA384, SignatureScheme::RSA_PKCS1_SHA256];
+    let client = || {
+        RSA.client().signature_schemes([SignatureScheme::RSA_PSS_SHA256, SignatureScheme::RSA_PKCS1_SHA256])
+    };
+    for (scheme, alert) in
+        schemes.into_iter().zip([None, Some(Alert::ILLEGAL_PARAMETER), Some(Alert::ILLEGAL_PARAMETER)])
+    {
+        let mut tap = Wiretap::at(&Mode { client, server: || RSA.server(), ..*mode("full") }, 1);
+        let mut flight = tap.intercept();
+        flight[3].bytes[4..6].copy_from_slice(&scheme.code().to_be_bytes());
+        tap.deliver(&flight);
+        assert_eq!(tap.pair.client.error.and_then(|error| error.alert()), alert);
+    }
 }

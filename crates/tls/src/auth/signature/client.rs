@@ -64,7 +64,12 @@ impl State for ExpectCertificateVerify {
 
     fn handle(self: Box<Self>, message: Message<'_>, _: &mut Link<'_>) -> Result<Next> {
         let Self { mut handshake, reply, chain } = *self;
-        let signed = check_signature(chain, Sender::Server, message, &mut handshake.keys)?;
+        let signed = check_signature(
+            chain,
+            Sender::Server,
+            message,
+            (handshake.config.common(), &mut handshake.keys),
+        )?;
         expect(ExpectFinished { handshake, reply, signed })
     }
 }

@@ -13,6 +13,7 @@ pub use choice::{Choice, Presenter};
 
 use super::keys::Sender;
 use super::{Identities, Keys};
+use crate::config::Common;
 use crate::error::Result;
 use crate::limits::LINEAGE_AGE;
 use crate::state::Link;
@@ -22,9 +23,14 @@ use crate::wire::{Kind, Message, Write};
 use crate::{Error, SignRequest};
 
 /// Tells the peer what this side can verify. The roots are named if that takes at most `budget` bytes.
-pub fn encode_verifiable(out: &mut Vec<u8>, offered: &mut Offered, trust: &Trust, budget: usize) {
+pub fn encode_verifiable(
+    out: &mut Vec<u8>,
+    offered: &mut Offered,
+    config: &Common,
+    (trust, budget): (&Trust, usize),
+) {
     offered.encode(Extension::SignatureAlgorithms, out, |out| {
-        out.codes::<2>(SignatureScheme::all().iter().map(|scheme| scheme.code()));
+        out.codes::<2>(config.schemes.iter().map(|scheme| scheme.code()));
     });
     let room = trust.subjects().iter().try_fold(budget, |room, name| room.checked_sub(2 + name.len()));
     if room.is_some() {
@@ -70,11 +76,12 @@ fn check_signature(
     chain: VerifiedChain,
     sender: Sender,
     message: Message<'_>,
-    keys: &mut Keys,
+    (config, keys): (&Common, &mut Keys),
 ) -> Result<Signed> {
     let (code, signature) = message.body().all(|body| Ok((body.u16()?, body.vector::<2>()?.bytes())))?;
     let key = chain.public_key();
-    let scheme = key.algorithm().schemes().find(|scheme| scheme.code() == code && scheme.signs_handshakes());
+    let mut usable = key.algorithm().schemes().filter(|scheme| scheme.signs_handshakes());
+    let scheme = usable.find(|scheme| scheme.code() == code && config.schemes.contains(scheme));
     let scheme =
         scheme.ok_or(Error::Illegal("its signature scheme was not offered or does not fit its key"))?;
     key.verify(scheme, &signed_content(sender, keys), signature).map_err(|_| Error::BadSignature)?;

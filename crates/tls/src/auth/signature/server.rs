@@ -19,7 +19,14 @@ pub fn start(mut handshake: Box<ServerHandshake>, own: Choice, link: &mut Link<'
     if let Some(trust) = &client_trust {
         handshake.keys.send(Kind::CERTIFICATE_REQUEST, link, |out| {
             out.opaque::<1>(&[]);
-            out.vector::<2>(|out| encode_verifiable(out, &mut Offered::default(), trust, AUTHORITIES_LEN));
+            out.vector::<2>(|out| {
+                encode_verifiable(
+                    out,
+                    &mut Offered::default(),
+                    handshake.config.common(),
+                    (trust, AUTHORITIES_LEN),
+                )
+            });
         });
     }
     request::sign(present(&own, Sender::Server, &mut handshake.keys, link), move |signature, link| {
@@ -71,8 +78,8 @@ impl State for ExpectCertificateVerify {
 
     fn handle(self: Box<Self>, message: Message<'_>, _: &mut Link<'_>) -> Result<Next> {
         let Self { mut finishing, identities, chain } = *self;
-        let Signed { chain, .. } =
-            check_signature(chain, Sender::Client, message, &mut finishing.handshake.keys)?;
+        let ServerHandshake { config, keys, .. } = &mut *finishing.handshake;
+        let Signed { chain, .. } = check_signature(chain, Sender::Client, message, (config.common(), keys))?;
         let identities = Identities {
             peer_names: chain.names().to_vec(),
             client_is_quantum_safe: Some(chain.is_quantum_safe()),
