@@ -13,7 +13,7 @@ pub enum Error {
         /// The valid names, separated by commas.
         known: String,
     },
-    /// A well-formed key of an algorithm that the table does not hold.
+    /// An algorithm that this build lacks, by its name where we know it and else by its OID.
     #[error("the key's algorithm, {0}, is not supported")]
     UnsupportedAlgorithm(String),
     /// A private key that cannot be used.
@@ -28,6 +28,21 @@ pub enum Error {
     /// A key was used with a signature scheme of another algorithm.
     #[error("the signature scheme does not fit the key")]
     WrongScheme,
+    /// A KEM key was asked to sign.
+    #[error("the key is a KEM key, which cannot sign")]
+    CannotSign,
+    /// A signing key was asked to encapsulate or decapsulate.
+    #[error("the key is a signing key, not a KEM key")]
+    NotKem,
+    /// A context was given to the named algorithm, which has none in this build.
+    #[error("{0} signatures take no context{build}", build = if crate::is_fips() { " in a FIPS build" } else { "" })]
+    NoContexts(&'static str),
+    /// A signature's context has more than 255 bytes.
+    #[error("the context is longer than 255 bytes")]
+    ContextTooLong,
+    /// A private key cannot be written in the form that was asked for.
+    #[error("the key cannot be written in that form: {0}")]
+    NoSuchForm(&'static str),
     /// A signature did not verify.
     #[error("the signature is not valid")]
     BadSignature,

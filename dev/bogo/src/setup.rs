@@ -74,7 +74,7 @@ fn common<Side>(builder: Builder<Side>, flags: &Flags) -> Result<Builder<Side>> 
     };
     let mut builder = builder
         .require(Require::None)
-        .signature_schemes(SignatureScheme::all().iter().copied().filter(is_default));
+        .signature_schemes(SignatureScheme::defaults().iter().copied().filter(is_default));
     if flags.has("-curves") {
         builder = builder.groups(flags.codes("-curves").filter_map(Group::from_code));
     }

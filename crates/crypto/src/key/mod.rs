@@ -1,27 +1,32 @@
 //! Long-term keys and their encodings.
 
+pub(crate) mod adapter;
 mod private;
 mod public;
 pub(crate) mod seeded;
 
 use der::asn1::{AnyRef, ObjectIdentifier};
 use der::{Encode, Reader, SliceReader, Tag};
-pub use private::PrivateKey;
+pub use private::{KeyForm, PrivateKey};
 pub use public::PublicKey;
 
+use crate::table::left_out;
 use crate::{Error, KeyAlgorithm, Secret};
 
 /// The algorithm that the contents of an AlgorithmIdentifier name.
 fn algorithm_of(id: &[u8]) -> Result<KeyAlgorithm, Error> {
-    KeyAlgorithm::from_id(id).ok_or_else(|| {
-        let mut oids = Vec::new();
-        if let Ok(mut reader) = SliceReader::new(id) {
-            // The second, if any, is a curve's.
-            let next = |_| reader.decode::<ObjectIdentifier>().ok();
-            oids.extend((0..2).map_while(next).map(|oid| oid.to_string()));
-        }
-        Error::UnsupportedAlgorithm(format!("OID {}", oids.join(" with ")))
-    })
+    KeyAlgorithm::declared_with_id(id)
+        .ok_or_else(|| {
+            let mut oids = Vec::new();
+            if let Ok(mut reader) = SliceReader::new(id) {
+                // The second, if any, is a curve's.
+                let next = |_| reader.decode::<ObjectIdentifier>().ok();
+                oids.extend((0..2).map_while(next).map(|oid| oid.to_string()));
+            }
+            let known = oids.iter().find_map(|oid| left_out::by_oid(oid));
+            known.unwrap_or_else(|| Error::UnsupportedAlgorithm(format!("OID {}", oids.join(" with "))))
+        })?
+        .offered()
 }
 
 /// `algorithm`'s AlgorithmIdentifier.

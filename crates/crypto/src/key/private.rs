@@ -5,8 +5,8 @@ use der::asn1::AnyRef;
 use der::{Decode, Encode, Tag, TagNumber, Tagged};
 use pkcs8::PrivateKeyInfoRef;
 
+use super::adapter::{FOREIGN_PUBLIC_KEY, Operation};
 use super::{PublicKey, algorithm_of, encode_secret, identifier_of};
-use crate::sign::{FOREIGN_PUBLIC_KEY, Signer};
 use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
 
 /// A long-term private key. Clones share it, and it is wiped when the last one is dropped.
@@ -14,10 +14,22 @@ use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
 pub struct PrivateKey(Arc<Inner>);
 
 struct Inner {
-    signer: Box<dyn Signer>,
+    operation: Operation,
     public_key: PublicKey,
     /// The contents of PKCS#8's privateKey field.
     encoded: Secret,
+}
+
+/// The forms of an ML-DSA or ML-KEM private key (RFC 9881, section 6).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyForm {
+    /// The seed alone.
+    Seed,
+    /// The expanded key alone, from which the seed cannot be recovered.
+    Expanded,
+    /// The seed and the expanded key.
+    Both,
 }
 
 const UNREADABLE: Error = Error::InvalidPrivateKey("it is not PKCS#8, PKCS#1 or SEC 1");
@@ -25,7 +37,10 @@ const UNREADABLE: Error = Error::InvalidPrivateKey("it is not PKCS#8, PKCS#1 or 
 impl PrivateKey {
     /// Makes a new key.
     pub fn generate(algorithm: KeyAlgorithm) -> Result<Self, Error> {
-        Self::load(algorithm_of(algorithm.id())?, algorithm.key_type().generate()?.expose())
+        Self::load(
+            KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm),
+            algorithm.key_type()?.generate()?.expose(),
+        )
     }
 
     /// Reads a DER key in PKCS#8, PKCS#1 or SEC 1 form, whichever it is. Parts of a key that can
@@ -49,17 +64,26 @@ impl PrivateKey {
         Ok(key)
     }
 
-    fn load(algorithm: KeyAlgorithm, private_key: &[u8]) -> Result<Self, Error> {
-        let loaded = algorithm.key_type().load(private_key)?;
+    pub(super) fn load(algorithm: KeyAlgorithm, private_key: &[u8]) -> Result<Self, Error> {
+        let loaded = algorithm.key_type()?.load(private_key)?;
         let public_key = PublicKey { algorithm, bytes: loaded.public_key };
-        Ok(Self(Arc::new(Inner { signer: loaded.signer, public_key, encoded: loaded.private_key })))
+        Ok(Self(Arc::new(Inner { operation: loaded.operation, public_key, encoded: loaded.private_key })))
     }
 
-    /// The key as DER PKCS#8. An ML-DSA key is written as its seed, if that is known.
+    /// The key as DER PKCS#8. An ML-DSA or ML-KEM key is written as its seed, if that is known.
     pub fn to_pkcs8(&self) -> Secret {
+        self.wrap(&self.0.encoded)
+    }
+
+    /// An ML-DSA or ML-KEM key as DER PKCS#8, in a chosen form.
+    pub fn to_pkcs8_as(&self, form: KeyForm) -> Result<Secret, Error> {
+        Ok(self.wrap(&self.algorithm().key_type()?.encode_as(self.0.encoded.expose(), form)?))
+    }
+
+    fn wrap(&self, private_key: &Secret) -> Secret {
         let encode = || {
             let version = AnyRef::new(Tag::Integer, &[0])?;
-            let key = AnyRef::new(Tag::OctetString, self.0.encoded.expose())?;
+            let key = AnyRef::new(Tag::OctetString, private_key.expose())?;
             encode_secret(&[version, identifier_of(self.algorithm())?, key])
         };
         encode().expect("a key is far below DER's length limit")
@@ -76,17 +100,43 @@ impl PrivateKey {
     }
 
     /// The scheme to sign certificates with. For RSA that is PKCS#1, which every verifier knows.
+    /// A KEM key has none.
+    pub fn try_default_scheme(&self) -> Result<SignatureScheme, Error> {
+        self.algorithm().schemes().min_by_key(|scheme| scheme.signs_handshakes()).ok_or(Error::CannotSign)
+    }
+
+    /// [`try_default_scheme`](Self::try_default_scheme), for a key that is about to sign. For a KEM
+    /// key the result means nothing, and signing fails with [`Error::CannotSign`].
     pub fn default_scheme(&self) -> SignatureScheme {
-        let schemes = self.algorithm().schemes();
-        schemes.min_by_key(|scheme| scheme.signs_handshakes()).expect("every key algorithm has a scheme")
+        self.try_default_scheme().unwrap_or(SignatureScheme::ML_DSA_65)
     }
 
     /// Signs `message`.
     pub fn sign(&self, scheme: SignatureScheme, message: &[u8]) -> Result<Vec<u8>, Error> {
+        self.sign_with_context(scheme, message, &[])
+    }
+
+    /// Signs `message` under `context`, which has at most 255 bytes and which the verifier must
+    /// give too. An empty context is the same as none; any other needs a scheme that
+    /// [has contexts](SignatureScheme::has_contexts).
+    pub fn sign_with_context(
+        &self,
+        scheme: SignatureScheme,
+        message: &[u8],
+        context: &[u8],
+    ) -> Result<Vec<u8>, Error> {
+        let signer = self.0.operation.signer()?;
         if scheme.key_algorithm() != self.algorithm() {
             return Err(Error::WrongScheme);
         }
-        self.0.signer.sign(scheme, message)
+        scheme.check_context(context)?;
+        signer.sign(scheme, message, context)
+    }
+
+    /// Recovers the secret that [`PublicKey::encapsulate`] made. A ciphertext of the right form
+    /// that was made for another key, or changed, gives a different secret and no error.
+    pub fn decapsulate(&self, ciphertext: &[u8]) -> Result<Secret, Error> {
+        self.0.operation.decapsulator()?.decapsulate(ciphertext)
     }
 }
 

@@ -4,7 +4,7 @@ use der::asn1::{AnyRef, BitStringRef};
 use der::{Decode, Encode, Sequence, Tag, Tagged};
 
 use super::{algorithm_of, identifier_of};
-use crate::{Error, KeyAlgorithm, SignatureScheme};
+use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
 
 #[derive(Sequence)]
 struct SubjectPublicKeyInfo<'a> {
@@ -26,7 +26,7 @@ impl PublicKey {
         let bytes = info.key.as_bytes().filter(|_| info.algorithm.tag() == Tag::Sequence);
         let bytes = bytes.ok_or(Error::InvalidPublicKey)?.to_vec();
         let algorithm = algorithm_of(info.algorithm.value())?;
-        algorithm.key_type().check_public_key(&bytes)?;
+        algorithm.key_type()?.check_public_key(&bytes)?;
         Ok(Self { algorithm, bytes })
     }
 
@@ -54,10 +54,28 @@ impl PublicKey {
 
     /// Checks a signature of `message`.
     pub fn verify(&self, scheme: SignatureScheme, message: &[u8], signature: &[u8]) -> Result<(), Error> {
+        self.verify_with_context(scheme, message, &[], signature)
+    }
+
+    /// Checks a signature of `message` that was made under `context`. An empty context is the same
+    /// as none.
+    pub fn verify_with_context(
+        &self,
+        scheme: SignatureScheme,
+        message: &[u8],
+        context: &[u8],
+        signature: &[u8],
+    ) -> Result<(), Error> {
         if scheme.key_algorithm() != self.algorithm {
             return Err(Error::WrongScheme);
         }
-        scheme.verify(&self.bytes, message, signature)
+        scheme.check_context(context)?;
+        scheme.certificate_verifier().verify(&self.bytes, message, context, signature)
+    }
+
+    /// Makes a secret for the holder of this KEM key. Returns the ciphertext and the secret.
+    pub fn encapsulate(&self) -> Result<(Vec<u8>, Secret), Error> {
+        self.algorithm.key_type()?.encapsulate(&self.bytes)
     }
 }
 

@@ -4,7 +4,7 @@ use der::asn1::AnyRef;
 use der::{Decode, Tag, TagNumber, Tagged};
 
 use super::encode_secret;
-use crate::{Error, Secret};
+use crate::{Error, KeyForm, Secret};
 
 const SEED_TAG: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(0) };
 
@@ -66,6 +66,25 @@ impl<'a> SeededKey<'a> {
         match self {
             Self::Both(seed, _) => Self::Seed(seed),
             other => other,
+        }
+    }
+
+    /// Writes the key in `form`. `expand` makes the expanded key from a seed.
+    pub(crate) fn encode_as(
+        self,
+        form: KeyForm,
+        expand: impl FnOnce(&[u8]) -> Result<Secret, Error>,
+    ) -> Result<Secret, Error> {
+        match (self, form) {
+            (Self::Expanded(..), KeyForm::Expanded) => self.encode(),
+            (Self::Expanded(..), _) => {
+                Err(Error::NoSuchForm("its seed cannot be recovered from the expanded key"))
+            }
+            (Self::Seed(seed) | Self::Both(seed, _), form) => match form {
+                KeyForm::Seed => Self::Seed(seed).encode(),
+                KeyForm::Expanded => SeededKey::Expanded(expand(seed)?.expose(), None).encode(),
+                KeyForm::Both => SeededKey::Both(seed, expand(seed)?.expose()).encode(),
+            },
         }
     }
 

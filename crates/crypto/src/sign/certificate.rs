@@ -17,9 +17,15 @@ pub(crate) struct CertificateVerifier {
 }
 
 impl CertificateVerifier {
-    pub(crate) fn verify(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), Error> {
-        self.key.key_type().check_public_key(public_key)?;
-        self.verifier.verify(public_key, message, signature)
+    pub(crate) fn verify(
+        &self,
+        public_key: &[u8],
+        message: &[u8],
+        context: &[u8],
+        signature: &[u8],
+    ) -> Result<(), Error> {
+        self.key.key_type()?.check_public_key(public_key)?;
+        self.verifier.verify(public_key, message, context, signature)
     }
 }
 
@@ -71,7 +77,7 @@ impl SignatureVerificationAlgorithm for CertificateVerifier {
         message: &[u8],
         signature: &[u8],
     ) -> Result<(), InvalidSignature> {
-        self.verify(public_key, message, signature).map_err(|_| InvalidSignature)
+        self.verify(public_key, message, &[], signature).map_err(|_| InvalidSignature)
     }
 
     fn public_key_alg_id(&self) -> AlgorithmIdentifier {

@@ -3,7 +3,8 @@
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, EcdsaSigningAlgorithm, KeyPair};
 
-use super::{GENERATION_FAILED, KeyType, Loaded, SIGNING_FAILED, Signer, private_key_field};
+use super::{GENERATION_FAILED, SIGNING_FAILED, Signer, private_key_field};
+use crate::key::adapter::{KeyType, Loaded, Operation};
 use crate::{Error, Secret, SignatureScheme};
 
 pub(crate) struct Ecdsa(&'static EcdsaSigningAlgorithm);
@@ -27,7 +28,7 @@ impl KeyType for Ecdsa {
         Ok(Loaded {
             public_key: pair.public_key().as_ref().to_vec(),
             private_key: encode(&pair)?,
-            signer: Box::new(pair),
+            operation: Operation::Sign(Box::new(pair)),
         })
     }
 
@@ -38,7 +39,7 @@ impl KeyType for Ecdsa {
 }
 
 impl Signer for EcdsaKeyPair {
-    fn sign(&self, _: SignatureScheme, message: &[u8]) -> Result<Vec<u8>, Error> {
+    fn sign(&self, _: SignatureScheme, message: &[u8], _: &[u8]) -> Result<Vec<u8>, Error> {
         let signature =
             EcdsaKeyPair::sign(self, &SystemRandom::new(), message).map_err(|_| SIGNING_FAILED)?;
         Ok(signature.as_ref().to_vec())

@@ -2,7 +2,8 @@
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 
-use super::{KeyType, Loaded, SIGNING_FAILED, Signer};
+use super::{SIGNING_FAILED, Signer};
+use crate::key::adapter::{KeyType, Loaded, Operation};
 use crate::{Error, Secret, SignatureScheme};
 
 /// The header of the OCTET STRING that holds the seed.
@@ -24,7 +25,11 @@ impl KeyType for Ed25519 {
             .and_then(|seed| Ed25519KeyPair::from_seed_unchecked(seed).ok())
             .ok_or(Error::InvalidPrivateKey("it holds no 32-byte Ed25519 seed"))?;
         let public_key = pair.public_key().as_ref().to_vec();
-        Ok(Loaded { public_key, private_key: Secret::new(private_key), signer: Box::new(pair) })
+        Ok(Loaded {
+            public_key,
+            private_key: Secret::new(private_key),
+            operation: Operation::Sign(Box::new(pair)),
+        })
     }
 
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
@@ -33,7 +38,7 @@ impl KeyType for Ed25519 {
 }
 
 impl Signer for Ed25519KeyPair {
-    fn sign(&self, _: SignatureScheme, message: &[u8]) -> Result<Vec<u8>, Error> {
+    fn sign(&self, _: SignatureScheme, message: &[u8], _: &[u8]) -> Result<Vec<u8>, Error> {
         Ok(self.try_sign(message).map_err(|_| SIGNING_FAILED)?.as_ref().to_vec())
     }
 }

@@ -10,44 +10,35 @@ use aws_lc_rs::signature::VerificationAlgorithm;
 
 use crate::{Error, Secret, SignatureScheme};
 
-/// An adapter over a library's key pairs. Keys cross it as the contents of PKCS#8's privateKey field.
-pub(crate) trait KeyType: Sync {
-    fn generate(&self) -> Result<Secret, Error>;
-
-    fn load(&self, private_key: &[u8]) -> Result<Loaded, Error>;
-
-    /// Checks the form of the contents of a SubjectPublicKeyInfo's bit string.
-    ///
-    /// The library's verifiers would also take a whole SubjectPublicKeyInfo in their place, so a
-    /// certificate could hold a key that no other implementation reads.
-    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error>;
-}
-
-pub(crate) struct Loaded {
-    pub(crate) signer: Box<dyn Signer>,
-    /// The contents of the SubjectPublicKeyInfo's bit string.
-    pub(crate) public_key: Vec<u8>,
-    /// The private key in the form that we write.
-    pub(crate) private_key: Secret,
-}
+/// FIPS 204 and FIPS 205 give a context's length one byte.
+pub(crate) const MAX_CONTEXT_LEN: usize = 255;
 
 pub(crate) trait Signer: Send + Sync {
-    /// `scheme` is one of the key algorithm's.
-    fn sign(&self, scheme: SignatureScheme, message: &[u8]) -> Result<Vec<u8>, Error>;
+    /// `scheme` is one of the key algorithm's, and `context` is empty unless the scheme has contexts.
+    fn sign(&self, scheme: SignatureScheme, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error>;
 }
 
 pub(crate) trait Verifier: Sync {
-    fn verify(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), Error>;
+    /// `context` is empty unless [`Verifier::has_contexts`].
+    fn verify(
+        &self,
+        public_key: &[u8],
+        message: &[u8],
+        context: &[u8],
+        signature: &[u8],
+    ) -> Result<(), Error>;
+
+    fn has_contexts(&self) -> bool {
+        false
+    }
 }
 
 impl<A: VerificationAlgorithm> Verifier for A {
-    fn verify(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), Error> {
+    fn verify(&self, public_key: &[u8], message: &[u8], _: &[u8], signature: &[u8]) -> Result<(), Error> {
         self.verify_sig(public_key, message, signature).map_err(|_| Error::BadSignature)
     }
 }
 
-pub(crate) const FOREIGN_PUBLIC_KEY: Error =
-    Error::InvalidPrivateKey("the public key stored with it is another key's");
 const GENERATION_FAILED: Error = Error::Library("generate a key");
 const SIGNING_FAILED: Error = Error::Library("sign");
 

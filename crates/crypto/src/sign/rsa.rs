@@ -7,7 +7,8 @@ use aws_lc_rs::signature::{self, KeyPair, RsaEncoding, RsaKeyPair};
 use der::Decode;
 use der::asn1::UintRef;
 
-use super::{GENERATION_FAILED, KeyType, Loaded, SIGNING_FAILED, Signer, private_key_field};
+use super::{GENERATION_FAILED, SIGNING_FAILED, Signer, private_key_field};
+use crate::key::adapter::{KeyType, Loaded, Operation};
 use crate::{Error, Secret, SignatureScheme};
 
 /// Holds the size of new keys.
@@ -24,7 +25,11 @@ impl KeyType for Rsa {
         let pair = RsaKeyPair::from_der(private_key)
             .map_err(|_| Error::InvalidPrivateKey("it is not a consistent RSA key of 2,048 to 8,192 bits"))?;
         let public_key = pair.public_key().as_ref().to_vec();
-        Ok(Loaded { public_key, private_key: Secret::new(private_key), signer: Box::new(pair) })
+        Ok(Loaded {
+            public_key,
+            private_key: Secret::new(private_key),
+            operation: Operation::Sign(Box::new(pair)),
+        })
     }
 
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
@@ -38,7 +43,7 @@ impl KeyType for Rsa {
 }
 
 impl Signer for RsaKeyPair {
-    fn sign(&self, scheme: SignatureScheme, message: &[u8]) -> Result<Vec<u8>, Error> {
+    fn sign(&self, scheme: SignatureScheme, message: &[u8], _: &[u8]) -> Result<Vec<u8>, Error> {
         use SignatureScheme as Scheme;
         let paddings: [(&[Scheme], &dyn RsaEncoding); 6] = [
             (&[Scheme::RSA_PSS_SHA256, Scheme::RSA_PSS_PSS_SHA256], &signature::RSA_PSS_SHA256),

@@ -1,16 +1,39 @@
 //! The table of algorithms. Rows stand in order of preference.
 
-/// Declares a handle's constants, and what all handles share. A row must have a unique `name`,
-/// and `aliases`.
-macro_rules! table {
-    ($handle:ident, $kind:literal; $($(#[$doc:meta])* $constant:ident = $row:expr;)+) => {
+/// Declares constants of a handle, and `$list`, which holds them. A row's `#[cfg]` follows its
+/// documentation.
+macro_rules! rows {
+    ($handle:ident, $list:ident;
+     $($(#[doc = $doc:literal])* $(#[cfg($cfg:meta)])? $constant:ident = $row:expr;)*) => {
         impl $handle {
-            $($(#[$doc])* pub const $constant: Self = Self(&$row);)+
+            $($(#[doc = $doc])* $(#[cfg($cfg)])? pub const $constant: Self = Self(&$row);)*
+        }
 
-            /// Every row of the table, most preferred first.
+        pub(super) const $list: &[$handle] = &[$($(#[cfg($cfg)])? $handle::$constant),*];
+    };
+}
+
+/// Declares a handle's rows, and what all handles share. A row must have a unique `name`, and
+/// `aliases`. Lists that [`rows!`] made in other files follow the kind.
+macro_rules! table {
+    ($handle:ident, $kind:literal $(, $more:path)*; $($rows:tt)+) => {
+        rows! { $handle, ROWS; $($rows)+ }
+
+        impl $handle {
+            /// Every row that this build offers, most preferred first.
             pub fn all() -> &'static [Self] {
-                const ALL: &[$handle] = &[$($handle::$constant),+];
-                ALL
+                static ALL: std::sync::LazyLock<Vec<$handle>> =
+                    std::sync::LazyLock::new(|| $handle::declared().filter(|row| row.offered().is_ok()).collect());
+                &ALL
+            }
+
+            fn declared() -> impl Iterator<Item = Self> {
+                [ROWS $(, $more)*].into_iter().flatten().copied()
+            }
+
+            /// Refuses a row that has a constant and is withheld from this build.
+            pub(crate) fn offered(self) -> Result<Self, crate::Error> {
+                crate::table::fips::allow(self.0.name).map(|()| self)
             }
 
             /// The usual name.
@@ -21,12 +44,14 @@ macro_rules! table {
             /// Finds a row by its name or an alias, in any letter case.
             pub fn from_name(name: &str) -> Result<Self, crate::Error> {
                 let matches = |known: &&str| known.eq_ignore_ascii_case(name.trim());
-                let found = Self::all().iter().find(|row| matches(&row.0.name) || row.0.aliases.iter().any(matches));
-                found.copied().ok_or_else(|| crate::Error::UnknownName {
+                if let Some(row) = Self::declared().find(|row| matches(&row.0.name) || row.0.aliases.iter().any(matches)) {
+                    return row.offered();
+                }
+                Err(crate::table::left_out::by_name(name).unwrap_or_else(|| crate::Error::UnknownName {
                     kind: $kind,
                     name: name.to_owned(),
                     known: Self::all().iter().map(|row| row.name()).collect::<Vec<_>>().join(", "),
-                })
+                }))
             }
         }
 
@@ -83,12 +108,16 @@ macro_rules! code_points {
     };
 }
 
+mod fips;
 mod groups;
+mod kem_keys;
 mod keys;
+pub(crate) mod left_out;
 mod schemes;
 mod suites;
 
+pub use fips::is_fips;
 pub use groups::Group;
-pub use keys::KeyAlgorithm;
+pub use keys::{KeyAlgorithm, KeySizes, Standing};
 pub use schemes::SignatureScheme;
 pub use suites::CipherSuite;

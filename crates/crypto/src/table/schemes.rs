@@ -1,7 +1,9 @@
+use std::sync::LazyLock;
+
 use aws_lc_rs::signature;
 use rustls_pki_types::{AlgorithmIdentifier, alg_id};
 
-use crate::sign::Verifier;
+use crate::sign::{MAX_CONTEXT_LEN, Verifier, ml_dsa};
 use crate::{Error, KeyAlgorithm};
 
 /// A signature algorithm with its hash and padding, as TLS names it.
@@ -22,17 +24,17 @@ table! { SignatureScheme, "signature scheme";
     /// ML-DSA-65.
     ML_DSA_65 = Row {
         name: "mldsa65", aliases: &[], code: 0x0905, key: KeyAlgorithm::ML_DSA_65, handshake: true,
-        certificate_id: alg_id::ML_DSA_65, verifier: &signature::ML_DSA_65,
+        certificate_id: alg_id::ML_DSA_65, verifier: &ml_dsa::ML_DSA_65,
     };
     /// ML-DSA-87.
     ML_DSA_87 = Row {
         name: "mldsa87", aliases: &[], code: 0x0906, key: KeyAlgorithm::ML_DSA_87, handshake: true,
-        certificate_id: alg_id::ML_DSA_87, verifier: &signature::ML_DSA_87,
+        certificate_id: alg_id::ML_DSA_87, verifier: &ml_dsa::ML_DSA_87,
     };
     /// ML-DSA-44.
     ML_DSA_44 = Row {
         name: "mldsa44", aliases: &[], code: 0x0904, key: KeyAlgorithm::ML_DSA_44, handshake: true,
-        certificate_id: alg_id::ML_DSA_44, verifier: &signature::ML_DSA_44,
+        certificate_id: alg_id::ML_DSA_44, verifier: &ml_dsa::ML_DSA_44,
     };
     /// ECDSA on P-256 with SHA-256.
     ECDSA_P256_SHA256 = Row {
@@ -103,6 +105,32 @@ table! { SignatureScheme, "signature scheme";
 code_points!(SignatureScheme);
 
 impl SignatureScheme {
+    /// What a TLS peer offers unasked: every scheme with a registered code point.
+    pub fn defaults() -> &'static [Self] {
+        static DEFAULTS: LazyLock<Vec<SignatureScheme>> = LazyLock::new(|| {
+            SignatureScheme::all().iter().copied().filter(|scheme| !scheme.is_private()).collect()
+        });
+        &DEFAULTS
+    }
+
+    /// Whether the code point is for private use (RFC 8446, section 4.2.3), and so known only to Kemward.
+    pub fn is_private(self) -> bool {
+        self.0.code >= 0xfe00
+    }
+
+    /// Whether a signature can be bound to a context.
+    pub fn has_contexts(self) -> bool {
+        self.0.verifier.has_contexts()
+    }
+
+    pub(crate) fn check_context(self, context: &[u8]) -> Result<(), Error> {
+        match context.len() {
+            1.. if !self.has_contexts() => Err(Error::NoContexts(self.0.key.name())),
+            0..=MAX_CONTEXT_LEN => Ok(()),
+            _ => Err(Error::ContextTooLong),
+        }
+    }
+
     /// The algorithm of the keys that sign with this scheme.
     pub fn key_algorithm(self) -> KeyAlgorithm {
         self.0.key
@@ -125,7 +153,7 @@ impl SignatureScheme {
 
     /// Checks `signature` under `public_key`, the contents of a SubjectPublicKeyInfo's bit string.
     pub fn verify(self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), Error> {
-        self.certificate_verifier().verify(public_key, message, signature)
+        self.certificate_verifier().verify(public_key, message, &[], signature)
     }
 
     pub(crate) fn certificate_verifier(self) -> crate::sign::certificate::CertificateVerifier {

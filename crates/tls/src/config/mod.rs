@@ -73,7 +73,7 @@ impl<Side> Builder<Side> {
             credentials: Vec::new(),
             groups: Group::all().to_vec(),
             suites: CipherSuite::all().to_vec(),
-            schemes: SignatureScheme::all().to_vec(),
+            schemes: SignatureScheme::defaults().to_vec(),
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
             hqrt: hqrt::Settings::new(hqrt),
@@ -103,7 +103,7 @@ impl<Side> Builder<Side> {
     }
 
     /// Sets the schemes that the peer may sign the handshake with, most preferred first.
-    /// The default is [`SignatureScheme::all`].
+    /// The default is [`SignatureScheme::defaults`].
     pub fn signature_schemes(mut self, schemes: impl IntoIterator<Item = SignatureScheme>) -> Self {
         self.common.schemes = distinct(schemes);
         self

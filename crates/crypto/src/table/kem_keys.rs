@@ -1,0 +1,6 @@
+//! The rows of KEM keys.
+
+use super::keys::KeyAlgorithm;
+
+rows! { KeyAlgorithm, ROWS;
+}
