@@ -5,7 +5,7 @@
 use std::time::{Duration, SystemTime};
 
 use der::Decode;
-use kemward_crypto::{PublicKey, SignatureScheme};
+use kemward_crypto::{KeyAlgorithm, PublicKey, SignatureScheme};
 use x509_cert::time::Time;
 
 use crate::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
@@ -13,7 +13,9 @@ use crate::{ChainError, names, text};
 
 // Bits in the first byte of keyUsage (RFC 5280, section 4.2.1.3).
 const DIGITAL_SIGNATURE: u8 = 0x80;
+const KEY_ENCIPHERMENT: u8 = 0x20;
 const KEY_CERT_SIGN: u8 = 0x04;
+const CRL_SIGN: u8 = 0x02;
 
 /// When a certificate is valid, both ends included.
 #[derive(Clone, Copy, Debug)]
@@ -40,12 +42,46 @@ impl Validity {
     }
 }
 
+/// The envelope that certificates, CRLs and signing requests share.
+pub(crate) struct Signed<'a> {
+    pub contents: Value<'a>,
+    /// The contents of the AlgorithmIdentifier.
+    pub algorithm: &'a [u8],
+    signature: &'a [u8],
+}
+
+impl<'a> Signed<'a> {
+    pub fn read(der: &'a [u8]) -> Option<Self> {
+        let mut fields = Value::only(der, SEQUENCE)?.children();
+        let contents = fields.tagged(SEQUENCE)?;
+        let algorithm = fields.tagged(SEQUENCE)?.contents;
+        let signature = fields.tagged(BIT_STRING)?.contents.get(1..)?;
+        fields.is_empty().then_some(Self { contents, algorithm, signature })
+    }
+
+    /// Checks the signature with the key in a SubjectPublicKeyInfo.
+    pub fn verify(&self, spki: &[u8]) -> Result<(), ChainError> {
+        let mut spki = Value::only(spki, SEQUENCE).ok_or(ChainError::BadSignature)?.children();
+        let (Some(key_algorithm), Some([0, key @ ..])) =
+            (spki.tagged(SEQUENCE), spki.tagged(BIT_STRING).map(|bits| bits.contents))
+        else {
+            return Err(ChainError::BadSignature);
+        };
+        kemward_crypto::certificate_verifiers()
+            .iter()
+            .find(|verifier| {
+                *verifier.signature_alg_id() == *self.algorithm
+                    && *verifier.public_key_alg_id() == *key_algorithm.contents
+            })
+            .ok_or_else(|| ChainError::unsupported_signature(self.algorithm))?
+            .verify_signature(key, self.contents.whole, self.signature)
+            .map_err(|_| ChainError::BadSignature)
+    }
+}
+
 pub(crate) struct Cert<'a> {
     pub der: &'a [u8],
-    signed: &'a [u8],
-    /// The contents of the AlgorithmIdentifier.
-    signature_algorithm: &'a [u8],
-    signature: &'a [u8],
+    signed: Signed<'a>,
     is_version_1: bool,
     pub serial: &'a [u8],
     /// Names and the key keep their SEQUENCE header.
@@ -63,6 +99,8 @@ pub(crate) struct Extensions<'a> {
     alternative_names: Option<&'a [u8]>,
     constraints: Option<BasicConstraints>,
     purposes: Option<&'a [u8]>,
+    pub name_constraints: Option<&'a [u8]>,
+    pub crl_points: Option<&'a [u8]>,
 }
 
 type BasicConstraints = (bool, Option<u32>);
@@ -76,10 +114,7 @@ impl<'a> Extensions<'a> {
 
         let mut found = Self::default();
         while !list.is_empty() {
-            let mut fields = list.tagged(SEQUENCE)?.children();
-            let id = fields.tagged(OID)?.contents;
-            fields.tagged(BOOLEAN);
-            let value = fields.tagged(OCTET_STRING)?.contents;
+            let (id, _, value) = extension_fields(&mut list)?;
             let contents = |tag| Some(Value::only(value, tag)?.contents);
             // 55 1D is id-ce, 2.5.29.
             match id {
@@ -87,6 +122,8 @@ impl<'a> Extensions<'a> {
                 [0x55, 0x1d, 15] => once(&mut found.key_usage, first_bits(contents(BIT_STRING)?)?)?,
                 [0x55, 0x1d, 17] => once(&mut found.alternative_names, contents(SEQUENCE)?)?,
                 [0x55, 0x1d, 19] => once(&mut found.constraints, constraints(contents(SEQUENCE)?)?)?,
+                [0x55, 0x1d, 30] => once(&mut found.name_constraints, value)?,
+                [0x55, 0x1d, 31] => once(&mut found.crl_points, contents(SEQUENCE).unwrap_or_default())?,
                 [0x55, 0x1d, 37] => once(&mut found.purposes, contents(SEQUENCE)?)?,
                 _ => {}
             }
@@ -106,6 +143,14 @@ impl<'a> Extensions<'a> {
     pub fn allows_purpose(&self, oid: &[u8]) -> bool {
         self.purposes.is_none_or(|list| Values(list).any(|id| id.tag == OID && id.contents == oid))
     }
+}
+
+/// Takes the next extension from `list`: its OID, whether it is critical, and its value.
+pub(crate) fn extension_fields<'a>(list: &mut Values<'a>) -> Option<(&'a [u8], bool, &'a [u8])> {
+    let mut fields = list.tagged(SEQUENCE)?.children();
+    let id = fields.tagged(OID)?.contents;
+    let is_critical = fields.tagged(BOOLEAN).is_some_and(|flag| flag.contents != [0]);
+    Some((id, is_critical, fields.tagged(OCTET_STRING)?.contents))
 }
 
 /// The first eight bits of a BIT STRING, with any padding cleared.
@@ -131,12 +176,8 @@ impl<'a> Cert<'a> {
     }
 
     fn read(der: &'a [u8]) -> Option<Self> {
-        let mut outer = Value::only(der, SEQUENCE)?.children();
-        let signed = outer.tagged(SEQUENCE)?;
-        let signature_algorithm = outer.tagged(SEQUENCE)?.contents;
-        let signature = outer.tagged(BIT_STRING)?.contents.get(1..)?;
-
-        let mut fields = signed.children();
+        let signed = Signed::read(der)?;
+        let mut fields = signed.contents.children();
         let is_version_1 = fields.tagged(0xa0).is_none();
         let serial = fields.tagged(INTEGER)?.contents;
         fields.tagged(SEQUENCE)?;
@@ -149,11 +190,9 @@ impl<'a> Cert<'a> {
             Some(wrapper) => Extensions::parse(Value::only(wrapper.contents, SEQUENCE)?.children())?,
             None => Extensions::default(),
         };
-        (outer.is_empty() && fields.is_empty()).then_some(Self {
+        fields.is_empty().then_some(Self {
             der,
-            signed: signed.whole,
-            signature_algorithm,
-            signature,
+            signed,
             is_version_1,
             serial,
             issuer,
@@ -175,13 +214,38 @@ impl<'a> Cert<'a> {
 
     pub fn public_key(&self) -> Result<PublicKey, ChainError> {
         PublicKey::from_spki(self.spki).map_err(|cause| {
-            let identifier = Value::only(self.spki, SEQUENCE).and_then(|spki| spki.children().next());
-            let algorithm = text::algorithm(identifier.map_or(&[], |identifier| identifier.contents));
+            let algorithm = text::algorithm(self.key_identifier());
             let reason = format!("the key of \"{}\" (algorithm {algorithm}): {cause}", self.describe());
             match cause {
                 kemward_crypto::Error::InvalidPublicKey => ChainError::malformed(reason),
                 _ => ChainError::Unsupported { reason },
             }
+        })
+    }
+
+    /// The contents of the key's AlgorithmIdentifier.
+    fn key_identifier(&self) -> &'a [u8] {
+        let identifier = Value::only(self.spki, SEQUENCE).and_then(|spki| spki.children().next());
+        identifier.map_or(&[], |identifier| identifier.contents)
+    }
+
+    /// Fails unless both the certificate's key and its signature are of an `allowed` algorithm.
+    pub fn check_uses_only(&self, allowed: &[KeyAlgorithm]) -> Result<(), ChainError> {
+        let is_allowed = |id: &[u8]| allowed.iter().any(|algorithm| algorithm.id() == id);
+        let (part, algorithm) = if !is_allowed(self.key_identifier()) {
+            ("key", KeyAlgorithm::from_id(self.key_identifier()))
+        } else if !self.schemes().any(|scheme| is_allowed(scheme.key_algorithm().id())) {
+            ("signature", self.schemes().next().map(SignatureScheme::key_algorithm))
+        } else {
+            return Ok(());
+        };
+        Err(ChainError::Unsupported {
+            reason: format!(
+                "the {part} of \"{}\" is {}, which is not among the algorithms allowed here ({})",
+                self.describe(),
+                algorithm.map_or("of an unknown kind", KeyAlgorithm::name),
+                text::list(allowed.iter().map(KeyAlgorithm::to_string), ", "),
+            ),
         })
     }
 
@@ -196,20 +260,28 @@ impl<'a> Cert<'a> {
 
     /// The schemes that could have made this certificate's signature.
     pub fn schemes(&self) -> impl Iterator<Item = SignatureScheme> {
-        schemes_for(self.signature_algorithm)
+        schemes_for(self.signed.algorithm)
     }
 
     pub fn has_quantum_safe_signature(&self) -> bool {
-        is_quantum_safe_signature(self.signature_algorithm)
+        is_quantum_safe_signature(self.signed.algorithm)
     }
 
     pub fn check_dates(&self, now: SystemTime) -> Result<(), ChainError> {
         self.validity.check(now, || self.describe())
     }
 
-    /// RFC 8446, section 4.4.2.2.
-    pub fn check_signs_handshakes(&self) -> Result<(), ChainError> {
-        self.check_usage(DIGITAL_SIGNATURE, "digitalSignature")
+    /// RFC 8446, section 4.4.2.2, and for a KEM key RFC 9935.
+    pub fn check_authenticates(&self, key: KeyAlgorithm) -> Result<(), ChainError> {
+        match key.is_kem() {
+            true => self.check_usage(KEY_ENCIPHERMENT, "keyEncipherment"),
+            false => self.check_usage(DIGITAL_SIGNATURE, "digitalSignature"),
+        }
+    }
+
+    /// RFC 5280, section 6.3.3 (f).
+    pub fn check_signs_crls(&self) -> Result<(), ChainError> {
+        self.check_usage(CRL_SIGN, "cRLSign")
     }
 
     /// RFC 5280, section 6.1.4 (n).
@@ -227,21 +299,7 @@ impl<'a> Cert<'a> {
     }
 
     pub fn check_signed_by(&self, issuer: &Cert<'_>) -> Result<(), ChainError> {
-        let mut spki = Value::only(issuer.spki, SEQUENCE).ok_or(ChainError::BadSignature)?.children();
-        let (Some(key_algorithm), Some([0, key @ ..])) =
-            (spki.tagged(SEQUENCE), spki.tagged(BIT_STRING).map(|bits| bits.contents))
-        else {
-            return Err(ChainError::BadSignature);
-        };
-        kemward_crypto::certificate_verifiers()
-            .iter()
-            .find(|verifier| {
-                *verifier.signature_alg_id() == *self.signature_algorithm
-                    && *verifier.public_key_alg_id() == *key_algorithm.contents
-            })
-            .ok_or_else(|| ChainError::unsupported_signature(self.signature_algorithm))?
-            .verify_signature(key, self.signed, self.signature)
-            .map_err(|_| ChainError::BadSignature)
+        self.signed.verify(issuer.spki)
     }
 }
 

@@ -43,6 +43,22 @@ pub enum ChainError {
         /// The start of its validity.
         not_before: SystemTime,
     },
+    /// A CRL lists a certificate on the path.
+    #[error("the certificate \"{subject}\" was revoked at {}", text::date(since))]
+    #[non_exhaustive]
+    Revoked {
+        /// That certificate's subject.
+        subject: String,
+        /// The date of its revocation.
+        since: SystemTime,
+    },
+    /// No CRL covers the leaf, or one for the path is out of date or wrongly signed.
+    #[error("cannot check for revocation: {reason}")]
+    #[non_exhaustive]
+    RevocationUnknown {
+        /// Which CRL is missing or unusable, and why.
+        reason: String,
+    },
     /// The leaf is for other names.
     #[error("the certificate is not for {expected}: {}", holds(names))]
     #[non_exhaustive]

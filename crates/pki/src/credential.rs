@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use kemward_crypto::{PrivateKey, SignatureScheme};
+use kemward_crypto::{KeyAlgorithm, PrivateKey, SignatureScheme};
 use rustls_pki_types::{CertificateDer, ServerName};
 
 use crate::cert::Cert;
@@ -42,8 +42,18 @@ struct Inner {
 impl Credential {
     /// Reads a chain and its key, as [`Credential::new`] takes them. Both may be in one file.
     pub fn load(chain: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::load_with(chain, key, &files::encrypted::NoPassphrase)
+    }
+
+    /// Like [`Credential::load`], for a key that a passphrase may protect.
+    pub fn load_with(
+        chain: impl AsRef<Path>,
+        key: impl AsRef<Path>,
+        passphrase: &dyn files::PassphraseSource,
+    ) -> Result<Self, Error> {
         let (chain, key) = (chain.as_ref(), key.as_ref());
-        Self::assemble(&files::read_certificates(chain)?, files::read_private_key(key)?, Some((chain, key)))
+        let certificates = files::read_certificates(chain)?;
+        Self::assemble(&certificates, files::read_private_key_with(key, passphrase)?, Some((chain, key)))
     }
 
     /// Pairs a key with the certificate that it belongs to, and puts that one's issuers in order after it.
@@ -132,6 +142,11 @@ impl Credential {
         self.0.quantum_safe
     }
 
+    /// Whether every key and signature in the chain is of one of these algorithms.
+    pub fn uses_only(&self, algorithms: &[KeyAlgorithm]) -> bool {
+        self.certs().all(|cert| cert.check_uses_only(algorithms).is_ok())
+    }
+
     /// Whether the leaf holds `name`, itself or through a wildcard.
     pub fn is_valid_for(&self, name: &ServerName<'_>) -> bool {
         self.0.hosts.iter().any(|host| host.matches(name))
@@ -175,7 +190,7 @@ impl Credential {
                 cert.describe()
             ));
         }
-        if let Some(Err(error)) = self.certs().next().map(|leaf| leaf.check_signs_handshakes()) {
+        if let Some(Err(error)) = self.certs().next().map(|leaf| leaf.check_authenticates(algorithm)) {
             warnings.push(error.to_string());
         }
         warnings.extend(self.size_warning());
@@ -189,9 +204,9 @@ impl Credential {
             return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
         }
         self.certs().next().filter(|leaf| leaf.extensions.allows_purpose(SERVER.oid))?;
-        let signature =
-            self.key().sign(self.key().default_scheme(), b"kemward: measuring a signature").ok()?;
-        let flight = message + signature.len() + REST_OF_FLIGHT;
+        // A KEM key proves itself in a later flight.
+        let signature = self.key().algorithm().sizes().signature.unwrap_or_default();
+        let flight = message + signature + REST_OF_FLIGHT;
         (flight > TCP_FIRST_WINDOW).then(|| {
             format!(
                 "a server's first flight with this chain is about {flight} bytes, over TCP's usual first window \

@@ -61,6 +61,15 @@ pub enum Error {
         /// What is wrong with it.
         cause: ChainError,
     },
+    /// A revocation list is malformed, out of date or wrongly signed.
+    #[error("{}{reason}", prefix(path.as_deref()))]
+    #[non_exhaustive]
+    Crl {
+        /// The file that the list came from, if any.
+        path: Option<PathBuf>,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// None of the certificates given can serve as a trust anchor.
     #[error("no usable root certificate in {origin}: {reason}")]
     #[non_exhaustive]

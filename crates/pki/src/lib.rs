@@ -21,6 +21,7 @@ pub mod ca;
 mod cert;
 mod chain_error;
 mod credential;
+mod crl;
 mod error;
 pub mod files;
 mod names;
@@ -31,7 +32,8 @@ mod verified;
 
 pub use chain_error::ChainError;
 pub use credential::Credential;
+pub use crl::Crl;
 pub use error::Error;
 pub use rustls_pki_types::{CertificateDer, ServerName};
 pub use trust::Trust;
-pub use verified::VerifiedChain;
+pub use verified::{Validated, VerifiedChain};

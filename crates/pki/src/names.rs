@@ -44,6 +44,56 @@ fn is_uri(name: &str) -> bool {
     name.contains(':') && name.bytes().all(|byte| byte.is_ascii_graphic()) && name.parse::<IpAddr>().is_err()
 }
 
+/// An alternative name, as a user may type it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Name {
+    Host(Host),
+    Uri(String),
+}
+
+impl Name {
+    /// `host:port` has the form of a URI too, so one needs `://` unless it is a URN.
+    pub fn parse(typed: &str) -> Result<Self, Error> {
+        let name = typed.trim();
+        let urn = || name.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("urn"));
+        let Some((scheme, rest)) = name.split_once("://").or_else(urn) else {
+            return Host::parse(typed).map(Self::Host);
+        };
+        // RFC 3986, sections 2 and 3.1.
+        let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+            && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"<>\\^`{|}".contains(&byte);
+        let reason = match scheme.to_ascii_lowercase().as_str() {
+            "http" | "https" if !rest.trim_end_matches('/').contains(['/', '#']) => {
+                "give the host alone, with no scheme, user, port or path"
+            }
+            _ if !is_scheme || rest.is_empty() => "a URI looks like spiffe://example.org/service",
+            _ if !rest.bytes().all(is_plain) => "percent-encode the special characters in a URI",
+            _ if name.len() > 253 => "a URI may have 253 characters at most",
+            _ => return Ok(Self::Uri(name.into())),
+        };
+        Err(Error::Name { name: typed.into(), reason })
+    }
+
+    /// Whether a certificate that presents these names holds this one, itself or through a wildcard.
+    pub fn is_among(&self, presented: &[String]) -> bool {
+        let text = self.to_string();
+        let through_wildcard = |wanted: ServerName<'_>| {
+            presented.iter().any(|name| Host::parse(name).is_ok_and(|host| host.matches(&wanted)))
+        };
+        presented.contains(&text) || ServerName::try_from(text.as_str()).is_ok_and(through_wildcard)
+    }
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Host(host) => host.fmt(f),
+            Self::Uri(uri) => uri.fmt(f),
+        }
+    }
+}
+
 /// A name that a server can be reached by.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Host {

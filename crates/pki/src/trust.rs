@@ -7,13 +7,14 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use kemward_crypto::{Hash, certificate_verifiers};
+use kemward_crypto::{Hash, KeyAlgorithm, certificate_verifiers};
 use rustls_pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
-use webpki::{EndEntityCert, KeyUsage, VerifiedPath};
+use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, KeyUsage, VerifiedPath};
 
-use crate::cert::{Cert, Validity, is_quantum_safe_signature};
-use crate::verified::{Facts, split_leaf};
-use crate::{ChainError, Error, VerifiedChain, files, text};
+use crate::cert::{Cert, is_quantum_safe_signature};
+use crate::names::Name;
+use crate::verified::{Facts, Validated, split_leaf};
+use crate::{ChainError, Crl, Error, VerifiedChain, crl, files, text};
 
 type Verifier = &'static dyn SignatureVerificationAlgorithm;
 
@@ -32,31 +33,39 @@ pub(crate) struct Purpose {
 pub(crate) const SERVER: Purpose = Purpose { name: "serverAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 1] };
 pub(crate) const CLIENT: Purpose = Purpose { name: "clientAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 2] };
 
-/// The roots that a peer's chain must lead to. Cloning is cheap.
+/// `None` accepts any extended key usage.
+struct Wanted<'a>(Option<&'a Purpose>);
+
+impl ExtendedKeyUsageValidator for Wanted<'_> {
+    fn validate(&self, listed: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
+        self.0.map_or(Ok(()), |purpose| KeyUsage::required_if_present(purpose.oid).validate(listed))
+    }
+}
+
+/// The roots that a peer's chain must lead to, and the rules for the way there. Cloning is cheap.
 #[derive(Clone)]
-pub struct Trust(Arc<Roots>);
+pub struct Trust {
+    roots: Arc<Roots>,
+    crls: Arc<[Crl]>,
+    allowed: Option<Arc<[KeyAlgorithm]>>,
+    fingerprint: [u8; 32],
+}
 
 #[derive(Default)]
 struct Roots {
     anchors: Vec<TrustAnchor<'static>>,
-    /// What webpki drops from each of `anchors`, in the same order.
-    limits: Vec<AnchorLimits>,
+    /// The certificate of each of `anchors`, in the same order, for what webpki drops from them.
+    issuers: Vec<CertificateDer<'static>>,
     /// Each of these may be presented as a leaf, whether or not it is also an anchor.
     self_signed: Vec<CertificateDer<'static>>,
     subjects: Vec<Vec<u8>>,
-    fingerprint: [u8; 32],
-}
-
-struct AnchorLimits {
-    subject: String,
-    validity: Validity,
-    path_length: Option<u32>,
+    algorithms: Vec<KeyAlgorithm>,
 }
 
 impl Roots {
     fn add(&mut self, der: &CertificateDer<'_>) -> Result<(), String> {
         let cert = Cert::parse(der).map_err(|error| error.to_string())?;
-        cert.public_key().map_err(|error| error.to_string())?;
+        let algorithm = cert.public_key().map_err(|error| error.to_string())?.algorithm();
         // Trusting a server's own certificate must not let its key certify other names.
         let issues = match cert.is_ca() {
             true => cert.check_signs_certificates().map_err(|error| error.to_string()),
@@ -67,11 +76,7 @@ impl Roots {
                 let anchor = webpki::anchor_from_trusted_cert(der)
                     .map_err(|error| ChainError::explain(error, &[], "").to_string())?;
                 self.anchors.push(anchor.to_owned());
-                self.limits.push(AnchorLimits {
-                    subject: cert.describe(),
-                    validity: cert.validity,
-                    path_length: cert.extensions.path_length(),
-                });
+                self.issuers.push(der.clone().into_owned());
             }
             Err(_) if cert.is_self_issued() => {}
             Err(reason) => return Err(reason),
@@ -82,29 +87,23 @@ impl Roots {
         if !self.subjects.iter().any(|subject| subject == cert.subject) {
             self.subjects.push(cert.subject.to_vec());
         }
+        if !self.algorithms.contains(&algorithm) {
+            self.algorithms.push(algorithm);
+        }
         Ok(())
     }
 
-    /// The checks that webpki leaves out. Returns the earliest expiry among the path's issuers.
-    fn check_issuers(&self, path: &VerifiedPath<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
-        let (_, anchor) = (self.anchors.iter().zip(&self.limits))
-            .find(|(anchor, _)| std::ptr::eq(*anchor, path.anchor()))
-            .ok_or_else(|| ChainError::invalid("its root is not among the trust anchors"))?;
-        anchor.validity.check(now, || anchor.subject.clone())?;
-        let mut expires = anchor.validity.not_after;
-        let mut depth = 0;
-        for intermediate in path.intermediate_certificates() {
-            let der = intermediate.der();
-            let issuer = Cert::parse(&der)?;
-            issuer.check_signs_certificates()?;
-            expires = expires.min(issuer.validity.not_after);
-            depth += u32::from(!issuer.is_self_issued());
-        }
-        if anchor.path_length.is_some_and(|allowed| depth > allowed) {
-            return Err(ChainError::invalid(format!("it is longer than \"{}\" allows", anchor.subject)));
-        }
-        Ok(expires)
+    fn issuers(&self) -> impl Iterator<Item = Cert<'_>> {
+        self.issuers.iter().filter_map(|der| Cert::parse(der).ok())
     }
+}
+
+/// Hashes a set after `prefix`. The order of the members and their repeats do not count.
+fn hash_set<'a>(prefix: &[u8], members: impl Iterator<Item = &'a [u8]>) -> [u8; 32] {
+    let digests: BTreeSet<_> = members.map(|member| Hash::Sha256.digest(member).to_vec()).collect();
+    let mut hash = [0; 32];
+    hash.copy_from_slice(&Hash::Sha256.digest(&[prefix, &Vec::from_iter(digests).concat()].concat()));
+    hash
 }
 
 impl Trust {
@@ -142,19 +141,56 @@ impl Trust {
             };
             return Err(Error::NoRoots { origin: origin.into(), reason });
         }
-        let digests: BTreeSet<_> = certs.iter().map(|der| Hash::Sha256.digest(der).to_vec()).collect();
-        roots.fingerprint.copy_from_slice(&Hash::Sha256.digest(&Vec::from_iter(digests).concat()));
-        Ok(Self(Arc::new(roots)))
+        let fingerprint = hash_set(&[], certs.iter().map(|der| &der[..]));
+        Ok(Self { roots: Arc::new(roots), crls: Arc::new([]), allowed: None, fingerprint })
     }
 
-    /// A hash that changes whenever what this accepts may have. The order of the roots does not count.
+    /// Adds revocation lists. Once there is any, a leaf is refused unless one of them covers it.
+    ///
+    /// An intermediate is checked if a list covers it, since its root may be offline. A list for the
+    /// path that is out of date or wrongly signed refuses the chain. The signature of a list from one
+    /// of the roots is checked here already; dates are left to [`Crl::check_dates`] and to validation.
+    pub fn with_crls(&self, crls: impl IntoIterator<Item = Crl>) -> Result<Self, Error> {
+        let added: Vec<_> = crls.into_iter().collect();
+        if added.is_empty() {
+            return Ok(self.clone());
+        }
+        for list in &added {
+            let named = self.roots.issuers().filter(|root| list.names(root));
+            let outcome = named.map(|root| list.check_signed_by(&root)).reduce(Result::or);
+            outcome.unwrap_or(Ok(())).map_err(|reason| list.blame(reason))?;
+        }
+        let fingerprint = hash_set(&[b"crls", &self.fingerprint[..]].concat(), added.iter().map(Crl::digest));
+        Ok(Self { crls: self.crls.iter().cloned().chain(added).collect(), fingerprint, ..self.clone() })
+    }
+
+    /// Limits every key and signature on a path, the trust anchor's included, to these algorithms.
+    ///
+    /// A second call can only narrow the choice.
+    #[must_use]
+    pub fn only(&self, algorithms: &[KeyAlgorithm]) -> Self {
+        let was_allowed = |new: &KeyAlgorithm| {
+            self.allowed.as_ref().is_none_or(|old| old.iter().any(|old| old.id() == new.id()))
+        };
+        let allowed: Arc<[_]> = algorithms.iter().copied().filter(was_allowed).collect();
+        let ids = allowed.iter().map(|algorithm| algorithm.id());
+        let fingerprint = hash_set(&[b"only", &self.fingerprint[..]].concat(), ids);
+        Self { allowed: Some(allowed), fingerprint, ..self.clone() }
+    }
+
+    /// The distinct algorithms of the roots' keys, whether or not [`Trust::only`] allows them.
+    pub fn algorithms(&self) -> &[KeyAlgorithm] {
+        &self.roots.algorithms
+    }
+
+    /// A hash that changes whenever what this accepts may have. The order of roots or CRLs does not count.
     pub fn fingerprint(&self) -> &[u8; 32] {
-        &self.0.fingerprint
+        &self.fingerprint
     }
 
     /// The distinct DER names of the roots, as TLS's `certificate_authorities` carries them.
     pub fn subjects(&self) -> &[Vec<u8>] {
-        &self.0.subjects
+        &self.roots.subjects
     }
 
     /// Validates a server's chain, leaf first, for `name` at the time `now`.
@@ -164,7 +200,12 @@ impl Trust {
         name: &ServerName<'_>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        Ok(self.verify(&chain, &SERVER, Some(name), now)?.prove(chain))
+        let facts = self.verify_peer(&chain, &SERVER, now)?;
+        let leaf = EndEntityCert::try_from(split_leaf(&chain)?.0);
+        if leaf.and_then(|leaf| leaf.verify_is_valid_for_subject_name(name)).is_err() {
+            return Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names });
+        }
+        Ok(facts.prove(chain))
     }
 
     /// Validates a client's chain, leaf first, at the time `now`.
@@ -173,74 +214,170 @@ impl Trust {
         chain: Vec<CertificateDer<'static>>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        Ok(self.verify(&chain, &CLIENT, None, now)?.prove(chain))
+        Ok(self.verify_peer(&chain, &CLIENT, now)?.prove(chain))
+    }
+
+    /// Validates the first certificate of `chain` for no purpose in particular, as `kemward cert verify` does.
+    ///
+    /// It may also be a self-signed certificate that is trusted itself, or a CA's that a root signed.
+    /// `name` is a DNS name, an IP address or a URI. The result is no [`VerifiedChain`], since
+    /// nothing here says that the key may authenticate a peer.
+    pub fn verify_any_use(
+        &self,
+        chain: &[CertificateDer<'_>],
+        name: Option<&str>,
+        now: SystemTime,
+    ) -> Result<Validated, ChainError> {
+        let facts = self.verify(chain, None, now)?;
+        match name {
+            Some(name) if !Name::parse(name).is_ok_and(|name| name.is_among(&facts.names)) => {
+                Err(ChainError::WrongName { expected: text::printable(name), names: facts.names })
+            }
+            _ => Ok(Validated {
+                algorithm: facts.public_key.algorithm(),
+                names: facts.names,
+                quantum_safe: facts.quantum_safe,
+                expires: facts.expires,
+            }),
+        }
+    }
+
+    fn verify_peer(
+        &self,
+        chain: &[CertificateDer<'_>],
+        purpose: &Purpose,
+        now: SystemTime,
+    ) -> Result<Facts, ChainError> {
+        let facts = self.verify(chain, Some(purpose), now)?;
+        Cert::parse(split_leaf(chain)?.0)?.check_authenticates(facts.public_key.algorithm())?;
+        Ok(facts)
     }
 
     fn verify(
         &self,
         chain: &[CertificateDer<'_>],
-        purpose: &Purpose,
-        name: Option<&ServerName<'_>>,
+        purpose: Option<&Purpose>,
         now: SystemTime,
     ) -> Result<Facts, ChainError> {
         let (leaf_der, intermediates) = split_leaf(chain)?;
-        let explain = |error| ChainError::explain(error, chain, purpose.name);
-        let end_entity = EndEntityCert::try_from(leaf_der).map_err(explain)?;
+        let explain = |error| ChainError::explain(error, chain, purpose.map_or("a purpose", |it| it.name));
+        let end_entity = EndEntityCert::try_from(leaf_der).map_err(explain);
+        if let (Err(error), Some(_)) = (&end_entity, purpose) {
+            return Err(error.clone());
+        }
         let leaf = Cert::parse(leaf_der)?;
         let mut facts = Facts::of_leaf(&leaf)?;
 
-        if leaf.is_self_issued() && self.0.self_signed.iter().any(|trusted| trusted == leaf_der) {
+        if leaf.is_self_issued() && self.roots.self_signed.iter().any(|trusted| trusted == leaf_der) {
             leaf.check_dates(now)?;
             leaf.check_signed_by(&leaf)?;
-            if !leaf.extensions.allows_purpose(purpose.oid) {
-                return Err(ChainError::missing_purpose(purpose.name));
-            }
+            self.check_algorithms(&leaf)?;
+            return match purpose {
+                Some(purpose) if !leaf.extensions.allows_purpose(purpose.oid) => {
+                    Err(ChainError::missing_purpose(purpose.name))
+                }
+                _ => Ok(facts),
+            };
+        }
+        let end_entity = end_entity?;
+        let expires = if purpose.is_none() && leaf.is_ca() {
+            self.check_authority(leaf, now)?
         } else {
             let search = |verifiers| self.find_path(&end_entity, intermediates, verifiers, purpose, now);
             // A path found with post-quantum verifiers alone is quantum-safe, and none is missed.
             // webpki checks from the root down, so under a classical root this costs no signature.
             let quantum_safe = facts.quantum_safe.then(|| search(&QUANTUM_SAFE_VERIFIERS).ok()).flatten();
             facts.quantum_safe = quantum_safe.is_some();
-            let expires = match quantum_safe {
+            match quantum_safe {
                 Some(expires) => expires,
                 None => search(certificate_verifiers()).map_err(|failure| match failure {
                     NoPath::Webpki(error) => explain(error),
                     NoPath::Refused(error) => error,
                 })?,
-            };
-            facts.expires = facts.expires.min(expires);
-        }
-
-        leaf.check_signs_handshakes()?;
-        match name {
-            Some(name) if end_entity.verify_is_valid_for_subject_name(name).is_err() => {
-                Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names })
             }
-            _ => Ok(facts),
-        }
+        };
+        facts.expires = facts.expires.min(expires);
+        Ok(facts)
     }
 
-    /// Returns the earliest expiry among the issuers on the first valid path.
+    /// webpki builds no path from a CA's certificate, so this takes the one step to a root.
+    fn check_authority(&self, authority: Cert<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
+        authority.check_dates(now)?;
+        let check = |root: Cert<'_>| {
+            authority.check_signed_by(&root)?;
+            self.check_path(&[Cert::parse(authority.der)?, root], now)
+        };
+        let named = self.roots.issuers().filter(|root| root.subject == authority.issuer);
+        named.map(check).reduce(Result::or).unwrap_or_else(|| {
+            Err(ChainError::UnknownIssuer { issuer: text::distinguished_name(authority.issuer) })
+        })
+    }
+
+    fn check_algorithms(&self, cert: &Cert<'_>) -> Result<(), ChainError> {
+        self.allowed.as_ref().map_or(Ok(()), |allowed| cert.check_uses_only(allowed))
+    }
+
+    fn check_candidate(&self, path: &VerifiedPath<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
+        let (_, anchor) = (self.roots.anchors.iter().zip(&self.roots.issuers))
+            .find(|(anchor, _)| std::ptr::eq(*anchor, path.anchor()))
+            .ok_or_else(|| ChainError::invalid("its root is not among the trust anchors"))?;
+        let mut ders = vec![path.end_entity().der()];
+        ders.extend(path.intermediate_certificates().map(|intermediate| intermediate.der()));
+        ders.push(CertificateDer::from(&anchor[..]));
+        self.check_path(&ders.iter().map(|der| Cert::parse(der)).collect::<Result<Vec<_>, _>>()?, now)
+    }
+
+    /// The checks that webpki leaves out, on a path from the leaf to the anchor. Returns the earliest
+    /// expiry among its certificates and their CRLs.
+    fn check_path(&self, path: &[Cert<'_>], now: SystemTime) -> Result<SystemTime, ChainError> {
+        let [leaf, intermediates @ .., anchor] = path else {
+            return Err(ChainError::invalid("it has no issuer"));
+        };
+        anchor.check_dates(now)?;
+        intermediates.iter().try_for_each(Cert::check_signs_certificates)?;
+        let depth = intermediates.iter().filter(|issuer| !issuer.is_self_issued()).count();
+        if anchor.extensions.path_length().is_some_and(|allowed| depth > allowed as usize) {
+            return Err(ChainError::invalid(format!("it is longer than \"{}\" allows", anchor.describe())));
+        }
+        path.iter().try_for_each(|cert| self.check_algorithms(cert))?;
+
+        let mut expires = anchor.validity.not_after;
+        // From the root down, so that a revoked intermediate is named before its missing CRL.
+        for (cert, issuer) in path.iter().zip(&path[1..]).rev() {
+            expires = expires.min(cert.validity.not_after);
+            match crl::check(&self.crls, cert, issuer, now)? {
+                Some(next_update) => expires = expires.min(next_update),
+                None if self.crls.is_empty() || cert.der != leaf.der => {}
+                None => {
+                    let (leaf, issuer) = (leaf.describe(), issuer.describe());
+                    let reason = format!("no CRL from \"{issuer}\" covers \"{leaf}\"");
+                    return Err(ChainError::RevocationUnknown { reason });
+                }
+            }
+        }
+        Ok(expires)
+    }
+
+    /// Returns the earliest expiry on the first valid path.
     fn find_path(
         &self,
         leaf: &EndEntityCert<'_>,
         intermediates: &[CertificateDer<'_>],
         verifiers: &[Verifier],
-        purpose: &Purpose,
+        purpose: Option<&Purpose>,
         now: SystemTime,
     ) -> Result<SystemTime, NoPath> {
         // Refusing a path from inside the search lets webpki go on to the next one.
         let last_checked = Cell::new(None);
         let check = |path: &VerifiedPath<'_>| {
-            let outcome = self.0.check_issuers(path, now);
+            let outcome = self.check_candidate(path, now);
             let answer = if outcome.is_ok() { Ok(()) } else { Err(webpki::Error::UnknownIssuer) };
             last_checked.set(Some(outcome));
             answer
         };
         let time = UnixTime::since_unix_epoch(now.duration_since(UNIX_EPOCH).unwrap_or_default());
-        let usage = KeyUsage::required_if_present(purpose.oid);
-        let found =
-            leaf.verify_for_usage(verifiers, &self.0.anchors, intermediates, time, usage, None, Some(&check));
+        let (anchors, usage) = (&self.roots.anchors, Wanted(purpose));
+        let found = leaf.verify_for_usage(verifiers, anchors, intermediates, time, usage, None, Some(&check));
         match (found, last_checked.take()) {
             (Ok(_), Some(Ok(expires))) => Ok(expires),
             (_, Some(Err(refusal))) => Err(NoPath::Refused(refusal)),
@@ -256,6 +393,10 @@ enum NoPath {
 
 impl fmt::Debug for Trust {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Trust").field("roots", &self.0.subjects.len()).finish_non_exhaustive()
+        f.debug_struct("Trust")
+            .field("roots", &self.roots.subjects.len())
+            .field("crls", &self.crls)
+            .field("allowed", &self.allowed)
+            .finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use kemward_crypto::PublicKey;
+use kemward_crypto::{KeyAlgorithm, PublicKey};
 use rustls_pki_types::CertificateDer;
 
 use crate::ChainError;
@@ -16,10 +16,24 @@ pub struct VerifiedChain {
     facts: Facts,
 }
 
+/// What [`Trust::verify_any_use`](crate::Trust::verify_any_use) found out about a certificate.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Validated {
+    /// The algorithm of its key.
+    pub algorithm: KeyAlgorithm,
+    /// Its DNS, IP and URI alternative names.
+    pub names: Vec<String>,
+    /// Whether its key and every signature up to the trust anchor are post-quantum.
+    pub quantum_safe: bool,
+    /// The earliest expiry among the path's certificates and CRLs.
+    pub expires: SystemTime,
+}
+
 /// What a path establishes. It starts from the leaf, and each issuer can only weaken it.
 #[derive(Clone)]
 pub(crate) struct Facts {
-    public_key: PublicKey,
+    pub public_key: PublicKey,
     pub names: Vec<String>,
     pub quantum_safe: bool,
     pub expires: SystemTime,
@@ -46,13 +60,13 @@ pub(crate) fn split_leaf<'a, 'd>(
 impl VerifiedChain {
     /// Accepts a chain that **the caller has validated** by other means, such as a Java trust manager.
     ///
-    /// No signature, date or name is checked here, only that the leaf's key usage allows signing.
+    /// No signature, date or name is checked here, only that the leaf's key usage fits its key.
     /// The verdict and expiry are those of the chain as given.
     pub fn vouch_for(chain: Vec<CertificateDer<'static>>) -> Result<Self, ChainError> {
         let (leaf, issuers) = split_leaf(&chain)?;
         let leaf = Cert::parse(leaf)?;
-        leaf.check_signs_handshakes()?;
         let mut facts = Facts::of_leaf(&leaf)?;
+        leaf.check_authenticates(facts.public_key.algorithm())?;
         for issuer in issuers {
             match Cert::parse(issuer) {
                 Ok(issuer) => {
@@ -65,7 +79,7 @@ impl VerifiedChain {
         Ok(facts.prove(chain))
     }
 
-    /// The leaf's key.
+    /// The leaf's key, which may be a KEM's.
     pub fn public_key(&self) -> &PublicKey {
         &self.facts.public_key
     }
@@ -80,7 +94,7 @@ impl VerifiedChain {
         self.facts.quantum_safe
     }
 
-    /// The earliest expiry on the path, the trust anchor's included.
+    /// The earliest expiry on the path, the trust anchor's and that of any CRL relied on included.
     pub fn expires(&self) -> SystemTime {
         self.facts.expires
     }

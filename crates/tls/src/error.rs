@@ -127,6 +127,7 @@ impl Error {
             Self::Certificate(ChainError::Unsupported { .. } | ChainError::WrongUsage { .. }) => {
                 Alert::UNSUPPORTED_CERTIFICATE
             }
+            Self::Certificate(ChainError::Revoked { .. }) => Alert::CERTIFICATE_REVOKED,
             Self::Certificate(ChainError::Rejected) => Alert::CERTIFICATE_UNKNOWN,
             Self::Certificate(_) => Alert::BAD_CERTIFICATE,
             Self::CertificateRequired => Alert::CERTIFICATE_REQUIRED,

@@ -72,7 +72,7 @@ impl Draft<'_> {
         // Positive, and always of the same length.
         serial[0] = serial[0] & 0x7f | 0x40;
         let validity = vec![time(self.validity.not_before)?, time(self.validity.not_after)?];
-        let scheme = key.default_scheme();
+        let scheme = key.try_default_scheme().map_err(Error::issue)?;
         let algorithm = AnyRef::new(Tag::Sequence, scheme.certificate_id()).map_err(Error::issue)?;
         let to_be_signed = || {
             let subject = format!("CN={}", self.common_name(&serial)).parse::<Name>()?.to_der()?;
@@ -113,6 +113,9 @@ impl Draft<'_> {
         let (ca, path_len_constraint, usage) = match self.role {
             Role::Root { .. } => (true, None, signs_certificates),
             Role::Intermediate { .. } => (true, Some(0), signs_certificates),
+            Role::Leaf { .. } if self.key.algorithm().is_kem() => {
+                (false, None, KeyUsages::KeyEncipherment.into())
+            }
             Role::Leaf { .. } => (false, None, KeyUsages::DigitalSignature.into()),
         };
         // RFC 7093, section 2, method 1.

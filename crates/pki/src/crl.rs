@@ -1,0 +1,253 @@
+//! Certificate revocation lists (RFC 5280, section 5).
+//!
+//! webpki can check these too, but it refuses version 1, ignores thisUpdate, consults only the first
+//! list of an issuer, and verifies the whole list's signature again in every handshake.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use der::Decode;
+use kemward_crypto::Hash;
+use x509_cert::time::Time;
+
+use crate::cert::{Cert, Signed, Validity, extension_fields};
+use crate::tlv::{INTEGER, SEQUENCE, Value, Values};
+use crate::{ChainError, Error, files, text};
+
+/// A certificate revocation list, for [`Trust::with_crls`](crate::Trust::with_crls). Cloning is cheap.
+#[derive(Clone)]
+pub struct Crl(Arc<Inner>);
+
+struct Inner {
+    der: Vec<u8>,
+    digest: Vec<u8>,
+    file: Option<PathBuf>,
+    issuer: Vec<u8>,
+    validity: Validity,
+    /// When each serial number was revoked.
+    revoked: HashMap<Vec<u8>, SystemTime>,
+    scope: Scope,
+    /// The key that the signature is known to match, so that handshakes do not verify it again.
+    signer: OnceLock<Vec<u8>>,
+}
+
+/// Which of its issuer's certificates a list speaks for.
+#[derive(Default)]
+struct Scope {
+    key_id: Option<Vec<u8>>,
+    only_leaves: bool,
+    only_authorities: bool,
+    /// The GeneralNames of a list that is one part of several.
+    points: Vec<Vec<u8>>,
+}
+
+type Reading<T> = Result<T, &'static str>;
+
+const MALFORMED: &str = "it is not a well-formed X.509 CRL";
+
+impl Crl {
+    /// Reads every CRL in a PEM or DER file. Dates are left to [`Crl::check_dates`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
+        let path = path.as_ref();
+        let read = |(number, der): (usize, &[u8])| {
+            Self::read(der, Some(path)).map_err(|cause| Error::file(path, format!("CRL {number}: {cause}")))
+        };
+        (1..).zip(files::read_labelled(path, "X509 CRL")?.iter().map(|der| &der[..])).map(read).collect()
+    }
+
+    /// Parses one CRL. Delta and indirect CRLs, and those limited to some reasons, are refused.
+    pub fn from_der(der: &[u8]) -> Result<Self, Error> {
+        Self::read(der, None).map_err(|reason| Error::Crl { path: None, reason: reason.into() })
+    }
+
+    fn read(der: &[u8], file: Option<&Path>) -> Reading<Self> {
+        let mut fields = Signed::read(der).ok_or(MALFORMED)?.contents.children();
+        let _version = fields.tagged(INTEGER);
+        fields.tagged(SEQUENCE).ok_or(MALFORMED)?;
+        let issuer = fields.tagged(SEQUENCE).ok_or(MALFORMED)?.whole.to_vec();
+        let not_before = time(&mut fields).ok_or(MALFORMED)?;
+        let not_after = time(&mut fields).ok_or("it has no nextUpdate, so it could never go out of date")?;
+        let revoked = entries(Values(fields.tagged(SEQUENCE).map_or(&[], |list| list.contents)))?;
+        let scope = match fields.tagged(0xa0) {
+            Some(wrapper) => Scope::read(sequence(wrapper.contents)?)?,
+            None => Scope::default(),
+        };
+        if !fields.is_empty() {
+            return Err(MALFORMED);
+        }
+        Ok(Self(Arc::new(Inner {
+            der: der.to_vec(),
+            digest: Hash::Sha256.digest(der).to_vec(),
+            file: file.map(Path::to_owned),
+            issuer,
+            validity: Validity { not_before, not_after },
+            revoked,
+            scope,
+            signer: OnceLock::new(),
+        })))
+    }
+
+    /// The list as its issuer signed it.
+    pub fn der(&self) -> &[u8] {
+        &self.0.der
+    }
+
+    /// The list's nextUpdate. After it, every chain that the list covers is refused.
+    pub fn expires(&self) -> SystemTime {
+        self.0.validity.not_after
+    }
+
+    /// Fails if the list is expired or not yet valid at `now`.
+    pub fn check_dates(&self, now: SystemTime) -> Result<(), Error> {
+        self.check_current(now).map_err(|reason| self.blame(reason))
+    }
+
+    pub(crate) fn blame(&self, reason: String) -> Error {
+        Error::Crl { path: self.0.file.clone(), reason }
+    }
+
+    pub(crate) fn digest(&self) -> &[u8] {
+        &self.0.digest
+    }
+
+    fn describe(&self) -> String {
+        format!("the CRL of \"{}\"", text::distinguished_name(&self.0.issuer))
+    }
+
+    fn check_current(&self, now: SystemTime) -> Result<(), String> {
+        let Validity { not_before, not_after } = &self.0.validity;
+        match self.0.validity.check(now, String::new) {
+            Ok(()) => Ok(()),
+            Err(_) if now < *not_before => {
+                Err(format!("{} is not valid until {}", self.describe(), text::date(not_before)))
+            }
+            Err(_) => Err(format!("{} expired at {}", self.describe(), text::date(not_after))),
+        }
+    }
+
+    /// Whether the list claims to come from `issuer`. Two keys of one CA may share a name.
+    pub(crate) fn names(&self, issuer: &Cert<'_>) -> bool {
+        let key_ids = self.0.scope.key_id.as_deref().zip(issuer.extensions.key_id);
+        self.0.issuer == issuer.subject && key_ids.is_none_or(|(named, held)| named == held)
+    }
+
+    pub(crate) fn check_signed_by(&self, issuer: &Cert<'_>) -> Result<(), String> {
+        issuer.check_signs_crls().map_err(|error| error.to_string())?;
+        if self.0.signer.get().is_some_and(|known| known == issuer.spki) {
+            return Ok(());
+        }
+        let signed = Signed::read(&self.0.der).ok_or(MALFORMED)?;
+        signed
+            .verify(issuer.spki)
+            .map_err(|_| format!("the signature on {} does not match that issuer's key", self.describe()))?;
+        self.0.signer.get_or_init(|| issuer.spki.to_vec());
+        Ok(())
+    }
+}
+
+/// Checks `cert` against each list from its issuer. Returns when the first of those that cover it
+/// expires, or `None` if none covers it.
+pub(crate) fn check(
+    lists: &[Crl],
+    cert: &Cert<'_>,
+    issuer: &Cert<'_>,
+    now: SystemTime,
+) -> Result<Option<SystemTime>, ChainError> {
+    let unusable = |reason| ChainError::RevocationUnknown { reason };
+    let (mut covered, mut expires) = (false, None::<SystemTime>);
+    for list in lists.iter().filter(|list| list.names(issuer)) {
+        list.check_signed_by(issuer).map_err(unusable)?;
+        list.check_current(now).map_err(unusable)?;
+        if let Some(&since) = list.0.revoked.get(cert.serial) {
+            return Err(ChainError::Revoked { subject: cert.describe(), since });
+        }
+        covered |= list.0.scope.covers(cert);
+        expires = Some(expires.map_or(list.expires(), |sooner| sooner.min(list.expires())));
+    }
+    Ok(expires.filter(|_| covered))
+}
+
+fn time(fields: &mut Values<'_>) -> Option<SystemTime> {
+    Some(Time::from_der(fields.next()?.whole).ok()?.to_system_time())
+}
+
+fn sequence(der: &[u8]) -> Reading<Values<'_>> {
+    Value::only(der, SEQUENCE).map(Value::children).ok_or(MALFORMED)
+}
+
+fn entries(mut list: Values<'_>) -> Reading<HashMap<Vec<u8>, SystemTime>> {
+    let mut revoked = HashMap::new();
+    while !list.is_empty() {
+        let mut fields = list.tagged(SEQUENCE).ok_or(MALFORMED)?.children();
+        let serial = fields.tagged(INTEGER).ok_or(MALFORMED)?.contents;
+        revoked.insert(serial.to_vec(), time(&mut fields).ok_or(MALFORMED)?);
+        let mut extensions = if fields.is_empty() { fields } else { sequence(fields.0)? };
+        while !extensions.is_empty() {
+            if let (_, true, _) = extension_fields(&mut extensions).ok_or(MALFORMED)? {
+                return Err("an entry has a critical extension, which is not supported");
+            }
+        }
+    }
+    Ok(revoked)
+}
+
+impl Scope {
+    fn read(mut extensions: Values<'_>) -> Reading<Self> {
+        let mut scope = Self::default();
+        while !extensions.is_empty() {
+            // 55 1D is id-ce, 2.5.29.
+            match extension_fields(&mut extensions).ok_or(MALFORMED)? {
+                ([0x55, 0x1d, 27], ..) => return Err("it is a delta CRL; give the complete one"),
+                ([0x55, 0x1d, 28], _, value) => scope.read_distribution_point(sequence(value)?)?,
+                ([0x55, 0x1d, 35], _, value) => {
+                    scope.key_id = sequence(value)?.tagged(0x80).map(|id| id.contents.to_vec());
+                }
+                (_, true, _) => return Err("it has an unknown critical extension"),
+                _ => {}
+            }
+        }
+        Ok(scope)
+    }
+
+    /// RFC 5280, section 5.2.5.
+    fn read_distribution_point(&mut self, mut fields: Values<'_>) -> Reading<()> {
+        if let Some(point) = fields.tagged(0xa0) {
+            self.points = full_names(point).map(<[u8]>::to_vec).collect();
+            if self.points.is_empty() {
+                return Err("its distribution point has no full name");
+            }
+        }
+        self.only_leaves = fields.tagged(0x81).is_some_and(|flag| flag.contents != [0]);
+        self.only_authorities = fields.tagged(0x82).is_some_and(|flag| flag.contents != [0]);
+        match fields.is_empty() {
+            true => Ok(()),
+            false => Err("it is indirect, or limited to some reasons or to attribute certificates"),
+        }
+    }
+
+    fn covers(&self, cert: &Cert<'_>) -> bool {
+        let mut named = Values(cert.extensions.crl_points.unwrap_or_default())
+            .filter_map(|point| point.children().tagged(0xa0))
+            .flat_map(full_names);
+        let is_excluded = if cert.is_ca() { self.only_leaves } else { self.only_authorities };
+        !is_excluded
+            && (self.points.is_empty() || named.any(|name| self.points.iter().any(|own| own == name)))
+    }
+}
+
+/// The GeneralNames in a DistributionPointName.
+fn full_names(point: Value<'_>) -> impl Iterator<Item = &[u8]> {
+    point.children().tagged(0xa0).into_iter().flat_map(Value::children).map(|name| name.whole)
+}
+
+impl fmt::Debug for Crl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Crl")
+            .field("issuer", &text::distinguished_name(&self.0.issuer))
+            .field("revoked", &self.0.revoked.len())
+            .finish_non_exhaustive()
+    }
+}
