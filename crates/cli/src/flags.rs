@@ -12,6 +12,7 @@ use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Preference, Req
 
 use crate::failure::{Failure, Result};
 use crate::message::warn;
+use crate::passphrase::PassphraseFlags;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -24,6 +25,8 @@ pub struct TlsFlags {
     /// The private key of each --cert, in the same order
     #[arg(long, value_name = "KEY", requires = "cert")]
     key: Vec<PathBuf>,
+    #[command(flatten)]
+    passphrase: PassphraseFlags,
     /// What must be quantum-safe: none, key-exchange or all [default: none for serve, else key-exchange]
     #[arg(long, value_name = "LEVEL")]
     pub require: Option<Require>,
@@ -96,7 +99,7 @@ impl TlsFlags {
                 .hint("give each --cert its own --key, in the same order"));
         }
         let load = |(chain, key)| {
-            let credential = Credential::load(chain, key)?;
+            let credential = Credential::load_with(chain, key, &self.passphrase)?;
             credential.check_dates(SystemTime::now())?;
             Ok((chain, credential))
         };

@@ -9,6 +9,8 @@ mod key_log;
 mod listen;
 mod lock;
 mod message;
+mod passphrase;
+mod progress;
 mod serve;
 mod session_file;
 mod ticket_keys;

@@ -2,7 +2,12 @@
 //!
 //! One reader serves every caller. It takes PEM or DER as editors, shells and secret stores leave it.
 
-mod blocks;
+pub(crate) mod blocks;
+pub(crate) mod bundles;
+pub(crate) mod encrypted;
+pub(crate) mod keys;
+mod pem;
+mod plain;
 mod write;
 
 use std::fs::File;
@@ -10,12 +15,16 @@ use std::io::Read;
 use std::path::Path;
 
 use der::pem::{LineEnding, encode_string};
-use kemward_crypto::PrivateKey;
 use rustls_pki_types::CertificateDer;
 use zeroize::Zeroizing;
 
-use self::blocks::Block;
-pub(crate) use self::blocks::plain_text;
+use self::blocks::{Block, CERTIFICATE, CRL, REQUEST};
+pub use self::encrypted::PassphraseSource;
+pub(crate) use self::keys::key_pem;
+pub use self::keys::{
+    read_private_key, read_private_key_with, read_public_key, read_public_key_with, write_private_key,
+};
+pub(crate) use self::plain::plain_text;
 pub(crate) use self::write::{create_private_folder, lock_folder, place, write_pair};
 pub use self::write::{write_public, write_secret};
 use crate::cert::Cert;
@@ -23,40 +32,43 @@ use crate::{Error, text};
 
 const MAX_FILE_SIZE: usize = 4 << 20;
 
+pub(crate) const MALFORMED_CRL: &str = "it is not a well-formed CRL";
+pub(crate) const MALFORMED_REQUEST: &str = "it is not a well-formed signing request";
+
 /// Reads every certificate in a file, in order. A damaged one, or none at all, is an error.
 pub fn read_certificates(path: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let is_certificate = |label: &str| matches!(label, "CERTIFICATE" | "X509 CERTIFICATE");
-    read_blocks(path.as_ref(), "certificate", is_certificate, |_, der| {
+    read_all(path.as_ref(), "certificate", CERTIFICATE, |der| {
         Cert::parse(der).map_err(|error| error.to_string())?;
         Ok(der.to_vec().into())
     })
 }
 
-/// Reads the one private key in a file: PKCS#8, PKCS#1 or SEC1, among any other blocks.
-pub fn read_private_key(path: impl AsRef<Path>) -> Result<PrivateKey, Error> {
-    let path = path.as_ref();
-    let is_key = |label: &str| label.ends_with("PRIVATE KEY");
-    let mut keys = read_blocks(path, "private key", is_key, |block, der| match block.label.as_str() {
-        "ENCRYPTED PRIVATE KEY" => Err(blocks::ENCRYPTED.into()),
-        "OPENSSH PRIVATE KEY" => Err("this is an SSH key, not a TLS key".into()),
-        _ => PrivateKey::from_der(der).map_err(|error| error.to_string()),
-    })?;
-    keys.dedup_by(|a, b| a.public_key() == b.public_key());
-    match <[_; 1]>::try_from(keys) {
-        Ok([key]) => Ok(key),
-        Err(_) => Err(Error::file(path, "it holds several different private keys; keep only one")),
-    }
+/// Reads the DER of every CRL in a file, in order. A damaged one, or none at all, is an error.
+pub fn read_crls(path: impl AsRef<Path>) -> Result<Vec<Vec<u8>>, Error> {
+    read_all(path.as_ref(), "CRL", CRL, |der| shaped(der, CRL, MALFORMED_CRL))
+}
+
+/// Reads the DER of the one signing request (PKCS#10) in a file. Its signature is not checked.
+pub fn read_request(path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
+    let contents = Contents::read(path.as_ref())?;
+    let mut requests =
+        contents.parse(|label| label == REQUEST, |_, der| shaped(der, REQUEST, MALFORMED_REQUEST))?;
+    requests.dedup();
+    contents.only("signing requests", contents.some("signing request", requests)?)
+}
+
+fn shaped(der: &[u8], label: &str, otherwise: &str) -> Result<Vec<u8>, String> {
+    if blocks::label_of(der) == Some(label) { Ok(der.to_vec()) } else { Err(otherwise.into()) }
 }
 
 /// Reads the contents of every PEM block with this label. A damaged one, or none at all, is an error.
 pub fn read_labelled(path: impl AsRef<Path>, label: &str) -> Result<Vec<Zeroizing<Vec<u8>>>, Error> {
-    let what = format!("{label} block");
-    read_blocks(path.as_ref(), &what, |found| found == label, |_, der| Ok(der.to_vec().into()))
+    read_all(path.as_ref(), &format!("{label} block"), label, |der| Ok(der.to_vec().into()))
 }
 
 /// The label of each block in a file, damaged blocks included.
 pub fn labels(path: impl AsRef<Path>) -> Result<Vec<String>, Error> {
-    Ok(blocks::split(&read(path.as_ref())?).into_iter().map(|block| block.label).collect())
+    Ok(Contents::read(path.as_ref())?.blocks.into_iter().map(|block| block.label).collect())
 }
 
 /// Writes `contents` as one PEM block, in the manner of [`write_secret`].
@@ -71,42 +83,73 @@ pub fn write_labelled(
     write_secret(path, Zeroizing::new(text).as_bytes(), force)
 }
 
-/// Parses each block with a wanted label. Damage in the others does not matter.
-fn read_blocks<T>(
+fn read_all<T>(
     path: &Path,
     what: &str,
-    is_wanted: impl Fn(&str) -> bool,
-    parse: impl Fn(&Block, &[u8]) -> Result<T, String>,
+    label: &str,
+    parse: impl Fn(&[u8]) -> Result<T, String>,
 ) -> Result<Vec<T>, Error> {
-    let bytes = read(path)?;
-    let blocks = blocks::split(&bytes);
-    let mut found = Vec::new();
-    for (number, block) in (1..).zip(&blocks).filter(|(_, block)| is_wanted(&block.label)) {
-        let der = block.der.as_ref().map_err(String::clone);
-        found.push(der.and_then(|der| parse(block, der)).map_err(|cause| {
-            let line = block.line.map(|line| format!(", line {line}")).unwrap_or_default();
-            Error::file(path, format!("block {number} ({}{line}): {cause}", text::printable(&block.label)))
-        })?);
-    }
-    if found.is_empty() {
-        return Err(Error::file(path, format!("no {what} found: {}", describe(&bytes, &blocks))));
-    }
-    Ok(found)
+    let contents = Contents::read(path)?;
+    contents.some(what, contents.parse(|found| found == label, |_, der| parse(der))?)
 }
 
-fn describe(bytes: &[u8], blocks: &[Block]) -> String {
-    let holds = |label| blocks.iter().any(|block| block.label == label);
-    let advice = match blocks {
-        [] if bytes.trim_ascii().is_empty() => return "the file is empty".into(),
-        [] => return "it has no -----BEGIN line and is not complete DER".into(),
-        _ if holds("PKCS7") => "; unpack it with `openssl pkcs7 -print_certs`",
-        _ if holds("PKCS12") => "; unpack it with `openssl pkcs12 -noenc`",
-        _ if holds("TRUSTED CERTIFICATE") => "; drop its trust settings with `openssl x509`",
-        _ => "",
-    };
-    let mut labels: Vec<_> = blocks.iter().map(|block| &block.label).collect();
-    labels.dedup();
-    format!("it holds {}{advice}", text::list(labels.into_iter().map(|label| text::printable(label)), ", "))
+/// The blocks of a file, which is read once because it may be a pipe.
+pub(crate) struct Contents<'a> {
+    pub path: &'a Path,
+    pub blocks: Vec<Block>,
+    is_blank: bool,
+}
+
+impl<'a> Contents<'a> {
+    pub fn read(path: &'a Path) -> Result<Self, Error> {
+        let bytes = read(path)?;
+        let blocks = blocks::split(&bytes);
+        Ok(Self { path, is_blank: blocks.is_empty() && plain_text(&bytes).trim_ascii().is_empty(), blocks })
+    }
+
+    /// Parses each block with a wanted label. Damage in the others does not matter.
+    fn parse<'b, T>(
+        &'b self,
+        is_wanted: impl Fn(&str) -> bool,
+        parse: impl Fn(&Block, &'b [u8]) -> Result<T, String>,
+    ) -> Result<Vec<T>, Error> {
+        ((1..).zip(&self.blocks).filter(|(_, block)| is_wanted(&block.label)))
+            .map(|(number, block)| {
+                (block.contents().and_then(|der| parse(block, der)))
+                    .map_err(|cause| Error::file(self.path, format!("{}: {cause}", block.place(number))))
+            })
+            .collect()
+    }
+
+    /// Passes on what was found, or says what the file holds instead.
+    pub fn some<T>(&self, what: &str, found: Vec<T>) -> Result<Vec<T>, Error> {
+        if found.is_empty() {
+            return Err(Error::file(self.path, format!("no {what} found: {}", self.describe())));
+        }
+        Ok(found)
+    }
+
+    fn only<T>(&self, plural: &str, found: Vec<T>) -> Result<T, Error> {
+        let several =
+            |_| Error::file(self.path, format!("it holds several different {plural}; keep only one"));
+        <[_; 1]>::try_from(found).map(|[one]| one).map_err(several)
+    }
+
+    fn describe(&self) -> String {
+        match self.blocks[..] {
+            [] if self.is_blank => return "the file is empty".into(),
+            [] => return "it has no -----BEGIN line and is not complete DER".into(),
+            _ => {}
+        }
+        let mut labels: Vec<_> = self.blocks.iter().map(|block| &block.label).collect();
+        labels.dedup();
+        let advice = labels.iter().find_map(|label| bundles::advice(label));
+        let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+        format!(
+            "it holds {}{advice}",
+            text::list(labels.into_iter().map(|label| text::printable(label)), ", ")
+        )
+    }
 }
 
 /// Reads a file of bounded size into memory that is wiped afterwards.
@@ -129,10 +172,4 @@ pub(crate) fn certificates_pem(certificates: &[CertificateDer<'_>]) -> Result<St
         .iter()
         .map(|der| encode_string("CERTIFICATE", LineEnding::LF, der).map_err(Error::issue))
         .collect()
-}
-
-pub(crate) fn key_pem(key: &PrivateKey) -> Result<Zeroizing<String>, Error> {
-    encode_string("PRIVATE KEY", LineEnding::LF, key.to_pkcs8().expose())
-        .map(Zeroizing::new)
-        .map_err(Error::issue)
 }

@@ -1,0 +1,110 @@
+//! Other programs' containers: opens those that need no secret, and says how to convert the rest.
+
+use super::blocks::{Block, CERTIFICATE, CRL, REQUEST};
+use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
+
+const SET: u8 = 0x31;
+/// 1.2.840.113549.1.7.2
+const SIGNED_DATA: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02";
+/// anyExtendedKeyUsage, serverAuth and clientAuth.
+const ANY_USE: &[u8] = b"\x55\x1d\x25\x00";
+const SERVERS: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x01";
+const CLIENTS: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x02";
+
+const DISTRUSTED: &str = "TRUSTED CERTIFICATE (not for TLS servers)";
+
+/// Replaces a container by what it holds, and an old label by today's.
+pub(super) fn unpack(block: Block) -> Vec<Block> {
+    let relabel = |label: &str, block| vec![Block { label: label.into(), ..block }];
+    match (block.label.as_str(), block.contents()) {
+        // RFC 7468, section 8: some CAs label a PKCS#7 bundle CERTIFICATE.
+        ("PKCS7" | "PKCS #7 SIGNED DATA" | "CMS" | CERTIFICATE, Ok(der))
+            if let Some(blocks) = pkcs7(der, block.line) =>
+        {
+            blocks
+        }
+        ("TRUSTED CERTIFICATE", Ok(der)) => vec![match trusted_certificate(der) {
+            Some((certificate, true)) => Block::new(CERTIFICATE, block.line, certificate),
+            Some((certificate, false)) => Block::new(DISTRUSTED, block.line, certificate),
+            None => {
+                Block { label: CERTIFICATE.into(), line: block.line, der: Err("its DER is damaged".into()) }
+            }
+        }],
+        ("X509 CERTIFICATE" | "X.509 CERTIFICATE" | "TRUSTED CERTIFICATE", _) => relabel(CERTIFICATE, block),
+        ("NEW CERTIFICATE REQUEST", _) => relabel(REQUEST, block),
+        ("CRL", _) => relabel(CRL, block),
+        _ => vec![block],
+    }
+}
+
+/// The certificates and CRLs of a SignedData that has no signer (RFC 5652, section 5.1).
+fn pkcs7(der: &[u8], line: Option<usize>) -> Option<Vec<Block>> {
+    let mut outer = Value::only(der, SEQUENCE)?.children();
+    outer.tagged(OID).filter(|kind| kind.contents == SIGNED_DATA)?;
+    let mut fields = Value::only(outer.tagged(0xa0)?.contents, SEQUENCE)?.children();
+    let _version_digests_and_content =
+        (fields.tagged(INTEGER)?, fields.tagged(SET)?, fields.tagged(SEQUENCE)?);
+    let mut blocks = Vec::new();
+    for (tag, label) in [(0xa0, CERTIFICATE), (0xa1, CRL)] {
+        let mut items = fields.tagged(tag).map_or(Values(&[]), Value::children);
+        while !items.is_empty() {
+            blocks.push(Block::new(label, line, items.tagged(SEQUENCE)?.whole));
+        }
+    }
+    (fields.tagged(SET)?.contents.is_empty() && !blocks.is_empty()).then_some(blocks)
+}
+
+/// A certificate, and whether the trust settings that OpenSSL put after it allow its use.
+///
+/// Systems list the roots that they distrust in this form too, so the settings cannot just be dropped.
+fn trusted_certificate(der: &[u8]) -> Option<(&[u8], bool)> {
+    let mut values = Values(der);
+    let certificate = values.tagged(SEQUENCE)?.whole;
+    if values.is_empty() {
+        return Some((certificate, true));
+    }
+    let mut settings = Value::only(values.0, SEQUENCE)?.children();
+    let (trusted, rejected) = (settings.tagged(SEQUENCE), settings.tagged(0xa0));
+    let names = |list: Value<'_>, uses: &[&[u8]]| list.children().any(|id| uses.contains(&id.contents));
+    let is_allowed = trusted.is_none_or(|list| names(list, &[ANY_USE, SERVERS]))
+        && !rejected.is_some_and(|list| names(list, &[ANY_USE, SERVERS, CLIENTS]));
+    // The alias and the key's identifier may follow, but nothing unreadable, which could hide a rejection.
+    settings.by_ref().for_each(drop);
+    settings.is_empty().then_some((certificate, is_allowed))
+}
+
+/// A label for the formats that are neither PEM nor DER.
+pub(super) fn foreign_label(bytes: &[u8]) -> Option<&'static str> {
+    let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|prefix| bytes.starts_with(prefix));
+    [
+        ("SSH PUBLIC KEY", starts(&[b"ssh-", b"ecdsa-sha2-", b"sk-ssh-", b"sk-ecdsa-"])),
+        ("PUTTY KEY", starts(&[b"PuTTY-User-Key-File"])),
+        ("JAVA KEY STORE", starts(&[b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce"])),
+        // BER's indefinite length, which some Java tools write.
+        ("PKCS12", starts(&[b"\x30\x80\x02\x01\x03"])),
+        ("PKCS7", starts(&[b"\x30\x80\x06\x09"])),
+    ]
+    .into_iter()
+    .find_map(|(label, is_match)| is_match.then_some(label))
+}
+
+/// How to turn a block that cannot be used into one that can.
+pub(crate) fn advice(label: &str) -> Option<&'static str> {
+    Some(match label {
+        "PKCS7" | "CMS" => {
+            "unpack it with `openssl pkcs7 -print_certs -in FILE` (and `-inform DER` if it is binary)"
+        }
+        "PKCS12" => "unpack it with `openssl pkcs12 -in FILE -out NEW.pem`",
+        "JAVA KEY STORE" => {
+            "convert it with `keytool -importkeystore -srckeystore FILE -destkeystore NEW.p12`, \
+             then `openssl pkcs12 -in NEW.p12 -out NEW.pem`"
+        }
+        "OPENSSH PRIVATE KEY" => "this is an SSH key; convert a copy with `ssh-keygen -p -m PKCS8 -f COPY`",
+        "SSH PUBLIC KEY" | "SSH2 PUBLIC KEY" => {
+            "this is an SSH key; convert it with `ssh-keygen -e -m PKCS8 -f FILE`"
+        }
+        "PUTTY KEY" => "this is an SSH key; convert it with `puttygen FILE -O private-openssh -o NEW`",
+        DISTRUSTED => "to overrule its trust settings, drop them with `openssl x509 -in FILE`",
+        _ => return None,
+    })
+}

@@ -1,0 +1,161 @@
+//! Private and public keys, from and to blocks.
+
+use std::cell::{Cell, OnceCell};
+use std::path::Path;
+
+use der::asn1::{AnyRef, BitStringRef};
+use der::pem::{LineEnding, encode_string};
+use der::{Encode, Tag};
+use kemward_crypto::{PrivateKey, PublicKey, Secret};
+use zeroize::Zeroizing;
+
+use super::blocks::{Block, CERTIFICATE, ENCRYPTED_KEY, PRIVATE_KEY, PUBLIC_KEY, REQUEST, RSA_PUBLIC_KEY};
+use super::encrypted::{self, EncryptedKey, NoPassphrase, PassphraseSource};
+use super::{Contents, bundles, write_secret};
+use crate::Error;
+use crate::cert::Cert;
+use crate::tlv::{SEQUENCE, Value};
+
+/// The AlgorithmIdentifier of rsaEncryption.
+const RSA: &[u8] = b"\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
+/// Each costs a key derivation or a key generation.
+const MAX_PRIVATE_KEYS: usize = 4;
+
+/// Reads the one private key in a file: PKCS#8, PKCS#1, SEC1 or a hybrid KEM's, among any other blocks.
+pub fn read_private_key(path: impl AsRef<Path>) -> Result<PrivateKey, Error> {
+    read_private_key_with(path, &NoPassphrase)
+}
+
+/// Like [`read_private_key`], for a key that a passphrase may protect.
+pub fn read_private_key_with(
+    path: impl AsRef<Path>,
+    passphrase: &dyn PassphraseSource,
+) -> Result<PrivateKey, Error> {
+    let contents = Contents::read(path.as_ref())?;
+    let mut keys = contents.some("private key", private_keys(&contents, passphrase)?)?;
+    keys.dedup_by(|a, b| a.public_key() == b.public_key());
+    contents.only("private keys", keys)
+}
+
+fn private_keys(contents: &Contents<'_>, source: &dyn PassphraseSource) -> Result<Vec<PrivateKey>, Error> {
+    let (count, passphrase) = (Cell::new(0), OnceCell::new());
+    contents.parse(is_private_key, |block, der| {
+        if count.replace(count.get() + 1) == MAX_PRIVATE_KEYS {
+            return Err("the file holds too many private keys; keep only one".into());
+        }
+        if block.label != ENCRYPTED_KEY {
+            return private_key(block, der);
+        }
+        let key = EncryptedKey::parse(der)?;
+        let passphrase = passphrase.get_or_init(|| source.passphrase(contents.path)).as_ref()?;
+        private_key(block, key.decrypt(passphrase)?.expose())
+    })
+}
+
+pub(crate) fn is_private_key(label: &str) -> bool {
+    label.ends_with(PRIVATE_KEY)
+}
+
+pub(crate) fn is_public_key(label: &str) -> bool {
+    label.ends_with(PUBLIC_KEY) && bundles::advice(label).is_none()
+}
+
+pub(crate) fn private_key(block: &Block, der: &[u8]) -> Result<PrivateKey, String> {
+    if let Some(advice) = bundles::advice(&block.label) {
+        return Err(advice.into());
+    }
+    PrivateKey::from_der(der).map_err(|error| error.to_string())
+}
+
+pub(crate) fn public_key(block: &Block, der: &[u8]) -> Result<PublicKey, String> {
+    let key = match block.label.as_str() {
+        RSA_PUBLIC_KEY => PublicKey::from_spki(&rsa_spki(der).map_err(|error| error.to_string())?),
+        REQUEST => PublicKey::from_spki(request_spki(der).ok_or(super::MALFORMED_REQUEST)?),
+        _ => PublicKey::from_spki(der),
+    };
+    key.map_err(|error| error.to_string())
+}
+
+fn rsa_spki(pkcs1: &[u8]) -> der::Result<Vec<u8>> {
+    AnyRef::new(Tag::Sequence, &[RSA, &BitStringRef::from_bytes(pkcs1)?.to_der()?].concat())?.to_der()
+}
+
+fn request_spki(der: &[u8]) -> Option<&[u8]> {
+    Some(Value::only(der, SEQUENCE)?.children().next()?.children().nth(2)?.whole)
+}
+
+/// Reads the one public key in a file: by itself, or from a chain's leaf, a request or a private key.
+///
+/// No signature in the file is checked.
+pub fn read_public_key(path: impl AsRef<Path>) -> Result<PublicKey, Error> {
+    read_public_key_with(path, &NoPassphrase)
+}
+
+/// Like [`read_public_key`]. The passphrase is needed only if the file holds nothing but a protected key.
+pub fn read_public_key_with(
+    path: impl AsRef<Path>,
+    passphrase: &dyn PassphraseSource,
+) -> Result<PublicKey, Error> {
+    let contents = Contents::read(path.as_ref())?;
+    let mut keys = contents.parse(|label| is_public_key(label) || label == REQUEST, public_key)?;
+    keys.extend(leaf_keys(&contents)?);
+    if keys.is_empty() || contents.blocks.iter().all(|block| block.label != ENCRYPTED_KEY) {
+        keys.extend(private_keys(&contents, passphrase)?.iter().map(|key| key.public_key().clone()));
+    }
+    keys.dedup();
+    contents.only("keys", contents.some("key, certificate or request", keys)?)
+}
+
+/// The key of each certificate that stands lowest, in whatever order the chain is.
+fn leaf_keys(contents: &Contents<'_>) -> Result<Vec<PublicKey>, Error> {
+    let is_certificate = |label: &str| label == CERTIFICATE;
+    let certs =
+        contents.parse(is_certificate, |_, der| Cert::parse(der).map_err(|error| error.to_string()))?;
+    let issuers: std::collections::HashSet<_> =
+        certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
+    let rank = |cert: &Cert<'_>| (cert.is_ca(), issuers.contains(cert.subject));
+    let lowest = certs.iter().map(rank).min();
+    (certs.iter().filter(|cert| Some(rank(cert)) == lowest))
+        .map(|cert| cert.public_key().map_err(|error| Error::file(contents.path, error)))
+        .collect()
+}
+
+/// Writes a key as PEM, in the manner of [`write_secret`], and under a passphrase if there is one.
+pub fn write_private_key(
+    path: impl AsRef<Path>,
+    key: &PrivateKey,
+    passphrase: Option<&Secret>,
+    force: bool,
+) -> Result<(), Error> {
+    let path = path.as_ref();
+    let text = private_key_pem(key, passphrase).map_err(|cause| Error::file(path, cause))?;
+    write_secret(path, text.as_bytes(), force)
+}
+
+pub(crate) fn key_pem(key: &PrivateKey) -> Result<Zeroizing<String>, Error> {
+    key_pem_with(key, None)
+}
+
+pub(crate) fn key_pem_with(
+    key: &PrivateKey,
+    passphrase: Option<&Secret>,
+) -> Result<Zeroizing<String>, Error> {
+    private_key_pem(key, passphrase).map_err(Error::issue)
+}
+
+type Pem = Result<Zeroizing<String>, Box<dyn std::error::Error>>;
+
+fn private_key_pem(key: &PrivateKey, passphrase: Option<&Secret>) -> Pem {
+    pkcs8_pem(&key.to_pkcs8(), passphrase)
+}
+
+fn pkcs8_pem(pkcs8: &Secret, passphrase: Option<&Secret>) -> Pem {
+    match passphrase {
+        Some(passphrase) => pem(ENCRYPTED_KEY, &encrypted::encrypt(pkcs8.expose(), passphrase)?),
+        None => pem(PRIVATE_KEY, pkcs8.expose()),
+    }
+}
+
+fn pem(label: &str, contents: &[u8]) -> Pem {
+    Ok(encode_string(label, LineEnding::LF, contents).map_err(der::Error::from)?.into())
+}
