@@ -55,7 +55,7 @@ impl Crl {
         let read = |(number, der): (usize, &[u8])| {
             Self::read(der, Some(path)).map_err(|cause| Error::file(path, format!("CRL {number}: {cause}")))
         };
-        (1..).zip(files::read_labelled(path, "X509 CRL")?.iter().map(|der| &der[..])).map(read).collect()
+        (1..).zip(files::read_crls(path)?.iter().map(|der| &der[..])).map(read).collect()
     }
 
     /// Parses one CRL. Delta and indirect CRLs, and those limited to some reasons, are refused.

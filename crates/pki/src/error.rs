@@ -43,6 +43,13 @@ pub enum Error {
         /// The folder.
         path: PathBuf,
     },
+    /// The work takes the root's key, which is not in the authority's folder.
+    #[error("this takes the root's key, and {} is not there", text::path(path))]
+    #[non_exhaustive]
+    RootKeyAbsent {
+        /// Where it was looked for.
+        path: PathBuf,
+    },
     /// A private key belongs to no certificate in its chain.
     #[error("{key} does not match {certificate}")]
     #[non_exhaustive]
@@ -80,7 +87,7 @@ pub enum Error {
         reason: String,
     },
     /// A name cannot go into a certificate.
-    #[error("\"{}\" is not a DNS name or IP address: {reason}", text::printable(name))]
+    #[error("\"{}\" is not a DNS name, IP address or URI: {reason}", text::printable(name))]
     #[non_exhaustive]
     Name {
         /// The name as given.

@@ -1,4 +1,4 @@
-//! Writes certificates in the profile of RFC 5280.
+//! Writes certificates in the profile of RFC 5280, and the parts that CRLs and requests share with them.
 
 use std::time::SystemTime;
 
@@ -10,15 +10,14 @@ use rustls_pki_types::CertificateDer;
 use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{
-    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages, SubjectAltName,
-    SubjectKeyIdentifier,
+    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages, NameConstraints,
+    SubjectAltName, SubjectKeyIdentifier,
 };
-use x509_cert::name::Name;
 use x509_cert::time::Time;
 
 use crate::Error;
 use crate::cert::{Cert, Validity};
-use crate::names::Host;
+use crate::names::{Host, Name};
 use crate::trust::Purpose;
 
 const VERSION_3: u8 = 2;
@@ -51,7 +50,7 @@ struct Signed<'a> {
 pub(super) enum Role<'a> {
     Root { id: &'a str },
     Intermediate { id: &'a str },
-    Leaf { purpose: &'a Purpose, hosts: &'a [Host] },
+    Leaf { purpose: &'a Purpose, names: &'a [Name] },
 }
 
 /// A certificate before it has a serial number and a signature.
@@ -59,6 +58,8 @@ pub(super) struct Draft<'a> {
     pub role: Role<'a>,
     pub key: &'a PublicKey,
     pub validity: Validity,
+    /// The value of the name constraints: a CA's own, or those that a leaf is under.
+    pub constraints: Option<&'a [u8]>,
 }
 
 impl Draft<'_> {
@@ -72,10 +73,8 @@ impl Draft<'_> {
         // Positive, and always of the same length.
         serial[0] = serial[0] & 0x7f | 0x40;
         let validity = vec![time(self.validity.not_before)?, time(self.validity.not_after)?];
-        let scheme = key.try_default_scheme().map_err(Error::issue)?;
-        let algorithm = AnyRef::new(Tag::Sequence, scheme.certificate_id()).map_err(Error::issue)?;
-        let to_be_signed = || {
-            let subject = format!("CN={}", self.common_name(&serial)).parse::<Name>()?.to_der()?;
+        let certificate = signed(key, |algorithm| {
+            let subject = subject(&self.common_name(&serial))?;
             ToBeSigned {
                 version: VERSION_3,
                 serial: UintRef::new(&serial)?,
@@ -87,23 +86,21 @@ impl Draft<'_> {
                 extensions: self.extensions(issuer)?,
             }
             .to_der()
-        };
-        let contents = to_be_signed().map_err(Error::issue)?;
-        let signature = key.sign(scheme, &contents).map_err(Error::issue)?;
-        let signed = || {
-            let signature = BitStringRef::from_bytes(&signature)?;
-            Signed { contents: AnyRef::from_der(&contents)?, algorithm, signature }.to_der()
-        };
-        Ok(signed().map_err(Error::issue)?.into())
+        });
+        Ok(certificate?.into())
     }
 
-    /// None of these holds a character that RFC 4514 would need escaped.
     fn common_name(&self, serial: &[u8]) -> String {
+        let authority = |tier| {
+            let full = format!("Kemward {} {tier}", self.key.algorithm());
+            if full.len() <= MAX_COMMON_NAME { full } else { format!("Kemward {tier}") }
+        };
         match self.role {
-            Role::Root { id } => format!("Kemward {} root {id}", self.key.algorithm()),
-            Role::Intermediate { id } => format!("Kemward {} intermediate {id}", self.key.algorithm()),
-            Role::Leaf { hosts, .. } => (hosts.iter().map(Host::to_string))
-                .find(|name| name.len() <= MAX_COMMON_NAME)
+            Role::Root { id } => authority(format!("root {id}")),
+            Role::Intermediate { id } => authority(format!("intermediate {id}")),
+            // With no DNS name, OpenSSL holds a common name such as 10.0.0.5 against the DNS constraints.
+            Role::Leaf { names, .. } => common_name(names)
+                .filter(|name| self.constraints.is_none() || name.parse::<std::net::IpAddr>().is_err())
                 .unwrap_or_else(|| hex::encode(serial)),
         }
     }
@@ -125,20 +122,56 @@ impl Draft<'_> {
             critical(&KeyUsage(usage))?,
             extension(&SubjectKeyIdentifier(key_id))?,
         ];
-        if let Some(id) = issuer.and_then(|issuer| issuer.extensions.key_id) {
-            let key_identifier = Some(OctetString::new(id)?);
-            extensions.push(extension(&AuthorityKeyIdentifier { key_identifier, ..Default::default() })?);
-        }
-        if let Role::Leaf { purpose, hosts } = self.role {
-            let names = hosts.iter().map(general_name).collect::<der::Result<_>>()?;
+        extensions.extend(issuer.map(authority_key_id).transpose()?.flatten());
+        if let Role::Leaf { purpose, names } = self.role {
             extensions.push(extension(&ExtendedKeyUsage(vec![ObjectIdentifier::from_bytes(purpose.oid)?]))?);
-            extensions.push(extension(&SubjectAltName(names))?);
+            extensions.push(alternative_names(names)?);
+        } else if let Some(value) = self.constraints {
+            let extn_value = OctetString::new(value)?;
+            extensions.push(Extension { extn_id: NameConstraints::OID, critical: true, extn_value });
         }
         Ok(extensions)
     }
 }
 
-fn extension<T: AssociatedOid + Encode>(value: &T) -> der::Result<Extension> {
+/// Signs what `contents` makes, which is given the AlgorithmIdentifier of the signature.
+pub(super) fn signed(
+    key: &PrivateKey,
+    contents: impl FnOnce(AnyRef<'static>) -> der::Result<Vec<u8>>,
+) -> Result<Vec<u8>, Error> {
+    let scheme = key.try_default_scheme().map_err(Error::issue)?;
+    let algorithm = AnyRef::new(Tag::Sequence, scheme.certificate_id()).map_err(Error::issue)?;
+    let contents = contents(algorithm).map_err(Error::issue)?;
+    let signature = key.sign(scheme, &contents).map_err(Error::issue)?;
+    let wrap = || {
+        let signature = BitStringRef::from_bytes(&signature)?;
+        Signed { contents: AnyRef::from_der(&contents)?, algorithm, signature }.to_der()
+    };
+    wrap().map_err(Error::issue)
+}
+
+/// Of the characters that RFC 4514 escapes, a host or an algorithm's name can hold only the plus sign.
+pub(super) fn subject(common_name: &str) -> der::Result<Vec<u8>> {
+    format!("CN={}", common_name.replace('+', r"\+")).parse::<x509_cert::name::Name>()?.to_der()
+}
+
+/// The first host that fits.
+pub(super) fn common_name(names: &[Name]) -> Option<String> {
+    let hosts = names.iter().filter(|name| matches!(name, Name::Host(_)));
+    hosts.map(Name::to_string).find(|name| name.len() <= MAX_COMMON_NAME)
+}
+
+pub(super) fn authority_key_id(issuer: &Cert<'_>) -> der::Result<Option<Extension>> {
+    let Some(id) = issuer.extensions.key_id else { return Ok(None) };
+    let key_identifier = Some(OctetString::new(id)?);
+    extension(&AuthorityKeyIdentifier { key_identifier, ..Default::default() }).map(Some)
+}
+
+pub(super) fn alternative_names(names: &[Name]) -> der::Result<Extension> {
+    extension(&SubjectAltName(names.iter().map(general_name).collect::<der::Result<_>>()?))
+}
+
+pub(super) fn extension<T: AssociatedOid + Encode>(value: &T) -> der::Result<Extension> {
     Ok(Extension { extn_id: T::OID, critical: false, extn_value: OctetString::new(value.to_der()?)? })
 }
 
@@ -146,15 +179,16 @@ fn critical<T: AssociatedOid + Encode>(value: &T) -> der::Result<Extension> {
     Ok(Extension { critical: true, ..extension(value)? })
 }
 
-fn general_name(host: &Host) -> der::Result<GeneralName> {
-    match host {
-        Host::Dns(name) => Ia5String::new(name).map(GeneralName::DnsName),
-        Host::Ip(address) => Ok((*address).into()),
+fn general_name(name: &Name) -> der::Result<GeneralName> {
+    match name {
+        Name::Host(Host::Dns(name)) => Ia5String::new(name).map(GeneralName::DnsName),
+        Name::Host(Host::Ip(address)) => Ok((*address).into()),
+        Name::Uri(uri) => Ia5String::new(uri).map(GeneralName::UniformResourceIdentifier),
     }
 }
 
 /// RFC 5280, section 4.1.2.5: UTCTime through 2049, and GeneralizedTime after that.
-fn time(time: SystemTime) -> Result<Time, Error> {
+pub(super) fn time(time: SystemTime) -> Result<Time, Error> {
     let date = DateTime::from_system_time(time).map_err(|_| date_out_of_range())?;
     Ok(UtcTime::from_date_time(date)
         .map_or_else(|_| Time::GeneralTime(GeneralizedTime::from_date_time(date)), Time::UtcTime))

@@ -1,23 +1,48 @@
 //! An authority's files. docs/certificates.md describes the layout.
+//!
+//! Every file is written whole or not at all, under the folder's lock, and before anything that rests
+//! on it leaves the process.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::slice;
 
+use kemward_crypto::Secret;
 use rustls_pki_types::CertificateDer;
 
-use super::parse;
-use crate::files::{self, certificates_pem, key_pem, write_public, write_secret};
+use super::{Kind, Revocation, parse};
+use crate::files::keys::key_pem_with;
+use crate::files::{self, PassphraseSource, certificates_pem, write_public, write_secret};
 use crate::{Credential, Error, text};
 
 const FORMAT: &str = "format";
-const ROOT: &str = "root.pem";
-const ROOT_KEY: &str = "root.key";
+pub(super) const ROOT: &str = "root.pem";
+pub(super) const ROOT_KEY: &str = "root.key";
+pub(super) const ROOT_CRL: &str = "root-crl";
 const INTERMEDIATE: &str = "intermediate.pem";
 const INTERMEDIATE_KEY: &str = "intermediate.key";
+const RENEWAL: &str = "renewal.pem";
+const RENEWAL_KEY: &str = "renewal.key";
 const ISSUED: &str = "issued";
+const REVOKED: &str = "revoked";
+const RETIRED: &str = "retired";
+const CRL_NUMBER: &str = "crl-number";
 /// `FORMAT` is written last and moved away first, so a folder that has it is complete.
-const ENTRIES: [&str; 6] = [FORMAT, ROOT, ROOT_KEY, INTERMEDIATE, INTERMEDIATE_KEY, ISSUED];
+const ENTRIES: [&str; 12] = [
+    FORMAT,
+    ROOT,
+    ROOT_KEY,
+    ROOT_CRL,
+    INTERMEDIATE,
+    INTERMEDIATE_KEY,
+    RENEWAL,
+    RENEWAL_KEY,
+    ISSUED,
+    REVOKED,
+    RETIRED,
+    CRL_NUMBER,
+];
 
 const VERSION: &str = "kemward-ca 1";
 
@@ -33,7 +58,17 @@ impl Folder {
         Self { path: path.into(), replaced: None }
     }
 
-    pub fn create(&mut self, root: &Credential, intermediate: &Credential, force: bool) -> Result<(), Error> {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn create(
+        &mut self,
+        root: &Credential,
+        intermediate: &Credential,
+        passphrase: Option<&Secret>,
+        force: bool,
+    ) -> Result<(), Error> {
         files::create_private_folder(&self.path)?;
         let _lock = files::lock_folder(&self.path);
         let present: Vec<_> = ENTRIES.into_iter().filter(|name| self.holds(name)).collect();
@@ -46,7 +81,7 @@ impl Folder {
         for (credential, chain, key) in
             [(root, ROOT, ROOT_KEY), (intermediate, INTERMEDIATE, INTERMEDIATE_KEY)]
         {
-            write_secret(self.path.join(key), key_pem(credential.key())?.as_bytes(), false)?;
+            write_secret(self.path.join(key), key_pem_with(credential.key(), passphrase)?.as_bytes(), false)?;
             write_public(self.path.join(chain), certificates_pem(credential.chain())?.as_bytes())?;
         }
         write_public(self.path.join(FORMAT), format!("{VERSION}\n").as_bytes())
@@ -68,13 +103,30 @@ impl Folder {
         Ok(aside)
     }
 
-    /// The root certificate, and the intermediate with its key.
-    pub fn load(&self) -> Result<(CertificateDer<'static>, Credential), Error> {
-        let _lock = files::lock_folder(&self.path);
+    /// Makes other commands wait, where the file system has locks.
+    pub fn lock(&self) -> Result<Locked<'_>, Error> {
+        let locked = Locked { lock: files::lock_folder(&self.path), folder: self };
         self.check_format()?;
+        locked.finish_renewal()?;
+        Ok(locked)
+    }
+
+    /// For changes that take several steps, which are not safe without the lock.
+    pub fn lock_strictly(&self) -> Result<Locked<'_>, Error> {
+        Some(self.lock()?).filter(|locked| locked.lock.is_some()).ok_or_else(|| {
+            Error::file(&self.path, "the folder cannot be locked; move it to a local file system")
+        })
+    }
+
+    /// The root certificate, and the intermediate with its key.
+    pub fn load(
+        &self,
+        passphrase: &dyn PassphraseSource,
+    ) -> Result<(CertificateDer<'static>, Credential), Error> {
+        let _locked = self.lock()?;
         let (root_path, path) = (self.path.join(ROOT), self.path.join(INTERMEDIATE));
         let roots = files::read_certificates(&root_path)?;
-        let intermediate = Credential::load(&path, self.path.join(INTERMEDIATE_KEY))?;
+        let intermediate = Credential::load_with(&path, self.path.join(INTERMEDIATE_KEY), passphrase)?;
         let issuer = parse(&intermediate.chain()[0])?;
         if !issuer.is_ca() || issuer.check_signs_certificates().is_err() {
             return Err(Error::file(&path, "it is not a CA's certificate"));
@@ -90,8 +142,7 @@ impl Folder {
         if matches!(path.try_exists(), Ok(false)) || self.path.is_file() {
             return Err(Error::NoAuthority { path: self.path.clone() });
         }
-        let text = files::plain_text(&files::read(&path)?);
-        match String::from_utf8_lossy(&text).trim() {
+        match read_line(&path)?.as_str() {
             VERSION => Ok(()),
             other => Err(Error::file(
                 &path,
@@ -100,19 +151,177 @@ impl Folder {
         }
     }
 
-    /// Keeps a copy under its serial number. The write fails if that number was ever used.
-    pub fn record(&self, certificate: &CertificateDer<'_>) -> Result<(), Error> {
-        let issued = self.path.join(ISSUED);
-        files::create_private_folder(&issued)?;
-        let path = issued.join(hex::encode(parse(certificate)?.serial) + ".pem");
-        write_secret(path, certificates_pem(slice::from_ref(certificate))?.as_bytes(), false)
+    /// Fails if a write to `path` would land on one of the authority's files.
+    pub fn check_foreign(&self, path: &Path) -> Result<(), Error> {
+        match self.owns(&files::place(path).map_err(Error::io("write", path))?) {
+            true => Err(Error::file(path, "it belongs to the certificate authority; choose another name")),
+            false => Ok(()),
+        }
     }
 
-    /// Whether `place`, a path from [`files::place`], is one of the authority's files.
-    pub fn owns(&self, place: &Path) -> bool {
+    fn owns(&self, place: &Path) -> bool {
         // Some file systems ignore letter case.
         let is_entry = |name: &std::ffi::OsStr| ENTRIES.iter().any(|entry| name.eq_ignore_ascii_case(entry));
         let inside = self.path.canonicalize().ok().and_then(|folder| place.strip_prefix(folder).ok());
         inside.and_then(|inside| inside.iter().next()).is_some_and(is_entry)
     }
+}
+
+/// An intermediate, present or retired.
+pub(super) struct Tier {
+    pub kind: Kind,
+    pub certificate: CertificateDer<'static>,
+    pub chain: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Tier {
+    fn read(kind: Kind, chain: PathBuf) -> Result<Self, Error> {
+        Ok(Self { kind, certificate: first_certificate(&chain)?, key: chain.with_extension("key"), chain })
+    }
+}
+
+/// A folder that no other command is using.
+pub(super) struct Locked<'a> {
+    folder: &'a Folder,
+    lock: Option<File>,
+}
+
+impl Locked<'_> {
+    fn at(&self, name: &str) -> PathBuf {
+        self.folder.path.join(name)
+    }
+
+    fn numbered(&self, part: &str, serial: &[u8], suffix: &str) -> PathBuf {
+        self.at(part).join(hex::encode(serial) + suffix)
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.folder.holds(name)
+    }
+
+    pub fn root(&self) -> Result<CertificateDer<'static>, Error> {
+        first_certificate(&self.at(ROOT))
+    }
+
+    pub fn intermediate(&self) -> Result<Tier, Error> {
+        Tier::read(Kind::Intermediate, self.at(INTERMEDIATE))
+    }
+
+    /// The present one first.
+    pub fn intermediates(&self) -> Result<Vec<Tier>, Error> {
+        let mut tiers = vec![self.intermediate()?];
+        for serial in self.serials(RETIRED, ".pem")? {
+            let tier = Tier::read(Kind::Retired, self.numbered(RETIRED, &serial, ".pem"))?;
+            // A renewal that was cut short may have copied the present one.
+            if tier.certificate != tiers[0].certificate {
+                tiers.push(tier);
+            }
+        }
+        Ok(tiers)
+    }
+
+    /// Other names are passed over, such as the temporary file of a command that was killed.
+    fn serials(&self, part: &str, suffix: &str) -> Result<Vec<Vec<u8>>, Error> {
+        let path = self.at(part);
+        let entries = match fs::read_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(Error::io("read", &path))?,
+        };
+        let mut serials = Vec::new();
+        for entry in entries {
+            let name = entry.map_err(Error::io("read", &path))?.file_name();
+            serials.extend(name.to_str().and_then(|name| hex::decode(name.strip_suffix(suffix)?).ok()));
+        }
+        serials.sort();
+        Ok(serials)
+    }
+
+    pub fn issued_serials(&self) -> Result<Vec<Vec<u8>>, Error> {
+        self.serials(ISSUED, ".pem")
+    }
+
+    pub fn revoked_serials(&self) -> Result<Vec<Vec<u8>>, Error> {
+        self.serials(REVOKED, "")
+    }
+
+    pub fn issued(&self, serial: &[u8]) -> Result<CertificateDer<'static>, Error> {
+        first_certificate(&self.numbered(ISSUED, serial, ".pem"))
+    }
+
+    /// Keeps a copy under its serial number. The write fails if that number was ever used.
+    pub fn record(&self, certificate: &CertificateDer<'_>) -> Result<(), Error> {
+        self.make_part(ISSUED)?;
+        let path = self.numbered(ISSUED, parse(certificate)?.serial, ".pem");
+        write_secret(path, certificates_pem(slice::from_ref(certificate))?.as_bytes(), false)
+    }
+
+    fn make_part(&self, part: &str) -> Result<(), Error> {
+        if !self.holds(part) {
+            files::create_private_folder(&self.at(part))?;
+            self.sync();
+        }
+        Ok(())
+    }
+
+    /// Makes new names survive a crash. Not every file system can sync a folder.
+    fn sync(&self) {
+        let _ = self.lock.as_ref().map(File::sync_all);
+    }
+
+    pub fn revocation(&self, serial: &[u8]) -> Result<Option<Revocation>, Error> {
+        let path = self.numbered(REVOKED, serial, "");
+        if !path.try_exists().map_err(Error::io("read", &path))? {
+            return Ok(None);
+        }
+        let revocation = Revocation::from_line(&read_line(&path)?);
+        revocation.map(Some).ok_or_else(|| Error::file(&path, "it does not hold a date and a reason"))
+    }
+
+    pub fn revoke(&self, serial: &[u8], revocation: Revocation) -> Result<(), Error> {
+        self.make_part(REVOKED)?;
+        write_secret(self.numbered(REVOKED, serial, ""), revocation.to_line().as_bytes(), false)
+    }
+
+    /// The number is spent before it is used, so a kill can skip one but never repeat one.
+    pub fn next_crl_number(&self) -> Result<u64, Error> {
+        let path = self.at(CRL_NUMBER);
+        let last = if self.holds(CRL_NUMBER) { read_line(&path)?.parse::<u64>().ok() } else { Some(0) };
+        let next = (last.and_then(|last| last.checked_add(1)))
+            .ok_or_else(|| Error::file(&path, "it does not hold the number of the last CRL"))?;
+        write_public(&path, format!("{next}\n").as_bytes())?;
+        Ok(next)
+    }
+
+    /// Takes effect when `RENEWAL` is written: whoever next holds the lock completes it.
+    pub fn replace_intermediate(&self, certificate: &CertificateDer<'_>, key_pem: &str) -> Result<(), Error> {
+        let old = self.intermediate()?;
+        let retired = self.numbered(RETIRED, parse(&old.certificate)?.serial, ".pem");
+        self.make_part(RETIRED)?;
+        if old.key.exists() {
+            write_secret(retired.with_extension("key"), &files::read(&old.key)?, true)?;
+        }
+        write_public(retired, &files::read(&old.chain)?)?;
+        write_secret(self.at(RENEWAL_KEY), key_pem.as_bytes(), true)?;
+        write_public(self.at(RENEWAL), certificates_pem(slice::from_ref(certificate))?.as_bytes())?;
+        self.finish_renewal()
+    }
+
+    fn finish_renewal(&self) -> Result<(), Error> {
+        for (from, to) in [(RENEWAL_KEY, INTERMEDIATE_KEY), (RENEWAL, INTERMEDIATE)] {
+            if self.holds(RENEWAL) && self.holds(from) {
+                fs::rename(self.at(from), self.at(to)).map_err(Error::io("move", &self.at(from)))?;
+                self.sync();
+            }
+        }
+        Ok(())
+    }
+}
+
+fn first_certificate(path: &Path) -> Result<CertificateDer<'static>, Error> {
+    files::read_certificates(path)?.into_iter().next().ok_or_else(|| Error::file(path, "it is empty"))
+}
+
+fn read_line(path: &Path) -> Result<String, Error> {
+    Ok(String::from_utf8_lossy(&files::plain_text(&files::read(path)?)).trim().into())
 }

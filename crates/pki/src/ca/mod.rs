@@ -1,23 +1,36 @@
 //! A certificate authority: a root, an intermediate, and the leaves that the intermediate signs.
 
+mod constraints;
 mod encode;
 mod folder;
 mod local;
+mod registry;
 mod request;
+mod revocation;
+mod signing_request;
+mod upkeep;
 
 use std::fmt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use kemward_crypto::{KeyAlgorithm, PrivateKey, random};
+use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, random};
 use rustls_pki_types::CertificateDer;
 
 use self::encode::{Draft, Role};
 use self::folder::Folder;
 pub use self::local::{Local, local};
+pub use self::registry::{Kind, Record, Registry};
 pub use self::request::{Leaf, Options};
+pub use self::revocation::{Reason, Revocation};
+pub use self::signing_request::SigningRequest;
+pub use self::upkeep::Published;
 use crate::cert::Cert;
+use crate::files::{self, PassphraseSource};
 use crate::{Credential, Error, Trust};
+
+/// webpki reads no larger certificate.
+const MAX_CERTIFICATE: usize = 0xffff;
 
 /// A certificate authority, in memory or in a folder. It holds the intermediate's key, not the root's.
 pub struct Authority {
@@ -40,14 +53,19 @@ impl Authority {
     pub fn init(dir: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let mut folder = Folder::at(dir.as_ref());
         let (root, intermediate) = hierarchy(options)?;
-        folder.create(&root, &intermediate, options.force)?;
+        folder.create(&root, &intermediate, options.passphrase.as_ref(), options.force)?;
         Self::assemble(root.chain()[0].clone(), intermediate, Some(folder))
     }
 
     /// Opens the authority that [`Authority::init`] made in `dir`. The root's key need not be there.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(dir, &files::encrypted::NoPassphrase)
+    }
+
+    /// Like [`Authority::open`], for an authority whose key a passphrase may protect.
+    pub fn open_with(dir: impl AsRef<Path>, passphrase: &dyn PassphraseSource) -> Result<Self, Error> {
         let folder = Folder::at(dir.as_ref());
-        let (root, intermediate) = folder.load()?;
+        let (root, intermediate) = folder.load(passphrase)?;
         Self::assemble(root, intermediate, Some(folder))
     }
 
@@ -78,19 +96,57 @@ impl Authority {
     ///
     /// An authority in a folder records the certificate before it returns it.
     pub fn issue(&self, leaf: &Leaf) -> Result<Credential, Error> {
-        let now = SystemTime::now();
-        let hosts = leaf.hosts()?;
-        self.intermediate.check_dates(now)?;
-        let issuer = parse(&self.intermediate.chain()[0])?;
-        let validity = leaf.dates(now, issuer.validity.not_after)?;
+        leaf.names()?;
         let key = new_key(leaf.algorithm.unwrap_or(self.intermediate.key().algorithm()))?;
-        let role = Role::Leaf { purpose: leaf.purpose, hosts: &hosts };
-        let draft = Draft { role, key: key.public_key(), validity };
+        Credential::new(self.certify(leaf, key.public_key())?, key)
+    }
+
+    /// Like [`Authority::issue`], for a key that someone else holds, such as a [`SigningRequest`]'s.
+    pub fn certify(&self, leaf: &Leaf, key: &PublicKey) -> Result<Vec<CertificateDer<'static>>, Error> {
+        let (now, names) = (SystemTime::now(), leaf.names()?);
+        self.intermediate.check_dates(now)?;
+        let (root, issuer) = (parse(&self.root)?, parse(&self.intermediate.chain()[0])?);
+        constraints::check(&issuer, &names)?;
+        constraints::check(&root, &names)?;
+        check_certifiable(key)?;
+        let draft = Draft {
+            role: Role::Leaf { purpose: leaf.purpose, names: &names },
+            key,
+            validity: leaf.dates(now, issuer.validity.not_after)?,
+            constraints: issuer.extensions.name_constraints.or(root.extensions.name_constraints),
+        };
         let certificate = draft.sign(Some(&issuer), self.intermediate.key())?;
+        if certificate.len() > MAX_CERTIFICATE {
+            let size = certificate.len();
+            return Err(Error::issue(format!(
+                "it would take {size} bytes, and peers read {MAX_CERTIFICATE} at most"
+            )));
+        }
         if let Some(folder) = &self.folder {
+            let folder = folder.lock()?;
+            if !folder.intermediates()?.iter().any(|tier| *tier.certificate == *issuer.der) {
+                return Err(Error::issue("another authority has taken this one's folder"));
+            }
+            if folder.revocation(issuer.serial)?.is_some() {
+                return Err(Error::issue("the intermediate is revoked; renew it first"));
+            }
             folder.record(&certificate)?;
         }
-        Credential::new(vec![certificate, issuer.der.to_vec().into()], key)
+        Ok(vec![certificate, issuer.der.to_vec().into()])
+    }
+
+    /// Certifies a key and writes the chain as PEM, with the care of [`Authority::issue_to`].
+    pub fn certify_to(
+        &self,
+        leaf: &Leaf,
+        key: &PublicKey,
+        path: impl AsRef<Path>,
+        force: bool,
+    ) -> Result<Vec<CertificateDer<'static>>, Error> {
+        self.check_destination(path.as_ref(), force)?;
+        let chain = self.certify(leaf, key)?;
+        files::write_public(path, files::certificates_pem(&chain)?.as_bytes())?;
+        Ok(chain)
     }
 
     /// Issues a certificate and saves it as [`Credential::save`] does.
@@ -103,38 +159,71 @@ impl Authority {
         key_path: impl AsRef<Path>,
         force: bool,
     ) -> Result<Credential, Error> {
-        for path in [key_path.as_ref(), chain_path.as_ref()] {
-            let place = crate::files::place(path).map_err(Error::io("write", path))?;
-            if self.folder.as_ref().is_some_and(|folder| folder.owns(&place)) {
-                return Err(Error::file(
-                    path,
-                    "it belongs to the certificate authority; choose another name",
-                ));
-            }
-            if !force && path.symlink_metadata().is_ok() {
-                return Err(Error::Exists { path: path.into() });
-            }
-        }
+        self.check_destination(key_path.as_ref(), force)?;
+        self.check_destination(chain_path.as_ref(), force)?;
         let credential = self.issue(leaf)?;
         credential.save(chain_path, key_path, force)?;
         Ok(credential)
     }
+
+    fn check_destination(&self, path: &Path, force: bool) -> Result<(), Error> {
+        self.folder.as_ref().map_or(Ok(()), |folder| folder.check_foreign(path))?;
+        check_free(path, force)
+    }
+}
+
+fn check_free(path: &Path, force: bool) -> Result<(), Error> {
+    files::place(path).map_err(Error::io("write", path))?;
+    match !force && path.symlink_metadata().is_ok() {
+        true => Err(Error::Exists { path: path.into() }),
+        false => Ok(()),
+    }
+}
+
+fn check_certifiable(key: &PublicKey) -> Result<(), Error> {
+    let algorithm = key.algorithm();
+    if algorithm.id().is_empty() {
+        return Err(Error::issue(format!(
+            "{algorithm} has no OID; a composite such as MLKEM768-X25519-SHA3-256 has one"
+        )));
+    }
+    // The value of a KEM key is checked only when it is used.
+    if algorithm.is_kem() {
+        key.encapsulate().map_err(Error::issue)?;
+    }
+    Ok(())
 }
 
 /// A new root and an intermediate under it.
 fn hierarchy(options: &Options) -> Result<(Credential, Credential), Error> {
-    // Verifiers find an issuer by its name, so no two authorities may share one.
-    let id = hex::encode(random::array::<4>().map_err(Error::issue)?);
-    let validity = request::starting(SystemTime::now(), options.lifetime)?;
+    let (id, now) = (new_id()?, SystemTime::now());
+    let validity = request::starting(now, options.lifetime)?;
+    let lifetime = options.intermediate_lifetime.unwrap_or(options.lifetime);
+    let shorter = request::within(now, lifetime, validity.not_after)?;
+    let constraints = constraints::encode(&options.permitted, &options.excluded)?;
+    let (constraints, algorithm) = (constraints.as_deref(), signer(options.algorithm)?);
 
-    let root_key = new_key(options.root_algorithm)?;
-    let draft = Draft { role: Role::Root { id: &id }, key: root_key.public_key(), validity };
+    let root_key = new_key(signer(options.root_algorithm)?)?;
+    let draft = Draft { role: Role::Root { id: &id }, key: root_key.public_key(), validity, constraints };
     let root = draft.sign(None, &root_key)?;
 
-    let key = new_key(options.algorithm)?;
-    let draft = Draft { role: Role::Intermediate { id: &id }, key: key.public_key(), validity };
+    let key = new_key(algorithm)?;
+    let role = Role::Intermediate { id: &id };
+    let draft = Draft { role, key: key.public_key(), validity: shorter, constraints };
     let intermediate = draft.sign(Some(&parse(&root)?), &root_key)?;
     Ok((Credential::new(vec![root], root_key)?, Credential::new(vec![intermediate], key)?))
+}
+
+/// Verifiers find an issuer by its name, so no two authorities may share one.
+fn new_id() -> Result<String, Error> {
+    Ok(hex::encode(random::array::<4>().map_err(Error::issue)?))
+}
+
+fn signer(algorithm: KeyAlgorithm) -> Result<KeyAlgorithm, Error> {
+    match algorithm.signs() {
+        true => Ok(algorithm),
+        false => Err(Error::issue(format!("{algorithm} cannot sign, so only a leaf may use it"))),
+    }
 }
 
 fn new_key(algorithm: KeyAlgorithm) -> Result<PrivateKey, Error> {

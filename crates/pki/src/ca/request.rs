@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use kemward_crypto::KeyAlgorithm;
+use kemward_crypto::{KeyAlgorithm, Secret};
 
 use crate::Error;
 use crate::cert::Validity;
-use crate::names::Host;
+use crate::names::Name;
 use crate::text::{self, DAY};
 use crate::trust::{CLIENT, Purpose, SERVER};
 
@@ -24,13 +24,26 @@ pub struct Options {
     pub(super) algorithm: KeyAlgorithm,
     pub(super) root_algorithm: KeyAlgorithm,
     pub(super) lifetime: Duration,
+    pub(super) intermediate_lifetime: Option<Duration>,
+    pub(super) permitted: Vec<String>,
+    pub(super) excluded: Vec<String>,
+    pub(super) passphrase: Option<Secret>,
     pub(super) force: bool,
 }
 
 impl Options {
     /// A root and an intermediate of `algorithm`, valid for 3,650 days.
     pub fn new(algorithm: KeyAlgorithm) -> Self {
-        Self { algorithm, root_algorithm: algorithm, lifetime: AUTHORITY_DAYS * DAY, force: false }
+        Self {
+            algorithm,
+            root_algorithm: algorithm,
+            lifetime: AUTHORITY_DAYS * DAY,
+            intermediate_lifetime: None,
+            permitted: Vec::new(),
+            excluded: Vec::new(),
+            passphrase: None,
+            force: false,
+        }
     }
 
     /// Gives the root another algorithm than the intermediate.
@@ -41,6 +54,28 @@ impl Options {
     /// How long from now the root and the intermediate are valid.
     pub fn lifetime(self, lifetime: Duration) -> Self {
         Self { lifetime, ..self }
+    }
+
+    /// Gives the intermediate a shorter life than the root. [`Registry::renew`](super::Registry::renew) replaces it.
+    pub fn intermediate_lifetime(self, lifetime: Duration) -> Self {
+        Self { intermediate_lifetime: Some(lifetime), ..self }
+    }
+
+    /// Adds a domain or a network, such as `example.com` or `10.0.0.0/8`, to the only ones that may be certified.
+    pub fn permit(mut self, subtree: impl Into<String>) -> Self {
+        self.permitted.push(subtree.into());
+        self
+    }
+
+    /// Adds a domain or a network that may never be certified.
+    pub fn exclude(mut self, subtree: impl Into<String>) -> Self {
+        self.excluded.push(subtree.into());
+        self
+    }
+
+    /// Protects both keys in the folder with a passphrase.
+    pub fn passphrase(self, passphrase: Secret) -> Self {
+        Self { passphrase: Some(passphrase), ..self }
     }
 
     /// Whether to replace an authority that is in the folder. Its files move to a subfolder, `replaced-N`.
@@ -67,7 +102,7 @@ enum Dates {
 }
 
 impl Leaf {
-    /// A server's certificate for DNS names, wildcards and IP addresses.
+    /// A server's certificate for DNS names, wildcards, IP addresses and URIs.
     pub fn server(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let names = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         Self { names, purpose: &SERVER, algorithm: None, dates: Dates::Usual }
@@ -78,7 +113,7 @@ impl Leaf {
         Self { purpose: &CLIENT, ..Self::server(names) }
     }
 
-    /// The algorithm of the new key. The default is the intermediate's.
+    /// The algorithm of the new key, which may be a KEM. The default is the intermediate's.
     pub fn algorithm(self, algorithm: KeyAlgorithm) -> Self {
         Self { algorithm: Some(algorithm), ..self }
     }
@@ -94,18 +129,18 @@ impl Leaf {
     }
 
     /// The names, checked and without repeats.
-    pub(super) fn hosts(&self) -> Result<Vec<Host>, Error> {
+    pub(super) fn names(&self) -> Result<Vec<Name>, Error> {
         if !(1..=MAX_NAMES).contains(&self.names.len()) {
             return Err(Error::issue(format!("it takes 1 to {MAX_NAMES} names, not {}", self.names.len())));
         }
-        let mut hosts = Vec::new();
-        for name in &self.names {
-            let host = Host::parse(name)?;
-            if !hosts.contains(&host) {
-                hosts.push(host);
+        let mut names = Vec::new();
+        for typed in &self.names {
+            let name = Name::parse(typed)?;
+            if !names.contains(&name) {
+                names.push(name);
             }
         }
-        Ok(hosts)
+        Ok(names)
     }
 
     pub(super) fn dates(&self, now: SystemTime, issuer_expires: SystemTime) -> Result<Validity, Error> {
@@ -114,16 +149,24 @@ impl Leaf {
                 let usual = starting(now, LEAF_DAYS * DAY)?;
                 Ok(Validity { not_after: usual.not_after.min(issuer_expires), ..usual })
             }
-            Dates::Lifetime(lifetime) => match starting(now, lifetime)? {
-                asked if asked.not_after <= issuer_expires => Ok(asked),
-                _ => Err(Error::issue(format!(
-                    "it would outlive its authority, which expires at {}; ask for a shorter lifetime",
-                    text::date(&issuer_expires)
-                ))),
-            },
+            Dates::Lifetime(lifetime) => within(now, lifetime, issuer_expires),
             Dates::Exact(exact) if exact.not_before <= exact.not_after => Ok(exact),
             Dates::Exact(_) => Err(Error::issue("it would expire before it starts")),
         }
+    }
+}
+
+pub(super) fn within(
+    now: SystemTime,
+    lifetime: Duration,
+    issuer_expires: SystemTime,
+) -> Result<Validity, Error> {
+    match starting(now, lifetime)? {
+        asked if asked.not_after <= issuer_expires => Ok(asked),
+        _ => Err(Error::issue(format!(
+            "it would outlive its authority, which expires at {}; ask for a shorter lifetime",
+            text::date(&issuer_expires)
+        ))),
     }
 }
 

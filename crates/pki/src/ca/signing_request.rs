@@ -1,0 +1,166 @@
+//! Signing requests (PKCS#10, RFC 2986).
+
+use std::path::Path;
+
+use der::asn1::AnyRef;
+use der::oid::ObjectIdentifier;
+use der::pem::{LineEnding, encode_string};
+use der::{Decode, Encode, Sequence};
+use kemward_crypto::{PrivateKey, PublicKey};
+
+use super::{Leaf, encode};
+use crate::cert::{Signed, extension_fields};
+use crate::names::{self, Host};
+use crate::tlv::{BOOLEAN, INTEGER, OID, SEQUENCE, Value, Values};
+use crate::{ChainError, Error, files};
+
+const SET: u8 = 0x31;
+/// extensionRequest (RFC 2985, section 5.4.2).
+const EXTENSION_REQUEST: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.14");
+const COMMON_NAME: &[u8] = &[0x55, 4, 3];
+
+#[derive(Sequence)]
+struct Contents<'a> {
+    version: u8,
+    subject: AnyRef<'a>,
+    key: AnyRef<'a>,
+    #[asn1(context_specific = "0", tag_mode = "EXPLICIT")]
+    attribute: Attribute<'a>,
+}
+
+#[derive(Sequence)]
+struct Attribute<'a> {
+    id: ObjectIdentifier,
+    values: AnyRef<'a>,
+}
+
+/// A signing request whose signature has been checked. Only its key and names are ever used.
+#[derive(Clone, Debug)]
+pub struct SigningRequest {
+    der: Vec<u8>,
+    key: PublicKey,
+    asked: Asked,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Asked {
+    names: Vec<String>,
+    left_out: Vec<&'static str>,
+}
+
+impl SigningRequest {
+    /// Asks for a certificate for `key`, with names as [`Leaf::server`] takes them. A KEM key cannot sign one.
+    pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>, key: &PrivateKey) -> Result<Self, Error> {
+        let names = Leaf::server(names).names()?;
+        let der = encode::signed(key, |_| {
+            let subject = encode::subject(&encode::common_name(&names).unwrap_or("Kemward request".into()))?;
+            let extensions = vec![encode::alternative_names(&names)?].to_der()?;
+            Contents {
+                version: 0,
+                subject: AnyRef::from_der(&subject)?,
+                key: AnyRef::from_der(&key.public_key().to_spki())?,
+                attribute: Attribute {
+                    id: EXTENSION_REQUEST,
+                    values: AnyRef::new(der::Tag::Set, &extensions)?,
+                },
+            }
+            .to_der()
+        })?;
+        Self::read(der).map_err(Error::issue)
+    }
+
+    /// Reads the request in a PEM or DER file, and checks that its own key signed it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read(files::read_request(&path)?).map_err(|reason| Error::file(path.as_ref(), reason))
+    }
+
+    fn read(der: Vec<u8>) -> Result<Self, String> {
+        let signed = Signed::read(&der).ok_or(files::MALFORMED_REQUEST)?;
+        let (spki, asked) = read_contents(signed.contents.children()).ok_or(files::MALFORMED_REQUEST)?;
+        let key = PublicKey::from_spki(spki).map_err(|error| error.to_string())?;
+        match signed.verify(spki) {
+            Ok(()) => Ok(Self { der, key, asked }),
+            Err(_) if key.algorithm().is_kem() => {
+                Err(format!("an {} key cannot sign a request; send the public key itself", key.algorithm()))
+            }
+            Err(ChainError::Unsupported { reason }) => Err(format!("unsupported request: {reason}")),
+            Err(_) => Err("the request's signature does not match its key".into()),
+        }
+    }
+
+    /// Writes the request as PEM. Without `force`, it is an error if the file exists.
+    pub fn save(&self, path: impl AsRef<Path>, force: bool) -> Result<(), Error> {
+        let text = encode_string("CERTIFICATE REQUEST", LineEnding::LF, &self.der).map_err(Error::issue)?;
+        super::check_free(path.as_ref(), force)?;
+        files::write_public(path, text.as_bytes())
+    }
+
+    /// The key to certify.
+    pub fn public_key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// Its DNS, IP and URI alternative names, or failing those a common name that is a host's.
+    pub fn names(&self) -> &[String] {
+        &self.asked.names
+    }
+
+    /// What it asks for that its sender may miss in the certificate, a phrase each.
+    pub fn left_out(&self) -> &[&'static str] {
+        &self.asked.left_out
+    }
+}
+
+/// The SubjectPublicKeyInfo, and what is asked for it.
+fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], Asked)> {
+    fields.tagged(INTEGER).filter(|version| version.contents == [0])?;
+    let (subject, spki) = (fields.tagged(SEQUENCE)?, fields.tagged(SEQUENCE)?.whole);
+    let mut asked = Asked::default();
+    for attribute in fields.tagged(0xa0).into_iter().flat_map(Value::children) {
+        let mut parts = attribute.children();
+        if parts.tagged(OID)?.contents == EXTENSION_REQUEST.as_bytes() {
+            asked.read(parts.tagged(SET)?.children().tagged(SEQUENCE)?.children())?;
+        }
+    }
+    if asked.names.is_empty() {
+        asked.names.extend(common_name(subject).map(|host| host.to_string()));
+    }
+    asked.left_out.sort_unstable();
+    asked.left_out.dedup();
+    Some((spki, asked))
+}
+
+impl Asked {
+    fn read(&mut self, mut extensions: Values<'_>) -> Option<()> {
+        while !extensions.is_empty() {
+            // 55 1D is id-ce, 2.5.29.
+            match extension_fields(&mut extensions)? {
+                ([0x55, 0x1d, 17], _, value) => {
+                    let list = Value::only(value, SEQUENCE)?;
+                    let usable = names::presented(list.contents);
+                    if usable.len() < list.children().count() {
+                        self.left_out.push("names that are not DNS names, IP addresses or URIs");
+                    }
+                    self.names.extend(usable);
+                }
+                ([0x55, 0x1d, 19], _, value) => {
+                    let flag = Value::only(value, SEQUENCE)?.children().tagged(BOOLEAN);
+                    self.left_out
+                        .extend(flag.filter(|flag| flag.contents != [0]).map(|_| "the rights of a CA"));
+                }
+                ([0x55, 0x1d, 14], ..) => {}
+                ([0x55, 0x1d, 15 | 37], ..) => self.left_out.push("its own choice of key usages"),
+                _ => self.left_out.push("other extensions"),
+            }
+        }
+        Some(())
+    }
+}
+
+fn common_name(subject: Value<'_>) -> Option<Host> {
+    subject.children().flat_map(Value::children).find_map(|attribute| {
+        let mut parts = attribute.children();
+        parts.tagged(OID).filter(|id| id.contents == COMMON_NAME)?;
+        Host::parse(str::from_utf8(parts.next()?.contents).ok()?).ok()
+    })
+}
