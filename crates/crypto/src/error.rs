@@ -34,6 +34,11 @@ pub enum Error {
     /// A signing key was asked to encapsulate or decapsulate.
     #[error("the key is a signing key, not a KEM key")]
     NotKem,
+    /// The named algorithm has private keys that change as they sign, and we hold none.
+    #[error(
+        "{0} signatures are only verified: its private keys change as they sign, and belong in a hardware module"
+    )]
+    VerifyOnly(&'static str),
     /// A context was given to the named algorithm, which has none in this build.
     #[error("{0} signatures take no context{build}", build = if crate::is_fips() { " in a FIPS build" } else { "" })]
     NoContexts(&'static str),

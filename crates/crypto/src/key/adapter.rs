@@ -9,6 +9,12 @@ pub(crate) trait KeyType: Sync {
 
     fn load(&self, private_key: &[u8]) -> Result<Loaded, Error>;
 
+    /// Makes a key that is ready for use. An adapter overrides this where loading repeats much of
+    /// the work of generating.
+    fn generate_loaded(&self) -> Result<Loaded, Error> {
+        self.load(self.generate()?.expose())
+    }
+
     /// Checks the form of the contents of a SubjectPublicKeyInfo's bit string.
     ///
     /// The library's verifiers would also take a whole SubjectPublicKeyInfo in their place, so a
@@ -28,6 +34,16 @@ pub(crate) trait KeyType: Sync {
     fn encapsulate(&self, _public_key: &[u8]) -> Result<(Vec<u8>, Secret), Error> {
         Err(Error::NotKem)
     }
+
+    /// Makes the privateKey field from a KEM key's bare bytes.
+    fn wrap_raw(&self, _raw: &[u8]) -> Result<Secret, Error> {
+        Err(Error::NotKem)
+    }
+
+    /// Finds a KEM key's bare bytes in a [`Loaded::private_key`].
+    fn unwrap_raw<'a>(&self, _private_key: &'a [u8]) -> Result<&'a [u8], Error> {
+        Err(Error::NotKem)
+    }
 }
 
 pub(crate) struct Loaded {
@@ -41,7 +57,6 @@ pub(crate) struct Loaded {
 /// What a private key does.
 pub(crate) enum Operation {
     Sign(Box<dyn Signer>),
-    #[allow(dead_code)]
     Decapsulate(Box<dyn Decapsulator>),
 }
 

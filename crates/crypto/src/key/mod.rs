@@ -3,10 +3,11 @@
 pub(crate) mod adapter;
 mod private;
 mod public;
+mod raw;
 pub(crate) mod seeded;
 
-use der::asn1::{AnyRef, ObjectIdentifier};
-use der::{Encode, Reader, SliceReader, Tag};
+use der::asn1::AnyRef;
+use der::{Encode, Reader, SliceReader, Tag, Tagged};
 pub use private::{KeyForm, PrivateKey};
 pub use public::PublicKey;
 
@@ -20,13 +21,25 @@ fn algorithm_of(id: &[u8]) -> Result<KeyAlgorithm, Error> {
             let mut oids = Vec::new();
             if let Ok(mut reader) = SliceReader::new(id) {
                 // The second, if any, is a curve's.
-                let next = |_| reader.decode::<ObjectIdentifier>().ok();
-                oids.extend((0..2).map_while(next).map(|oid| oid.to_string()));
+                let next = |_| dotted(reader.decode().ok()?);
+                oids.extend((0..2).map_while(next));
             }
             let known = oids.iter().find_map(|oid| left_out::by_oid(oid));
             known.unwrap_or_else(|| Error::UnsupportedAlgorithm(format!("OID {}", oids.join(" with "))))
         })?
         .offered()
+}
+
+/// An OID as text. The `der` crate's own type refuses the 128-bit arcs under 2.25.
+fn dotted(oid: AnyRef<'_>) -> Option<String> {
+    let bytes = Some(oid.value()).filter(|bytes| oid.tag() == Tag::ObjectIdentifier && bytes.len() <= 64)?;
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0u128, |sum, digit| Some(sum.checked_mul(128)? | u128::from(digit & 0x7f)))
+    };
+    let mut arcs = bytes.split_inclusive(|digit| digit & 0x80 == 0).map(number);
+    let joined = arcs.next()??;
+    let first = (joined / 40).min(2);
+    arcs.try_fold(format!("{first}.{}", joined - 40 * first), |text, arc| Some(format!("{text}.{}", arc?)))
 }
 
 /// `algorithm`'s AlgorithmIdentifier.
@@ -35,7 +48,7 @@ fn identifier_of(algorithm: KeyAlgorithm) -> der::Result<AnyRef<'static>> {
 }
 
 /// Encodes `value` straight into wiped memory.
-fn encode_secret(value: &impl Encode) -> der::Result<Secret> {
+pub(crate) fn encode_secret(value: &impl Encode) -> der::Result<Secret> {
     let mut secret = Secret::zeroed(value.encoded_len()?.try_into()?);
     value.encode_to_slice(secret.expose_mut())?;
     Ok(secret)

@@ -3,9 +3,8 @@ use std::sync::Arc;
 
 use der::asn1::AnyRef;
 use der::{Decode, Encode, Tag, TagNumber, Tagged};
-use pkcs8::PrivateKeyInfoRef;
 
-use super::adapter::{FOREIGN_PUBLIC_KEY, Operation};
+use super::adapter::{FOREIGN_PUBLIC_KEY, Loaded, Operation};
 use super::{PublicKey, algorithm_of, encode_secret, identifier_of};
 use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
 
@@ -37,10 +36,8 @@ const UNREADABLE: Error = Error::InvalidPrivateKey("it is not PKCS#8, PKCS#1 or 
 impl PrivateKey {
     /// Makes a new key.
     pub fn generate(algorithm: KeyAlgorithm) -> Result<Self, Error> {
-        Self::load(
-            KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm),
-            algorithm.key_type()?.generate()?.expose(),
-        )
+        let loaded = algorithm.key_type()?.generate_loaded()?;
+        Ok(Self::new(KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm), loaded))
     }
 
     /// Reads a DER key in PKCS#8, PKCS#1 or SEC 1 form, whichever it is. Parts of a key that can
@@ -48,29 +45,42 @@ impl PrivateKey {
     pub fn from_der(der: &[u8]) -> Result<Self, Error> {
         let fields = Vec::<AnyRef<'_>>::from_der(der).map_err(|_| UNREADABLE)?;
         match &fields[..] {
-            [_, id, ..] if id.tag() == Tag::Sequence => Self::from_pkcs8(algorithm_of(id.value())?, der),
+            [_, id, ..] if id.tag() == Tag::Sequence => Self::from_pkcs8(algorithm_of(id.value())?, &fields),
             [_, modulus, ..] if modulus.tag() == Tag::Integer => Self::load(KeyAlgorithm::RSA, der),
             [_, scalar, rest @ ..] if scalar.tag() == Tag::OctetString => Self::load(sec1_curve(rest)?, der),
             _ => Err(UNREADABLE),
         }
     }
 
-    fn from_pkcs8(algorithm: KeyAlgorithm, der: &[u8]) -> Result<Self, Error> {
-        let info = PrivateKeyInfoRef::try_from(der).map_err(|_| UNREADABLE)?;
-        let key = Self::load(algorithm, info.private_key.as_bytes())?;
-        if info.public_key.is_some_and(|stated| stated.raw_bytes() != key.public_key().as_bytes()) {
+    /// RFC 5958, section 2. The `pkcs8` crate cannot read the 128-bit arc of our private OIDs.
+    fn from_pkcs8(algorithm: KeyAlgorithm, fields: &[AnyRef<'_>]) -> Result<Self, Error> {
+        const PUBLIC_KEY: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(1) };
+        let [version, _, private_key, optional @ ..] = fields else { return Err(UNREADABLE) };
+        let stated = optional.iter().find(|field| field.tag() == PUBLIC_KEY);
+        if version.decode_as() != Ok(u8::from(stated.is_some()))
+            || private_key.tag() != Tag::OctetString
+            || !optional.iter().all(|field| field.tag().is_context_specific())
+        {
+            return Err(UNREADABLE);
+        }
+        let key = Self::load(algorithm, private_key.value())?;
+        if stated.is_some_and(|bits| bits.value().strip_prefix(&[0]) != Some(key.public_key().as_bytes())) {
             return Err(FOREIGN_PUBLIC_KEY);
         }
         Ok(key)
     }
 
     pub(super) fn load(algorithm: KeyAlgorithm, private_key: &[u8]) -> Result<Self, Error> {
-        let loaded = algorithm.key_type()?.load(private_key)?;
+        Ok(Self::new(algorithm, algorithm.key_type()?.load(private_key)?))
+    }
+
+    fn new(algorithm: KeyAlgorithm, loaded: Loaded) -> Self {
         let public_key = PublicKey { algorithm, bytes: loaded.public_key };
-        Ok(Self(Arc::new(Inner { operation: loaded.operation, public_key, encoded: loaded.private_key })))
+        Self(Arc::new(Inner { operation: loaded.operation, public_key, encoded: loaded.private_key }))
     }
 
     /// The key as DER PKCS#8. An ML-DSA or ML-KEM key is written as its seed, if that is known.
+    /// An algorithm with a [`pem_name`](KeyAlgorithm::pem_name) needs [`to_raw`](Self::to_raw) instead.
     pub fn to_pkcs8(&self) -> Secret {
         self.wrap(&self.0.encoded)
     }
@@ -78,6 +88,10 @@ impl PrivateKey {
     /// An ML-DSA or ML-KEM key as DER PKCS#8, in a chosen form.
     pub fn to_pkcs8_as(&self, form: KeyForm) -> Result<Secret, Error> {
         Ok(self.wrap(&self.algorithm().key_type()?.encode_as(self.0.encoded.expose(), form)?))
+    }
+
+    pub(super) fn encoded(&self) -> &[u8] {
+        self.0.encoded.expose()
     }
 
     fn wrap(&self, private_key: &Secret) -> Secret {

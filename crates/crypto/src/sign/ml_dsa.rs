@@ -10,10 +10,10 @@ use crate::key::adapter::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, Operation};
 use crate::key::seeded::{Layout, SeededKey};
 use crate::{Error, KeyForm, Secret, SignatureScheme, constant_time_eq};
 
-const SEED_LEN: usize = 32;
+pub(super) const SEED_LEN: usize = 32;
 
 pub(crate) struct MlDsa {
-    algorithm: &'static PqdsaSigningAlgorithm,
+    pub(super) algorithm: &'static PqdsaSigningAlgorithm,
     expanded_len: usize,
 }
 

@@ -1,10 +1,16 @@
 //! Signatures.
 
 pub(crate) mod certificate;
+pub(crate) mod composite;
 pub(crate) mod ecdsa;
 pub(crate) mod ed25519;
+#[cfg(feature = "research")]
+pub(crate) mod falcon;
+pub(crate) mod lms;
 pub(crate) mod ml_dsa;
+pub(crate) mod part;
 pub(crate) mod rsa;
+pub(crate) mod slh_dsa;
 
 use aws_lc_rs::signature::VerificationAlgorithm;
 

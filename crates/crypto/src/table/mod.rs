@@ -108,12 +108,26 @@ macro_rules! code_points {
     };
 }
 
-mod fips;
+pub(crate) mod fips;
 mod groups;
 mod kem_keys;
 mod keys;
 pub(crate) mod left_out;
+#[cfg(feature = "research")]
+mod research_groups;
+#[cfg(not(feature = "research"))]
+mod research_groups {
+    pub(super) const ROWS: &[super::Group] = &[];
+}
+#[cfg(feature = "research")]
+mod research_kem_keys;
+#[cfg(not(feature = "research"))]
+mod research_kem_keys {
+    pub(super) const ROWS: &[super::KeyAlgorithm] = &[];
+    pub(super) const AUTHENTICATION_CODES: &[(u16, super::KeyAlgorithm)] = &[];
+}
 mod schemes;
+mod signatures;
 mod suites;
 
 pub use fips::is_fips;

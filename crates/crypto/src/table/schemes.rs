@@ -8,19 +8,19 @@ use crate::{Error, KeyAlgorithm};
 
 /// A signature algorithm with its hash and padding, as TLS names it.
 #[derive(Clone, Copy)]
-pub struct SignatureScheme(&'static Row);
+pub struct SignatureScheme(pub(super) &'static Row);
 
-struct Row {
-    name: &'static str,
-    aliases: &'static [&'static str],
-    code: u16,
-    key: KeyAlgorithm,
-    handshake: bool,
-    certificate_id: AlgorithmIdentifier,
-    verifier: &'static dyn Verifier,
+pub(super) struct Row {
+    pub(super) name: &'static str,
+    pub(super) aliases: &'static [&'static str],
+    pub(super) code: u16,
+    pub(super) key: KeyAlgorithm,
+    pub(super) handshake: bool,
+    pub(super) certificate_id: AlgorithmIdentifier,
+    pub(super) verifier: &'static dyn Verifier,
 }
 
-table! { SignatureScheme, "signature scheme";
+table! { SignatureScheme, "signature scheme", super::signatures::SCHEMES;
     /// ML-DSA-65.
     ML_DSA_65 = Row {
         name: "mldsa65", aliases: &[], code: 0x0905, key: KeyAlgorithm::ML_DSA_65, handshake: true,

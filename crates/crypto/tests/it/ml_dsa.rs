@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use der::asn1::AnyRef;
-use der::{Decode, Encode, Tag};
-use kemward_crypto::{Error, KeyAlgorithm, PrivateKey, PublicKey};
+use der::Tag;
+use kemward_crypto::{Error, KeyAlgorithm, KeyForm, PrivateKey, PublicKey, is_fips};
 use kemward_testkit::vectors;
 use serde_json::Value;
 
@@ -39,30 +38,81 @@ fn acvp_key_generation_in_every_layout() {
     }
 }
 
-/// TLS and X.509 use an empty context, under which none of these cases is valid. The certificates of
-/// RFC 9881 are the positive ones.
+fn public_key(algorithm: KeyAlgorithm, key: &[u8]) -> PublicKey {
+    PublicKey::from_spki(&spki(algorithm.id(), key)).unwrap()
+}
+
+/// Checks the verdict on a case of the external, pure interface.
+fn check(key: &PublicKey, case: &Value, signature: &Value, valid: bool) {
+    let (scheme, context) = (key.algorithm().schemes().next().unwrap(), bytes(&case["context"]));
+    let expected = match valid {
+        _ if is_fips() && !context.is_empty() => Err(Error::NoContexts(key.algorithm().name())),
+        true => Ok(()),
+        false => Err(Error::BadSignature),
+    };
+    let verdict = key.verify_with_context(scheme, &bytes(&case["message"]), &context, &bytes(signature));
+    assert_eq!(verdict, expected, "case {}", case["tcId"]);
+}
+
+/// Runs the cases that our interface can express, and counts them.
+fn run(prompts: &Value, answers: &Value) -> usize {
+    let mut count = 0;
+    for ((group, case), (_, answer)) in cases(prompts).zip(cases(answers)) {
+        assert_eq!(case["tcId"], answer["tcId"]);
+        let load =
+            |field: &Value| PrivateKey::from_der(&pkcs8(algorithm(group).id(), &bytes(field))).unwrap();
+        match (prompts["mode"].as_str().unwrap(), group["preHash"] == "pure") {
+            ("keyGen", _) => {
+                let key = load(&case["seed"]);
+                assert_eq!(key.public_key().as_bytes(), bytes(&answer["pk"]));
+                assert!(
+                    key.to_pkcs8_as(KeyForm::Expanded).unwrap().expose().ends_with(&bytes(&answer["sk"]))
+                );
+            }
+            // Our signatures are hedged, so the expected one is verified and not compared.
+            ("sigGen", true) => check(load(&case["sk"]).public_key(), case, &answer["signature"], true),
+            ("sigVer", true) => {
+                let key = public_key(algorithm(group), &bytes(&case["pk"]));
+                check(&key, case, &case["signature"], answer["testPassed"] == true);
+            }
+            _ => continue,
+        }
+        count += 1;
+    }
+    count
+}
+
 #[test]
-fn acvp_verification_with_no_context() {
+fn acvp_verification() {
     let Some(prompts) = json("acvp-ml-dsa/sigVer.prompt.json") else { return };
     let answers = json("acvp-ml-dsa/sigVer.expectedResults.json").unwrap();
-    let mut checked = 0;
-    for ((group, case), (_, answer)) in cases(&prompts).zip(cases(&answers)) {
-        assert_eq!(case["tcId"], answer["tcId"]);
-        if group["preHash"] == "pure" {
-            let scheme = algorithm(group).schemes().next().unwrap();
-            let verified =
-                scheme.verify(&bytes(&case["pk"]), &bytes(&case["message"]), &bytes(&case["signature"]));
-            // A signature made under a context must not verify without it.
-            assert_eq!(
-                verified.is_ok(),
-                answer["testPassed"] == true && case["context"] == "",
-                "{}",
-                case["tcId"]
-            );
-            checked += 1;
+    assert_eq!((run(&prompts, &answers), cases(&prompts).count()), (45, 180));
+}
+
+#[test]
+fn acvp_demo_server() {
+    let Some(prompts) = json("acvp-ml-dsa/demo-server.prompt.json") else { return };
+    let answers = json("acvp-ml-dsa/demo-server.expectedResults.json").unwrap();
+    let counts = [1, 2, 3].map(|set| (run(&prompts[set], &answers[set]), cases(&prompts[set]).count()));
+    assert_eq!(counts, [(3, 3), (6, 12), (3, 6)]);
+}
+
+#[test]
+fn rfc_9881_keys_convert_between_forms() {
+    let forms = [("seed", KeyForm::Seed), ("expanded", KeyForm::Expanded), ("both", KeyForm::Both)];
+    for name in ["ML-DSA-44", "ML-DSA-65", "ML-DSA-87"] {
+        for (from, _) in forms {
+            let Some(der) = example(&format!("{name}-{from}.priv")) else { return };
+            for (to, form) in forms {
+                let written = PrivateKey::from_der(&der).unwrap().to_pkcs8_as(form);
+                if from == "expanded" && to != from {
+                    assert!(matches!(written, Err(Error::NoSuchForm(_))));
+                } else {
+                    assert_eq!(written.unwrap().expose(), example(&format!("{name}-{to}.priv")).unwrap());
+                }
+            }
         }
     }
-    assert_eq!(checked, 45);
 }
 
 #[test]
@@ -82,10 +132,7 @@ fn rfc_9881_certificates_verify() {
     for name in ["ML-DSA-44", "ML-DSA-65", "ML-DSA-87"] {
         let Some(certificate) = example(&format!("{name}.crt")) else { return };
         let key = PublicKey::from_spki(&example(&format!("{name}.pub")).unwrap()).unwrap();
-        let fields = Vec::<AnyRef<'_>>::from_der(&certificate).unwrap();
-        let scheme = key.algorithm().schemes().next().unwrap();
-        assert_eq!(scheme.certificate_id(), fields[1].value());
-        key.verify(scheme, &fields[0].to_der().unwrap(), &fields[2].value()[1..]).unwrap();
+        verify_certificate(&key, &certificate);
     }
 }
 

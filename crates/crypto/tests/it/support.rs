@@ -40,6 +40,17 @@ pub fn flip(bytes: &[u8], at: usize) -> Vec<u8> {
     [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat()
 }
 
+/// Checks a certificate's signature as path validation would.
+#[track_caller]
+pub fn verify_certificate(issuer: &kemward_crypto::PublicKey, certificate: &[u8]) {
+    let fields: Vec<AnyRef<'_>> = der::Decode::from_der(certificate).unwrap();
+    let verifier = kemward_crypto::certificate_verifiers().iter().find(|row| {
+        *row.public_key_alg_id() == *issuer.algorithm().id() && *row.signature_alg_id() == *fields[1].value()
+    });
+    let (signed, signature) = (fields[0].to_der().unwrap(), &fields[2].value()[1..]);
+    verifier.unwrap().verify_signature(issuer.as_bytes(), &signed, signature).unwrap();
+}
+
 /// OpenSSL 3.6 in a folder of its own.
 pub struct OpenSsl(TempDir);
 

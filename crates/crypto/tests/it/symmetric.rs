@@ -34,6 +34,7 @@ fn sealing_appends_what_the_library_seals_in_place_and_every_byte_counts() {
     for (cipher, algorithm) in [
         (Aead::Aes128Gcm, &aead::AES_128_GCM),
         (Aead::Aes256Gcm, &aead::AES_256_GCM),
+        #[cfg(not(feature = "fips"))]
         (Aead::ChaCha20Poly1305, &aead::CHACHA20_POLY1305),
     ] {
         let (secret, nonce) = (vec![1; cipher.key_len()], [2; 12]);

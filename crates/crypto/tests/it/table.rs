@@ -19,11 +19,15 @@ fn each_name_and_code_point_finds_its_own_row() {
 }
 
 #[test]
-fn only_lattice_algorithms_are_quantum_safe() {
+fn only_post_quantum_algorithms_are_quantum_safe() {
     for group in Group::all() {
-        assert_eq!(group.is_quantum_safe(), group.name().contains("MLKEM"), "{group}");
+        assert_eq!(group.is_quantum_safe(), !matches!(group.name(), "X25519" | "P-256" | "P-384"), "{group}");
     }
     for scheme in SignatureScheme::all() {
-        assert_eq!(scheme.is_quantum_safe(), scheme.name().starts_with("mldsa"), "{scheme}");
+        assert_eq!(
+            scheme.is_quantum_safe(),
+            ["mldsa", "slhdsa", "lms", "falcon"].iter().any(|name| scheme.name().contains(name)),
+            "{scheme}"
+        );
     }
 }
