@@ -1,34 +1,114 @@
 //! ML-KEM (FIPS 203).
 
+use aws_lc_rs::digest::{SHA3_256, digest};
 use aws_lc_rs::kem::{self, DecapsulationKey, EncapsulationKey};
+use libcrux_ml_kem::{MlKemKeyPair, mlkem512, mlkem768, mlkem1024};
+use zeroize::Zeroizing;
 
-use super::{Decapsulator, Kem, Sizes};
-use crate::Error;
+use super::{Decapsulator, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
+use crate::{Error, Secret};
 
+pub(super) const SEED_LEN: usize = 64;
+const MODULUS: u16 = 3329;
+
+/// A saved private key is the seed, `d` and then `z`.
 pub(crate) struct MlKem {
     algorithm: &'static kem::Algorithm,
-    public_key_len: usize,
+    /// The length of an encoded vector of polynomials, with which both halves of a key start.
+    vector_len: usize,
     ciphertext_len: usize,
+    /// AWS-LC's Rust interface cannot make a key from a seed, so libcrux does that step alone.
+    expand: fn([u8; SEED_LEN]) -> Secret,
 }
 
-pub(crate) static ML_KEM_512: MlKem =
-    MlKem { algorithm: &kem::ML_KEM_512, public_key_len: 800, ciphertext_len: 768 };
-pub(crate) static ML_KEM_768: MlKem =
-    MlKem { algorithm: &kem::ML_KEM_768, public_key_len: 1184, ciphertext_len: 1088 };
-pub(crate) static ML_KEM_1024: MlKem =
-    MlKem { algorithm: &kem::ML_KEM_1024, public_key_len: 1568, ciphertext_len: 1568 };
+pub(crate) static ML_KEM_512: MlKem = MlKem {
+    algorithm: &kem::ML_KEM_512,
+    vector_len: 768,
+    ciphertext_len: 768,
+    expand: |seed| private_half(mlkem512::generate_key_pair(seed)),
+};
+pub(crate) static ML_KEM_768: MlKem = MlKem {
+    algorithm: &kem::ML_KEM_768,
+    vector_len: 1152,
+    ciphertext_len: 1088,
+    expand: |seed| private_half(mlkem768::generate_key_pair(seed)),
+};
+pub(crate) static ML_KEM_1024: MlKem = MlKem {
+    algorithm: &kem::ML_KEM_1024,
+    vector_len: 1536,
+    ciphertext_len: 1568,
+    expand: |seed| private_half(mlkem1024::generate_key_pair(seed)),
+};
+
+fn private_half<const PRIVATE: usize, const PUBLIC: usize>(pair: MlKemKeyPair<PRIVATE, PUBLIC>) -> Secret {
+    Secret::new(&*Zeroizing::new(<[u8; PRIVATE]>::from(pair.into_parts().0)))
+}
+
+impl MlKem {
+    /// The secret vector, the public key, its hash and `z`.
+    pub(super) fn expanded_len(&self) -> usize {
+        self.vector_len + self.sizes().public_key + 64
+    }
+
+    pub(super) fn expand(&self, seed: &[u8]) -> Result<Secret, Error> {
+        crate::table::fips::withhold("ML-KEM from a seed")?;
+        Ok((self.expand)(seed.try_into().map_err(|_| WRONG_LENGTH)?))
+    }
+
+    /// Loads what [`MlKem::expand`] made, which needs no checks.
+    pub(super) fn import(
+        &self,
+        expanded: &[u8],
+        public_key: &mut Vec<u8>,
+    ) -> Result<Box<dyn Decapsulator>, Error> {
+        let key = DecapsulationKey::new(self.algorithm, expanded).map_err(|_| WRONG_LENGTH)?;
+        public_key.extend_from_slice(&expanded[self.vector_len..][..self.sizes().public_key]);
+        Ok(Box::new(key))
+    }
+
+    /// Loads an expanded key from a file, with the checks of FIPS 203, sections 7.1 to 7.3.
+    pub(super) fn load_expanded(
+        &'static self,
+        expanded: &[u8],
+        public_key: &mut Vec<u8>,
+    ) -> Result<Box<dyn Decapsulator>, Error> {
+        let key = self.import(expanded, public_key)?;
+        let (embedded, rest) = expanded[self.vector_len..].split_at(self.sizes().public_key);
+        if !rest.starts_with(digest(&SHA3_256, embedded).as_ref()) {
+            return Err(Error::InvalidPrivateKey("the hash in the expanded key is not its public key's"));
+        }
+        (self as &dyn Kem).check_pair(&*key, embedded)?;
+        Ok(key)
+    }
+}
 
 impl Kem for MlKem {
     fn sizes(&self) -> Sizes {
-        Sizes { public_key: self.public_key_len, ciphertext: self.ciphertext_len, secret: 32 }
+        Sizes {
+            public_key: self.vector_len + 32,
+            private_key: SEED_LEN,
+            ciphertext: self.ciphertext_len,
+            secret: 32,
+        }
+    }
+
+    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+        self.import(self.expand(seed)?.expose(), public_key)
     }
 
     fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
-        let failed = |_| Error::Library("generate a key");
-        let key = DecapsulationKey::generate(self.algorithm).map_err(failed)?;
-        let bytes = key.encapsulation_key().and_then(|public| public.key_bytes()).map_err(failed)?;
-        public_key.extend_from_slice(bytes.as_ref());
+        let key = DecapsulationKey::generate(self.algorithm).map_err(|_| GENERATION_FAILED)?;
+        let bytes = key.encapsulation_key().and_then(|public| public.key_bytes());
+        public_key.extend_from_slice(bytes.map_err(|_| GENERATION_FAILED)?.as_ref());
         Ok(Box::new(key))
+    }
+
+    /// The modulus check of FIPS 203, section 7.2. Three bytes hold two 12-bit coefficients.
+    fn is_public_key(&self, public_key: &[u8]) -> bool {
+        public_key[..self.vector_len].as_chunks().0.iter().all(|&[low, middle, high]| {
+            u16::from_le_bytes([low, middle]) & 0xfff < MODULUS
+                && u16::from_le_bytes([middle, high]) >> 4 < MODULUS
+        })
     }
 
     fn encapsulate(
@@ -37,12 +117,43 @@ impl Kem for MlKem {
         ciphertext: &mut Vec<u8>,
         secret: &mut [u8],
     ) -> Result<(), Error> {
-        // The modulus check of FIPS 203, section 7.2 happens in `encapsulate`.
+        // The library makes the modulus check in `encapsulate`.
         let key = EncapsulationKey::new(self.algorithm, public_key).map_err(|_| Error::InvalidPublicKey)?;
         let (sealed, shared) = key.encapsulate().map_err(|_| Error::InvalidPublicKey)?;
         ciphertext.extend_from_slice(sealed.as_ref());
         secret.copy_from_slice(shared.as_ref());
         Ok(())
+    }
+}
+
+/// ML-KEM whose saved private key is the expanded one, as in OpenSSL's hybrids.
+pub(crate) struct Expanded(pub(crate) &'static MlKem);
+
+impl Kem for Expanded {
+    fn sizes(&self) -> Sizes {
+        Sizes { private_key: self.0.expanded_len(), ..self.0.sizes() }
+    }
+
+    fn new_private_key(&self) -> Result<Secret, Error> {
+        let expanded = DecapsulationKey::generate(self.0.algorithm).and_then(|key| key.key_bytes());
+        Ok(Secret::new(expanded.map_err(|_| GENERATION_FAILED)?.as_ref()))
+    }
+
+    fn load(&self, expanded: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+        self.0.load_expanded(expanded, public_key)
+    }
+
+    fn is_public_key(&self, public_key: &[u8]) -> bool {
+        self.0.is_public_key(public_key)
+    }
+
+    fn encapsulate(
+        &self,
+        public_key: &[u8],
+        ciphertext: &mut Vec<u8>,
+        secret: &mut [u8],
+    ) -> Result<(), Error> {
+        self.0.encapsulate(public_key, ciphertext, secret)
     }
 }
 

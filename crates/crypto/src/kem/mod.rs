@@ -1,25 +1,50 @@
 //! Key encapsulation.
 
+pub(crate) mod composite;
+mod concatenated;
 pub(crate) mod ecdh;
+pub(crate) mod key_types;
 pub(crate) mod ml_kem;
+#[cfg(feature = "research")]
+pub(crate) mod research;
+pub(crate) mod x448;
 
 use std::fmt;
+
+pub(crate) use concatenated::Concatenated;
 
 use crate::{Error, Group, Secret};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sizes {
     pub(crate) public_key: usize,
+    pub(crate) private_key: usize,
     pub(crate) ciphertext: usize,
     pub(crate) secret: usize,
 }
 
-/// An adapter over a library's KEM. Callers pass slices of exactly the lengths in [`Kem::sizes`].
+/// An adapter over a library's KEM. Callers pass slices of exactly the lengths in [`Kem::sizes`],
+/// except to [`Kem::load`].
 pub(crate) trait Kem: Sync {
     fn sizes(&self) -> Sizes;
 
-    /// Makes a key pair, and appends its public key to `public_key`.
-    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error>;
+    /// Makes a private key that can be saved. Most are a random seed.
+    fn new_private_key(&self) -> Result<Secret, Error> {
+        Secret::random(self.sizes().private_key)
+    }
+
+    /// Checks and expands a saved private key, and appends its public key to `public_key`.
+    fn load(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error>;
+
+    /// Makes a key pair that is never saved, and appends its public key to `public_key`.
+    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+        self.load(self.new_private_key()?.expose(), public_key)
+    }
+
+    /// Whether a public key passes the checks that need no encapsulation.
+    fn is_public_key(&self, _public_key: &[u8]) -> bool {
+        true
+    }
 
     /// Fills `secret`, and appends its ciphertext to `ciphertext`.
     fn encapsulate(
@@ -31,54 +56,47 @@ pub(crate) trait Kem: Sync {
 }
 
 pub(crate) trait Decapsulator: Send + Sync {
+    /// A post-quantum KEM rejects implicitly: a tampered ciphertext gives an unrelated secret. An
+    /// error may depend only on what the sender already knows, such as a point being off its curve.
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error>;
 }
 
-/// A hybrid whose keys, ciphertexts and secrets are those of its halves, one after the other.
-pub(crate) struct Concatenated(pub(crate) &'static dyn Kem, pub(crate) &'static dyn Kem);
+const WRONG_LENGTH: Error = Error::InvalidPrivateKey("it has the wrong length for its algorithm");
+const GENERATION_FAILED: Error = Error::Library("generate a key");
 
-struct ConcatenatedKey {
-    first: Box<dyn Decapsulator>,
-    first_sizes: Sizes,
-    second: Box<dyn Decapsulator>,
-}
-
-impl Kem for Concatenated {
-    fn sizes(&self) -> Sizes {
-        let (first, second) = (self.0.sizes(), self.1.sizes());
-        Sizes {
-            public_key: first.public_key + second.public_key,
-            ciphertext: first.ciphertext + second.ciphertext,
-            secret: first.secret + second.secret,
+impl dyn Kem {
+    /// [`Kem::encapsulate`] for a key of any length.
+    pub(crate) fn encapsulate_to(&self, public_key: &[u8]) -> Result<(Vec<u8>, Secret), Error> {
+        let sizes = self.sizes();
+        if public_key.len() != sizes.public_key {
+            return Err(Error::InvalidPublicKey);
         }
+        let mut ciphertext = Vec::with_capacity(sizes.ciphertext);
+        let mut secret = Secret::zeroed(sizes.secret);
+        self.encapsulate(public_key, &mut ciphertext, secret.expose_mut())?;
+        Ok((ciphertext, secret))
     }
 
-    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
-        let first = self.0.generate(public_key)?;
-        let second = self.1.generate(public_key)?;
-        Ok(Box::new(ConcatenatedKey { first, first_sizes: self.0.sizes(), second }))
-    }
-
-    fn encapsulate(
+    /// [`Decapsulator::decapsulate`] for a ciphertext of any length.
+    pub(crate) fn decapsulate_with(
         &self,
-        public_key: &[u8],
-        ciphertext: &mut Vec<u8>,
-        secret: &mut [u8],
-    ) -> Result<(), Error> {
-        let sizes = self.0.sizes();
-        let (first_key, second_key) = public_key.split_at(sizes.public_key);
-        let (first_secret, second_secret) = secret.split_at_mut(sizes.secret);
-        self.0.encapsulate(first_key, ciphertext, first_secret)?;
-        self.1.encapsulate(second_key, ciphertext, second_secret)
+        key: &dyn Decapsulator,
+        ciphertext: &[u8],
+    ) -> Result<Secret, Error> {
+        let sizes = self.sizes();
+        if ciphertext.len() != sizes.ciphertext {
+            return Err(Error::InvalidCiphertext);
+        }
+        let mut secret = Secret::zeroed(sizes.secret);
+        key.decapsulate(ciphertext, secret.expose_mut())?;
+        Ok(secret)
     }
-}
 
-impl Decapsulator for ConcatenatedKey {
-    fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
-        let (first_ciphertext, second_ciphertext) = ciphertext.split_at(self.first_sizes.ciphertext);
-        let (first_secret, second_secret) = secret.split_at_mut(self.first_sizes.secret);
-        self.first.decapsulate(first_ciphertext, first_secret)?;
-        self.second.decapsulate(second_ciphertext, second_secret)
+    /// The pair-wise consistency test of FIPS 203, section 7.1, for keys stored with their public half.
+    fn check_pair(&self, key: &dyn Decapsulator, public_key: &[u8]) -> Result<(), Error> {
+        let agrees = |(ciphertext, sent): (Vec<u8>, _)| self.decapsulate_with(key, &ciphertext) == Ok(sent);
+        let consistent = self.encapsulate_to(public_key).is_ok_and(agrees);
+        consistent.then_some(()).ok_or(Error::InvalidPrivateKey("the parts of the expanded key disagree"))
     }
 }
 
@@ -86,20 +104,13 @@ impl Group {
     /// Makes a fresh key pair.
     pub fn generate(self) -> Result<EphemeralKey, Error> {
         let mut public_key = Vec::with_capacity(self.kem().sizes().public_key);
-        let private_key = self.kem().generate(&mut public_key)?;
+        let private_key = self.offered()?.kem().generate(&mut public_key)?;
         Ok(EphemeralKey { group: self, public_key, private_key })
     }
 
     /// Makes a secret, and the ciphertext that gives it to the holder of `public_key`.
     pub fn encapsulate(self, public_key: &[u8]) -> Result<(Vec<u8>, Secret), Error> {
-        let sizes = self.kem().sizes();
-        if public_key.len() != sizes.public_key {
-            return Err(Error::InvalidPublicKey);
-        }
-        let mut ciphertext = Vec::with_capacity(sizes.ciphertext);
-        let mut secret = Secret::zeroed(sizes.secret);
-        self.kem().encapsulate(public_key, &mut ciphertext, secret.expose_mut())?;
-        Ok((ciphertext, secret))
+        self.offered()?.kem().encapsulate_to(public_key)
     }
 }
 
@@ -123,13 +134,7 @@ impl EphemeralKey {
 
     /// Recovers the secret from a ciphertext.
     pub fn decapsulate(&self, ciphertext: &[u8]) -> Result<Secret, Error> {
-        let sizes = self.group.kem().sizes();
-        if ciphertext.len() != sizes.ciphertext {
-            return Err(Error::InvalidCiphertext);
-        }
-        let mut secret = Secret::zeroed(sizes.secret);
-        self.private_key.decapsulate(ciphertext, secret.expose_mut())?;
-        Ok(secret)
+        self.group.kem().decapsulate_with(&*self.private_key, ciphertext)
     }
 }
 

@@ -7,7 +7,7 @@ use kemward_crypto::{Error, Group};
 use crate::support::*;
 
 /// Each group's halves, in the order of their shares and secrets.
-const HALVES: [(Group, &[Half]); 9] = [
+const HALVES: [(Group, &[Half]); 12] = [
     (Group::X25519_MLKEM768, &[ML_KEM_768, X25519]),
     (Group::SECP256R1_MLKEM768, &[P256, ML_KEM_768]),
     (Group::SECP384R1_MLKEM1024, &[P384, ML_KEM_1024]),
@@ -17,6 +17,9 @@ const HALVES: [(Group, &[Half]); 9] = [
     (Group::X25519, &[X25519]),
     (Group::P256, &[P256]),
     (Group::P384, &[P384]),
+    (Group::SECP256R1_MLKEM512, &[P256, ML_KEM_512]),
+    (Group::SECP384R1_MLKEM768, &[P384, ML_KEM_768]),
+    (Group::SECP521R1_MLKEM1024, &[P521, ML_KEM_1024]),
 ];
 
 struct Half {
@@ -32,6 +35,7 @@ const ML_KEM_1024: Half = Half { name: "ML-KEM-1024", key_len: 1568, ciphertext_
 const X25519: Half = Half { name: "X25519", key_len: 32, ciphertext_len: 32 };
 const P256: Half = Half { name: "EC -pkeyopt group:P-256", key_len: 65, ciphertext_len: 65 };
 const P384: Half = Half { name: "EC -pkeyopt group:P-384", key_len: 97, ciphertext_len: 97 };
+const P521: Half = Half { name: "EC -pkeyopt group:P-521", key_len: 133, ciphertext_len: 133 };
 
 /// A key pair that OpenSSL holds.
 struct Peer {
@@ -70,10 +74,22 @@ impl Peer {
     }
 }
 
+/// A FIPS build has fewer groups.
+fn offered() -> impl Iterator<Item = (Group, &'static [Half])> {
+    HALVES.into_iter().filter(|(group, _)| !kemward_crypto::is_fips() || Group::all().contains(group))
+}
+
 #[test]
 fn every_group_agrees_with_openssl_in_both_roles() {
-    assert_eq!(HALVES.map(|(group, _)| group), Group::all());
-    for (group, halves) in HALVES {
+    // OpenSSL has none of the KEMs with private code points.
+    assert!(
+        Group::all()
+            .iter()
+            .copied()
+            .filter(|group| group.code() < 0xfe00)
+            .eq(offered().map(|(group, _)| group))
+    );
+    for (group, halves) in offered() {
         let Some(peers) = halves.iter().map(Peer::new).collect::<Option<Vec<_>>>() else { return };
         let key = group.generate().unwrap();
         let their_key: Vec<_> = peers.iter().flat_map(|peer| peer.public_key.clone()).collect();
@@ -138,7 +154,7 @@ fn bad_shares(half: &Half, good: &[u8]) -> Vec<Vec<u8>> {
 
 #[test]
 fn a_bad_half_spoils_the_whole_share() {
-    for (group, halves) in HALVES {
+    for (group, halves) in offered() {
         let key = group.generate().unwrap();
         let (ciphertext, secret) = group.encapsulate(key.public_key()).unwrap();
         let splice = |whole: &[u8], at, part: &[u8]| [&whole[..at], part, &whole[at + part.len()..]].concat();

@@ -26,7 +26,7 @@ fn a_full_ml_dsa_handshake_has_every_documented_field() {
 
 #[test]
 fn confidentiality_follows_the_group() {
-    for &group in Group::all() {
+    for &group in Group::defaults() {
         let verdicts =
             Pair::connect(P256.classical_client().groups([group]), P256.server()).report().quantum_safe;
         assert_eq!([verdicts.confidentiality, verdicts.forward_secrecy], [group.name().contains("MLKEM"); 2]);

@@ -70,7 +70,7 @@ fn a_quantum_safe_ticket_gives_confidentiality_without_forward_secrecy_or_a_retr
 #[test]
 fn a_retry_for_any_group_keeps_the_ticket() {
     let keys = shared_keys();
-    for &group in &Group::all()[1..] {
+    for &group in &Group::defaults()[1..] {
         let client = P256.client().built();
         Pair::connect(&client, P256.server().ticket_keys(keys.clone()));
         let pair = Pair::connect(&client, P256.server().ticket_keys(keys.clone()).groups([group]));
