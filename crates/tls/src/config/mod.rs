@@ -71,7 +71,7 @@ impl<Side> Builder<Side> {
     fn new(side: Side, require: Require, hqrt: Preference) -> Self {
         let common = Common {
             credentials: Vec::new(),
-            groups: Group::all().to_vec(),
+            groups: Group::defaults().to_vec(),
             suites: CipherSuite::all().to_vec(),
             schemes: SignatureScheme::defaults().to_vec(),
             alpn: Vec::new(),
@@ -88,7 +88,7 @@ impl<Side> Builder<Side> {
         self
     }
 
-    /// Sets the key exchange groups, most preferred first. The default is [`Group::all`].
+    /// Sets the key exchange groups, most preferred first. The default is [`Group::defaults`].
     ///
     /// A server takes any post-quantum group before a classical one.
     pub fn groups(mut self, groups: impl IntoIterator<Item = Group>) -> Self {
