@@ -45,6 +45,25 @@ fn a_saved_key_comes_back_with_the_sizes_of_its_row() {
     }
 }
 
+/// One of each layout that no specification or other program fixes, as this crate first wrote it.
+#[test]
+fn keys_from_the_first_version_still_decapsulate() {
+    let samples =
+        include_str!("../samples/kem-keys-1.txt").lines().map(|line| line.split(' ').collect::<Vec<_>>());
+    let mut read = 0;
+    for fields in samples {
+        let Ok(algorithm) = KeyAlgorithm::from_name(fields[0]) else { continue };
+        let [saved, ciphertext, secret] = [1, 2, 3].map(|at| hex::decode(fields[at]).unwrap());
+        let key = match algorithm.pem_name() {
+            Some(_) => PrivateKey::from_raw(algorithm, &saved),
+            None => PrivateKey::from_der(&saved),
+        };
+        assert_eq!(key.unwrap().decapsulate(&ciphertext).unwrap().expose(), secret, "{algorithm}");
+        read += 1;
+    }
+    assert_eq!(read, if cfg!(feature = "research") { 4 } else { 2 });
+}
+
 #[test]
 fn wrong_lengths_are_refused() {
     for key in KEYS.iter() {

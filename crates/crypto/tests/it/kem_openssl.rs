@@ -1,7 +1,8 @@
 //! KEM keys and ciphertexts, to and from OpenSSL.
 
 use std::fs;
-use std::process::Command;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 
 use kemward_crypto::{KeyAlgorithm, KeyForm, PrivateKey, PublicKey};
 use kemward_testkit::{peers, succeed};
@@ -88,19 +89,33 @@ fn hybrids_as_raw_keys() {
     let hybrids: Vec<_> = KeyAlgorithm::all().iter().filter(|row| row.pem_name().is_some()).collect();
     assert_eq!(hybrids.len(), 4);
     for &algorithm in hybrids {
-        let openssl =
-            |action| succeed(Command::new(&program).args([action, algorithm.name()]).current_dir(&folder));
-        openssl("generate");
-        let theirs = PrivateKey::from_raw(algorithm, &read("private")).unwrap();
-        assert_eq!(theirs.public_key().as_bytes(), read("public"), "{algorithm}");
-        for key in [theirs, PrivateKey::generate(algorithm).unwrap()] {
-            write("public", key.public_key().as_bytes());
-            openssl("encapsulate");
-            assert_eq!(key.decapsulate(&read("ciphertext")).unwrap().expose(), read("secret"), "{algorithm}");
-            let (ciphertext, secret) = key.public_key().encapsulate().unwrap();
-            write("private", key.to_raw().unwrap().expose());
+        let openssl = |action| {
+            let mut command = Command::new(&program);
+            command.args([action, algorithm.name()]).current_dir(&folder);
+            command
+        };
+        let ours = PrivateKey::generate(algorithm).unwrap();
+        write("public", ours.public_key().as_bytes());
+        succeed(&mut openssl("encapsulate"));
+        assert_eq!(ours.decapsulate(&read("ciphertext")).unwrap().expose(), read("secret"), "{algorithm}");
+
+        let mut receiver = openssl("receive").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut public = Vec::new();
+        receiver.stdout.take().unwrap().read_to_end(&mut public).unwrap();
+        let (ciphertext, secret) = PublicKey::from_raw(algorithm, &public).unwrap().encapsulate().unwrap();
+        receiver.stdin.take().unwrap().write_all(&ciphertext).unwrap();
+        assert!(receiver.wait().unwrap().success());
+        assert_eq!(read("secret"), secret.expose(), "{algorithm}");
+
+        // OpenSSL 3.6 can neither export nor import the private key of a hybrid with a NIST curve.
+        if algorithm.name().starts_with('X') {
+            succeed(&mut openssl("generate"));
+            let theirs = PrivateKey::from_raw(algorithm, &read("private")).unwrap();
+            assert_eq!(theirs.public_key().as_bytes(), read("public"), "{algorithm}");
+            let (ciphertext, secret) = ours.public_key().encapsulate().unwrap();
+            write("private", ours.to_raw().unwrap().expose());
             write("ciphertext", &ciphertext);
-            openssl("decapsulate");
+            succeed(&mut openssl("decapsulate"));
             assert_eq!(read("secret"), secret.expose(), "{algorithm}");
         }
     }

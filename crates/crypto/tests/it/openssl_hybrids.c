@@ -1,5 +1,6 @@
 /* OpenSSL's hybrid KEMs have no file format, so its command cannot reach them.
- * Usage: openssl_hybrids generate|encapsulate|decapsulate NAME, on files in the working folder. */
+ * Usage: openssl_hybrids generate|encapsulate|decapsulate|receive NAME, on files in the working folder.
+ * `receive` prints a new public key, and then decapsulates its standard input. */
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <stdio.h>
@@ -29,6 +30,12 @@ static void save(const char *name, const Buffer *buffer) {
     must(file != NULL && fwrite(buffer->bytes, 1, buffer->len, file) == buffer->len && fclose(file) == 0);
 }
 
+static void decapsulate(EVP_PKEY *pair, const Buffer *ciphertext, Buffer *secret) {
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, pair, NULL);
+    must(EVP_PKEY_decapsulate_init(context, NULL));
+    must(EVP_PKEY_decapsulate(context, secret->bytes, &secret->len, ciphertext->bytes, ciphertext->len));
+}
+
 int main(int argc, char **argv) {
     Buffer key = {.len = sizeof key.bytes}, ciphertext = key, secret = key;
     EVP_PKEY *pair;
@@ -42,6 +49,13 @@ int main(int argc, char **argv) {
         save("public", &key);
         save("private", &secret);
         return 0;
+    case 'r':
+        must((pair = EVP_PKEY_Q_keygen(NULL, NULL, argv[2])) != NULL);
+        must(EVP_PKEY_get_octet_string_param(pair, "encoded-pub-key", key.bytes, key.len, &key.len));
+        must(fwrite(key.bytes, 1, key.len, stdout) == key.len && fclose(stdout) == 0);
+        ciphertext.len = fread(ciphertext.bytes, 1, ciphertext.len, stdin);
+        decapsulate(pair, &ciphertext, &secret);
+        break;
     case 'e':
         load("public", &key);
         must((pair = EVP_PKEY_new_raw_public_key_ex(NULL, argv[2], NULL, key.bytes, key.len)) != NULL);
@@ -54,9 +68,7 @@ int main(int argc, char **argv) {
         load("private", &key);
         load("ciphertext", &ciphertext);
         must((pair = EVP_PKEY_new_raw_private_key_ex(NULL, argv[2], NULL, key.bytes, key.len)) != NULL);
-        context = EVP_PKEY_CTX_new_from_pkey(NULL, pair, NULL);
-        must(EVP_PKEY_decapsulate_init(context, NULL));
-        must(EVP_PKEY_decapsulate(context, secret.bytes, &secret.len, ciphertext.bytes, ciphertext.len));
+        decapsulate(pair, &ciphertext, &secret);
     }
     save("secret", &secret);
     return 0;
