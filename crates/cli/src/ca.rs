@@ -3,13 +3,18 @@
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use clap::builder::RangedI64ValueParser;
 use clap::{Args, Subcommand, value_parser};
-use kemward_crypto::KeyAlgorithm;
-use kemward_pki::Error;
-use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_crypto::{KeyAlgorithm, PublicKey, Secret};
+use kemward_pki::ca::{Authority, Leaf, Options, SigningRequest};
+use kemward_pki::files::{self, PassphraseSource};
+use kemward_pki::{Error, ServerName};
 
 use crate::failure::{Failure, Result};
-use crate::message::{say, word};
+use crate::message::{say, warn, word};
+use crate::passphrase::PassphraseFlags;
+use crate::progress::spin;
+use crate::{ca_upkeep as upkeep, cert};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -17,67 +22,211 @@ pub enum Command {
     Init(Init),
     /// Make a key and a certificate for a server or a client
     Issue(Issue),
+    /// Certify someone else's key, from a signing request or a public key
+    Sign(Sign),
+    /// Record that a certificate must no longer be accepted
+    Revoke(upkeep::Revoke),
+    /// Write the revocation lists that peers load with --crl
+    Crl(upkeep::Crl),
+    /// Show every certificate, with its state and expiry date
+    List(upkeep::List),
+    /// Replace the intermediate, with the root's key
+    Renew(upkeep::Renew),
 }
 
 #[derive(Args)]
 pub struct Init {
     /// The folder to create; DIR/root.pem is the trust anchor
     dir: PathBuf,
-    /// ML-DSA-44, ML-DSA-65, ML-DSA-87, or a classical one such as P-256, Ed25519 or RSA
+    /// Any signature algorithm from `kemward algorithms`, such as ML-DSA-87 or SLH-DSA-SHA2-128s
     #[arg(long, value_name = "ALG", default_value_t = KeyAlgorithm::ML_DSA_65)]
+    #[arg(value_parser = signing_algorithm)]
     algorithm: KeyAlgorithm,
     /// Another algorithm for the root alone
-    #[arg(long, value_name = "ALG")]
+    #[arg(long, value_name = "ALG", value_parser = signing_algorithm)]
     root_algorithm: Option<KeyAlgorithm>,
-    /// How long the root and the intermediate are valid [default: 3650]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    /// How long the root is valid [default: 3650]
+    #[arg(long, value_name = "N", value_parser = days())]
     days: Option<u32>,
+    /// How long the intermediate is valid [default: as long as the root]
+    #[arg(long, value_name = "N", value_parser = days())]
+    intermediate_days: Option<u32>,
+    /// Certify only names in this domain or network, such as example.com or 10.0.0.0/8; repeat it for more
+    #[arg(long, value_name = "SUBTREE")]
+    permit: Vec<String>,
+    /// Never certify names in this domain or network; repeat it for more
+    #[arg(long, value_name = "SUBTREE")]
+    exclude: Vec<String>,
+    /// Protect both keys with a passphrase; --passphrase-file implies it
+    #[arg(long)]
+    encrypt: bool,
+    #[command(flatten)]
+    passphrase: PassphraseFlags,
     /// Replace an authority that is already there; its files move to DIR/replaced-N
     #[arg(long)]
     force: bool,
 }
 
 #[derive(Args)]
-pub struct Issue {
+pub struct Folder {
     /// The folder that `kemward ca init` made
-    dir: PathBuf,
-    /// DNS names, wildcards such as '*.example.com', and IP addresses
+    pub dir: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Issue {
+    #[command(flatten)]
+    folder: Folder,
+    /// DNS names, wildcards such as '*.example.com', IP addresses, and URIs such as spiffe://example.org/db
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     /// Write the chain to PREFIX.pem and the key to PREFIX.key
     #[arg(long, value_name = "PREFIX")]
     out: PathBuf,
-    /// The new key's algorithm [default: the intermediate's]
+    /// The new key's algorithm, which may be a KEM [default: the intermediate's]
     #[arg(long, value_name = "ALG")]
     algorithm: Option<KeyAlgorithm>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(Args)]
+pub struct Sign {
+    #[command(flatten)]
+    folder: Folder,
+    /// A signing request; or, with --name, a public key, since a KEM key cannot sign a request
+    csr: PathBuf,
+    /// Where to write the certificate and the intermediate
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Certify this name instead of those in the request; repeat it for more
+    #[arg(long)]
+    name: Vec<String>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+/// What `issue` and `sign` share.
+#[derive(Args)]
+struct Terms {
     /// Issue a client's certificate instead of a server's
     #[arg(long)]
     client: bool,
     /// How long the certificate is valid [default: 365, or until the authority expires]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = days())]
     days: Option<u32>,
-    /// Replace PREFIX.pem and PREFIX.key if they exist
+    /// How long it is valid, for a short-lived one
+    #[arg(long, value_name = "N", value_parser = days(), conflicts_with = "days")]
+    hours: Option<u32>,
+    /// Replace what --out names if it exists
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    passphrase: PassphraseFlags,
+}
+
+impl Terms {
+    fn leaf(&self, names: &[String]) -> Leaf {
+        let leaf = if self.client { Leaf::client(names) } else { Leaf::server(names) };
+        match self.days.map(lifetime).or(self.hours.map(|hours| lifetime(hours) / 24)) {
+            Some(lifetime) => leaf.lifetime(lifetime),
+            None => leaf,
+        }
+    }
+
+    fn role(&self) -> &'static str {
+        if self.client { "client" } else { "server" }
+    }
+}
+
+impl Folder {
+    /// Runs `work` on the authority, with a spinner.
+    fn with<T>(
+        &self,
+        flags: &PassphraseFlags,
+        work: impl FnOnce(Authority) -> std::result::Result<T, Error>,
+    ) -> Result<T> {
+        let passphrase = Passphrase::ask(flags, [self.dir.join("intermediate.key")])?;
+        spin("Issuing", || work(Authority::open_with(&self.dir, &passphrase)?))
+            .map_err(|error| self.explain(error))
+    }
+
+    pub fn explain(&self, error: Error) -> Failure {
+        let dir = word(&self.dir);
+        let hint = match error {
+            Error::NoAuthority { .. } => format!("create one with `kemward ca init {dir}`"),
+            Error::RootKeyAbsent { .. } => "bring it back, and name it with --root-key".into(),
+            Error::Chain { .. } => format!(
+                "check this machine's clock; `kemward ca renew {dir}` replaces an intermediate, \
+                 and `kemward ca init` makes a new root"
+            ),
+            other => return cert::explain(other),
+        };
+        Failure::new(error).hint(hint)
+    }
+}
+
+/// A passphrase that was asked for before the folder is locked and the spinner starts.
+pub struct Passphrase<'a> {
+    known: Option<Secret>,
+    flags: &'a PassphraseFlags,
+}
+
+impl<'a> Passphrase<'a> {
+    /// Asks once, if any of `keys` is protected.
+    pub fn ask<const N: usize>(flags: &'a PassphraseFlags, keys: [PathBuf; N]) -> Result<Self> {
+        let ask = |key: &PathBuf| {
+            flags.passphrase(key).map_err(|cause| Failure::new(format_args!("{}: {cause}", word(key))))
+        };
+        let known = keys.iter().find(|key| has_block(key, "ENCRYPTED PRIVATE KEY")).map(ask).transpose()?;
+        Ok(Self { known, flags })
+    }
+}
+
+impl PassphraseSource for Passphrase<'_> {
+    fn passphrase(&self, path: &Path) -> std::result::Result<Secret, String> {
+        self.known.clone().map_or_else(|| self.flags.passphrase(path), Ok)
+    }
+}
+
+/// A pipe is left unread, since it can be read only once.
+fn has_block(path: &Path, label: &str) -> bool {
+    path.is_file()
+        && files::labels(path).is_ok_and(|labels| labels.iter().any(|found| found.ends_with(label)))
 }
 
 pub fn run(command: Command) -> Result {
     match command {
         Command::Init(arguments) => init(arguments),
         Command::Issue(arguments) => issue(arguments),
+        Command::Sign(arguments) => sign(arguments),
+        Command::Revoke(arguments) => upkeep::revoke(arguments),
+        Command::Crl(arguments) => upkeep::crl(arguments),
+        Command::List(arguments) => upkeep::list(arguments),
+        Command::Renew(arguments) => upkeep::renew(arguments),
     }
 }
 
-fn init(Init { dir, algorithm, root_algorithm, days, force }: Init) -> Result {
-    let root_algorithm = root_algorithm.unwrap_or(algorithm);
-    let mut options = Options::new(algorithm).root_algorithm(root_algorithm).force(force);
-    if let Some(days) = days {
+fn init(init: Init) -> Result {
+    let Init { dir, algorithm, .. } = init;
+    let root_algorithm = init.root_algorithm.unwrap_or(algorithm);
+    let mut options = Options::new(algorithm).root_algorithm(root_algorithm).force(init.force);
+    if let Some(days) = init.days {
         options = options.lifetime(lifetime(days));
     }
-    let authority = Authority::init(&dir, &options).map_err(|error| match error {
+    if let Some(days) = init.intermediate_days {
+        options = options.intermediate_lifetime(lifetime(days));
+    }
+    options = init.permit.into_iter().fold(options, Options::permit);
+    options = init.exclude.into_iter().fold(options, Options::exclude);
+    if init.encrypt || init.passphrase.has_file() {
+        options = options.passphrase(init.passphrase.choose(&dir)?);
+    }
+    let made = spin("Making keys and signing", || Authority::init(&dir, &options));
+    let authority = made.map_err(|error| match error {
         Error::Exists { .. } => Failure::new(error)
             .hint("choose another folder, or pass --force to start a new authority in this one"),
-        other => other.into(),
+        other => cert::explain(other),
     })?;
 
     say(format_args!("Created a certificate authority: {root_algorithm} root, {algorithm} intermediate."));
@@ -102,49 +251,90 @@ fn init(Init { dir, algorithm, root_algorithm, days, force }: Init) -> Result {
     Ok(())
 }
 
-fn issue(Issue { dir, names, out, algorithm, client, days, force }: Issue) -> Result {
+fn issue(Issue { folder, names, out, algorithm, terms }: Issue) -> Result {
     let (chain, key) = (with_suffix(&out, ".pem")?, with_suffix(&out, ".key")?);
-    let mut leaf = if client { Leaf::client(names) } else { Leaf::server(names) };
-    if let Some(algorithm) = algorithm {
-        leaf = leaf.algorithm(algorithm);
-    }
-    if let Some(days) = days {
-        leaf = leaf.lifetime(lifetime(days));
-    }
-    let issued = Authority::open(&dir).and_then(|authority| authority.issue_to(&leaf, &chain, &key, force));
-    let credential = issued.map_err(|error| match error {
-        Error::Name { .. } => Failure::usage(error),
-        Error::Exists { .. } => {
-            Failure::new(error).hint("choose another --out, or pass --force to replace it")
-        }
-        Error::NoAuthority { .. } => {
-            Failure::new(error).hint(format_args!("create one with `kemward ca init {}`", word(&dir)))
-        }
-        Error::Chain { .. } => Failure::new(error)
-            .hint("check this machine's clock, or make a new authority with `kemward ca init`"),
-        other => other.into(),
-    })?;
+    let leaf = algorithm.into_iter().fold(terms.leaf(&names), Leaf::algorithm);
+    let credential =
+        folder.with(&terms.passphrase, |authority| authority.issue_to(&leaf, &chain, &key, terms.force))?;
 
-    let (role, algorithm) = (if client { "client" } else { "server" }, credential.key().algorithm());
+    let (role, algorithm) = (terms.role(), credential.key().algorithm());
     say(format_args!("Issued a {role} certificate ({algorithm}) for {}.", credential.names().join(", ")));
     list_files([(&chain, "the certificate and the intermediate"), (&key, "secret; its key")]);
-    for warning in credential.warnings(SystemTime::now()) {
-        say(format_args!("warning: {warning}"));
-    }
+    credential.warnings(SystemTime::now()).into_iter().for_each(warn);
     let files = format!("--cert {} --key {}", word(&chain), word(&key));
-    let root = word(&dir.join("root.pem"));
-    if client {
+    let root = word(&folder.dir.join("root.pem"));
+    let host = credential
+        .names()
+        .iter()
+        .map(|name| name.replace('*', "www"))
+        .find(|name| ServerName::try_from(name.as_str()).is_ok());
+    if algorithm.is_kem() {
+        say(format_args!("\nNext, check it:\n  kemward cert verify {} --ca {root}", word(&chain)));
+    } else if terms.client {
         say(format_args!("\nNext, have a server ask for it:\n  kemward serve --client-ca {root}"));
         say(format_args!("and present it:\n  kemward connect HOST:PORT --ca SERVER_ROOT {files}"));
-    } else {
-        let name = credential.names().first().map(|name| name.replace('*', "www")).unwrap_or_default();
+    } else if let Some(name) = host {
         say(format_args!("\nNext, serve it:\n  kemward serve {files}"));
         say(format_args!("and connect:\n  kemward connect 127.0.0.1:8443 --ca {root} --name {name}"));
+    } else {
+        warn("TLS clients know a server by a DNS name or an IP address, and this certificate has neither");
     }
     Ok(())
 }
 
-fn lifetime(days: u32) -> Duration {
+fn sign(Sign { folder, csr, out, name, terms }: Sign) -> Result {
+    let (key, asked) = applicant(&csr)?;
+    let names = if name.is_empty() { asked } else { name };
+    if names.is_empty() {
+        return Err(Failure::usage(format_args!("{} holds no DNS name, IP address or URI", word(&csr)))
+            .hint("give each name to certify with --name"));
+    }
+    let leaf = terms.leaf(&names);
+    let chain =
+        folder.with(&terms.passphrase, |authority| authority.certify_to(&leaf, &key, &out, terms.force))?;
+    say(format_args!(
+        "Issued a {} certificate ({}) for {}.",
+        terms.role(),
+        key.algorithm(),
+        names.join(", ")
+    ));
+    list_files([(&out, "the certificate and the intermediate")]);
+    kemward_pki::ca::size_warning(&chain).into_iter().for_each(warn);
+    Ok(())
+}
+
+/// The key to certify, and the names that are asked for.
+fn applicant(path: &Path) -> Result<(PublicKey, Vec<String>)> {
+    // A request whose signature fails must not pass for a bare key.
+    if has_block(path, "PUBLIC KEY") && !has_block(path, "REQUEST") {
+        return Ok((files::read_public_key(path)?, Vec::new()));
+    }
+    let request = SigningRequest::load(path)?;
+    if !request.left_out().is_empty() {
+        warn(format_args!(
+            "{} also asks for what is left out: {}",
+            word(path),
+            request.left_out().join("; ")
+        ));
+    }
+    Ok((request.public_key().clone(), request.names().into()))
+}
+
+pub fn signing_algorithm(name: &str) -> std::result::Result<KeyAlgorithm, String> {
+    match name.parse::<KeyAlgorithm>().map_err(|error| error.to_string())? {
+        algorithm if algorithm.signs() && algorithm.can_generate() => Ok(algorithm),
+        algorithm if algorithm.signs() => Err(format!("Kemward only verifies {algorithm} signatures")),
+        algorithm => {
+            Err(format!("{algorithm} cannot sign; it is for a leaf, with `kemward ca issue --algorithm`"))
+        }
+    }
+}
+
+pub fn days() -> RangedI64ValueParser<u32> {
+    value_parser!(u32).range(1..)
+}
+
+pub fn lifetime(days: u32) -> Duration {
     days * Duration::from_secs(24 * 60 * 60)
 }
 

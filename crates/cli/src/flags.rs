@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use kemward_pki::{Credential, ServerName, Trust};
+use kemward_crypto::SignatureScheme;
+use kemward_pki::{Credential, Crl, ServerName, Trust};
 use kemward_proxy::{Client, Limits, Target};
 use kemward_tls::ticket::SessionStore;
 use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Preference, Require};
@@ -36,6 +37,12 @@ pub struct TlsFlags {
     /// Cipher suites, most preferred first, such as AES-256-GCM,ChaCha20-Poly1305
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub cipher_suites: Vec<CipherSuite>,
+    /// Signature schemes to accept from the peer, most preferred first, such as mldsa87,mldsa65
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub signature_schemes: Vec<SignatureScheme>,
+    /// Refuse a peer that these CRLs revoke, or that none of them covers; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    pub crl: Vec<PathBuf>,
     /// Application protocols, most preferred first, such as h2,http/1.1
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub alpn: Vec<String>,
@@ -69,6 +76,9 @@ macro_rules! apply {
         if !flags.cipher_suites.is_empty() {
             builder = builder.cipher_suites(flags.cipher_suites.iter().copied());
         }
+        if !flags.signature_schemes.is_empty() {
+            builder = builder.signature_schemes(flags.signature_schemes.iter().copied());
+        }
         if let Some(policy) = flags.hqrt {
             builder = builder.hqrt(policy);
         }
@@ -89,6 +99,11 @@ impl TlsFlags {
         limits.handshake_timeout = self.handshake_timeout.unwrap_or(limits.handshake_timeout);
         limits.idle_timeout = self.idle_timeout.unwrap_or(limits.idle_timeout);
         limits
+    }
+
+    /// Adds each `--crl` to the roots that a peer is checked against.
+    pub fn with_crls(&self, trust: &Trust) -> Result<Trust> {
+        trust.with_crls(load_crls(&self.crl, SystemTime::now())?).map_err(unusable_file)
     }
 
     /// Loads each `--cert` with its `--key`. Each comes with the path of its chain.
@@ -138,7 +153,7 @@ impl ClientFlags {
             None => Trust::system()
                 .map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"))?,
         };
-        let mut builder = apply!(self.tls, ClientConfig::builder(trust))
+        let mut builder = apply!(self.tls, ClientConfig::builder(self.tls.with_crls(&trust)?))
             .small_hello(self.small_hello)
             .resume_with_kem(self.resume_with_kem)
             .sessions(sessions);
@@ -151,6 +166,16 @@ impl ClientFlags {
     }
 }
 
+/// Every list in these files. One that is out of date at `now` is an error.
+pub fn load_crls(paths: &[PathBuf], now: SystemTime) -> Result<Vec<Crl>> {
+    let mut lists = Vec::new();
+    for path in paths {
+        lists.extend(Crl::load(path)?);
+    }
+    lists.iter().try_for_each(|list| list.check_dates(now)).map_err(unusable_file)?;
+    Ok(lists)
+}
+
 pub fn unusable_file(error: kemward_pki::Error) -> Failure {
     use kemward_pki::Error;
 
@@ -159,6 +184,7 @@ pub fn unusable_file(error: kemward_pki::Error) -> Failure {
         Error::Chain { .. } => {
             "get a new certificate, as with `kemward ca issue`, or correct this machine's clock"
         }
+        Error::Crl { .. } => "get a current CRL from the CA, as with `kemward ca crl`",
         Error::NoRoots { .. } => "pass a CA's certificate, such as the root.pem from `kemward ca init`",
         _ => return error.into(),
     };

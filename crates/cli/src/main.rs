@@ -1,9 +1,14 @@
 //! The `kemward` command.
 
+mod algorithms;
 mod ca;
+mod ca_upkeep;
+mod cert;
 mod connect;
 mod failure;
 mod flags;
+mod inspect;
+mod kem;
 mod key;
 mod key_log;
 mod listen;
@@ -11,8 +16,10 @@ mod lock;
 mod message;
 mod passphrase;
 mod progress;
+mod raw;
 mod serve;
 mod session_file;
+mod signature;
 mod ticket_keys;
 mod tunnel;
 mod valkey;
@@ -40,9 +47,23 @@ enum Command {
     /// Run a certificate authority
     #[command(subcommand)]
     Ca(ca::Command),
+    /// Check a certificate, or ask for one
+    #[command(subcommand)]
+    Cert(cert::Command),
     /// Make and manage keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Sign a file
+    Sign(signature::Sign),
+    /// Check the signature of a file
+    Verify(signature::Verify),
+    /// Share a secret with the holder of a KEM key
+    #[command(subcommand)]
+    Kem(kem::Command),
+    /// Explain a key, certificate, chain, request or CRL, and say whether it is quantum-safe
+    Inspect(inspect::Inspect),
+    /// List the algorithms of this build, with their sizes and standing
+    Algorithms(algorithms::Algorithms),
 }
 
 fn run(command: Command) -> failure::Result {
@@ -51,7 +72,13 @@ fn run(command: Command) -> failure::Result {
         Command::Tunnel(command) => tunnel::run(command),
         Command::Connect(command) => connect::run(command),
         Command::Ca(command) => ca::run(command),
+        Command::Cert(command) => cert::run(command),
         Command::Key(command) => key::run(command),
+        Command::Sign(command) => signature::sign(command),
+        Command::Verify(command) => signature::verify(command),
+        Command::Kem(command) => kem::run(command),
+        Command::Inspect(command) => inspect::run(command),
+        Command::Algorithms(command) => algorithms::run(command),
     }
 }
 

@@ -12,7 +12,7 @@ use kemward_proxy::{Server, Service, Target};
 use kemward_tls::{Require, ServerConfig};
 
 use crate::failure::{Failure, Result};
-use crate::flags::{TlsFlags, apply, contradiction, unusable_file};
+use crate::flags::{TlsFlags, apply, contradiction, load_crls, unusable_file};
 use crate::listen::{self, RunFlags};
 use crate::message::{say, warn, word};
 use crate::ticket_keys;
@@ -70,7 +70,10 @@ pub fn run(serve: Serve) -> Result {
         builder = builder.credential(credential);
     }
     if let Some(path) = &serve.client_ca {
-        builder = builder.client_trust(Trust::load(path).map_err(unusable_file)?);
+        builder = builder.client_trust(serve.tls.with_crls(&Trust::load(path).map_err(unusable_file)?)?);
+    } else if !load_crls(&serve.tls.crl, SystemTime::now())?.is_empty() {
+        return Err(Failure::usage("--crl is for clients' certificates, and none are asked for")
+            .hint("pass --client-ca too; clients check this server with a --crl of their own"));
     }
     for name in &serve.allow {
         builder = builder.allow(name.as_str());

@@ -217,7 +217,7 @@ impl Trust {
         Ok(self.verify_peer(&chain, &CLIENT, now)?.prove(chain))
     }
 
-    /// Validates the first certificate of `chain` for no purpose in particular, as `kemward cert verify` does.
+    /// Validates the lowest certificate of `chain`, in any order, for no purpose in particular.
     ///
     /// It may also be a self-signed certificate that is trusted itself, or a CA's that a root signed.
     /// `name` is a DNS name, an IP address or a URI. The result is no [`VerifiedChain`], since
@@ -228,7 +228,14 @@ impl Trust {
         name: Option<&str>,
         now: SystemTime,
     ) -> Result<Validated, ChainError> {
-        let facts = self.verify(chain, None, now)?;
+        let certs = chain.iter().map(|der| Cert::parse(der)).collect::<Result<Vec<_>, _>>()?;
+        let issuers: BTreeSet<_> =
+            certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
+        let lowest =
+            (0..certs.len()).min_by_key(|&at| (certs[at].is_ca(), issuers.contains(certs[at].subject)));
+        let mut chain = chain.to_vec();
+        lowest.inspect(|&at| chain.swap(0, at));
+        let facts = self.verify(&chain, None, now)?;
         match name {
             Some(name) if !Name::parse(name).is_ok_and(|name| name.is_among(&facts.names)) => {
                 Err(ChainError::WrongName { expected: text::printable(name), names: facts.names })

@@ -172,6 +172,11 @@ impl Authority {
     }
 }
 
+/// Says so if a chain, leaf first, will overflow TCP's first window or a common peer's cap.
+pub fn size_warning(chain: &[CertificateDer<'_>]) -> Option<String> {
+    crate::credential::size_warning(&chain.iter().filter_map(|der| parse(der).ok()).collect::<Vec<_>>())
+}
+
 fn check_free(path: &Path, force: bool) -> Result<(), Error> {
     files::place(path).map_err(Error::io("write", path))?;
     match !force && path.symlink_metadata().is_ok() {
