@@ -15,7 +15,7 @@ use zeroize::Zeroizing;
 use crate::lock::Lock;
 use crate::message::{warn, word};
 
-const LABEL: &str = "KEMWARD SESSIONS";
+pub const LABEL: &str = "KEMWARD SESSIONS";
 const VERSION: u8 = 1;
 /// The kind of an entry that holds a [`Session`].
 const TICKET: u8 = 1;
@@ -102,6 +102,11 @@ impl SessionFile {
         warn(format_args!("the session file {} {flaw}, so it starts afresh", word(&self.path)));
         Ok(Contents { replaces_bad_file: true, ..Contents::default() })
     }
+}
+
+/// The tickets in the contents of a session file's block.
+pub fn tickets_in(block: &[u8]) -> Result<Vec<Session>, FormatError> {
+    Contents::decode(block).map(|contents| contents.tickets)
 }
 
 /// Whether the file has our label and no other, or is what a cut or a crash leaves of one that had.

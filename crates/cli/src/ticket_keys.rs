@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::lock::Lock;
 use crate::message::{say, warn, word};
 
-const LABEL: &str = "KEMWARD TICKET KEYS";
+pub const LABEL: &str = "KEMWARD TICKET KEYS";
 const HOW_TO_MAKE: &str = "`kemward key generate --algorithm ticket --out FILE` makes ticket keys";
 
 pub fn generate(path: &Path, force: bool) -> Result {

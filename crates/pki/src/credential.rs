@@ -193,26 +193,8 @@ impl Credential {
         if let Some(Err(error)) = self.certs().next().map(|leaf| leaf.check_authenticates(algorithm)) {
             warnings.push(error.to_string());
         }
-        warnings.extend(self.size_warning());
+        warnings.extend(size_warning(&self.certs().collect::<Vec<_>>()));
         warnings
-    }
-
-    fn size_warning(&self) -> Option<String> {
-        // The Certificate message: a context and a list, with a length and extensions for each entry.
-        let message = 4 + self.chain().iter().map(|der| der.len() + 5).sum::<usize>();
-        if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
-            return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
-        }
-        self.certs().next().filter(|leaf| leaf.extensions.allows_purpose(SERVER.oid))?;
-        // A KEM key proves itself in a later flight.
-        let signature = self.key().algorithm().sizes().signature.unwrap_or_default();
-        let flight = message + signature + REST_OF_FLIGHT;
-        (flight > TCP_FIRST_WINDOW).then(|| {
-            format!(
-                "a server's first flight with this chain is about {flight} bytes, over TCP's usual first window \
-                 of {TCP_FIRST_WINDOW}, which adds a round trip to each full handshake; ML-DSA-44 is smaller"
-            )
-        })
     }
 
     /// All of them parsed when the credential was made.
@@ -221,8 +203,28 @@ impl Credential {
     }
 }
 
+/// Whether a chain, leaf first, is too large for a common peer or for TCP's first window.
+pub(crate) fn size_warning(certs: &[Cert<'_>]) -> Option<String> {
+    // The Certificate message: a context and a list, with a length and extensions for each entry.
+    let message = 4 + certs.iter().map(|cert| cert.der.len() + 5).sum::<usize>();
+    if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
+        return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
+    }
+    let leaf = certs.first().filter(|leaf| leaf.extensions.allows_purpose(SERVER.oid))?;
+    // A KEM key proves itself in a later flight.
+    let signature =
+        leaf.public_key().ok().and_then(|key| key.algorithm().sizes().signature).unwrap_or_default();
+    let flight = message + signature + REST_OF_FLIGHT;
+    (flight > TCP_FIRST_WINDOW).then(|| {
+        format!(
+            "a server's first flight with this chain is about {flight} bytes, over TCP's usual first window \
+             of {TCP_FIRST_WINDOW}, which adds a round trip to each full handshake; ML-DSA-44 is smaller"
+        )
+    })
+}
+
 /// Moves each issuer to just after what it issued, starting from `certs[0]`. Returns the path's length.
-fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
+pub(crate) fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
     let mut length = 1;
     loop {
         let last = &certs[length - 1];

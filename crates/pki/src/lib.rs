@@ -24,6 +24,7 @@ mod credential;
 mod crl;
 mod error;
 pub mod files;
+pub mod inspect;
 mod names;
 mod text;
 mod tlv;

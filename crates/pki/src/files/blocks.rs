@@ -14,6 +14,8 @@ pub(crate) const PUBLIC_KEY: &str = "PUBLIC KEY";
 pub(crate) const RSA_PUBLIC_KEY: &str = "RSA PUBLIC KEY";
 pub(crate) const PRIVATE_KEY: &str = "PRIVATE KEY";
 pub(crate) const ENCRYPTED_KEY: &str = "ENCRYPTED PRIVATE KEY";
+/// Ends the label of a block that someone has switched off.
+pub(crate) const COMMENTED_OUT: &str = " (commented out)";
 
 const UTC_TIME: u8 = 0x17;
 const GENERALIZED_TIME: u8 = 0x18;

@@ -1,7 +1,12 @@
 //! Other programs' containers: opens those that need no secret, and says how to convert the rest.
 
-use super::blocks::{Block, CERTIFICATE, CRL, REQUEST};
+use kemward_crypto::PublicKey;
+
+use super::blocks::{Block, CERTIFICATE, CRL, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
 use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
+
+/// How GlaSSLess starts a hybrid key. An HKEM/v1 envelope has 1 where this has 0.
+pub(super) const GLASSLESS: &[u8] = b"HKEM\0";
 
 const SET: u8 = 0x31;
 /// 1.2.840.113549.1.7.2
@@ -11,7 +16,7 @@ const ANY_USE: &[u8] = b"\x55\x1d\x25\x00";
 const SERVERS: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x01";
 const CLIENTS: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x02";
 
-const DISTRUSTED: &str = "TRUSTED CERTIFICATE (not for TLS servers)";
+pub(crate) const DISTRUSTED: &str = "TRUSTED CERTIFICATE (not for TLS servers)";
 
 /// Replaces a container by what it holds, and an old label by today's.
 pub(super) fn unpack(block: Block) -> Vec<Block> {
@@ -77,6 +82,7 @@ fn trusted_certificate(der: &[u8]) -> Option<(&[u8], bool)> {
 pub(super) fn foreign_label(bytes: &[u8]) -> Option<&'static str> {
     let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|prefix| bytes.starts_with(prefix));
     [
+        (glassless_label(bytes), bytes.starts_with(GLASSLESS)),
         ("SSH PUBLIC KEY", starts(&[b"ssh-", b"ecdsa-sha2-", b"sk-ssh-", b"sk-ecdsa-"])),
         ("PUTTY KEY", starts(&[b"PuTTY-User-Key-File"])),
         ("JAVA KEY STORE", starts(&[b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce"])),
@@ -86,6 +92,11 @@ pub(super) fn foreign_label(bytes: &[u8]) -> Option<&'static str> {
     ]
     .into_iter()
     .find_map(|(label, is_match)| is_match.then_some(label))
+}
+
+/// The form does not say which half it holds, but the two differ in length.
+fn glassless_label(bytes: &[u8]) -> &'static str {
+    if PublicKey::from_glassless(bytes).is_ok() { PUBLIC_KEY } else { PRIVATE_KEY }
 }
 
 /// How to turn a block that cannot be used into one that can.

@@ -6,7 +6,7 @@ use der::asn1::{AnyRef, OctetStringRef};
 use der::{Decode, Encode, Tag};
 use kemward_crypto::{Secret, random};
 use pkcs5::EncryptionScheme;
-use pkcs5::pbes2::{Kdf, Parameters};
+use pkcs5::pbes2::{EncryptionScheme as Cipher, Kdf, Parameters};
 use zeroize::Zeroizing;
 
 use crate::tlv::{OCTET_STRING, SEQUENCE, Value};
@@ -62,6 +62,17 @@ impl<'a> EncryptedKey<'a> {
         let key = read().ok_or(UNKNOWN_SCHEME)?;
         check_work(&key.parameters.kdf)?;
         Ok(key)
+    }
+
+    pub fn describe(&self) -> String {
+        let cipher = match self.parameters.encryption {
+            Cipher::DesEde3Cbc { .. } => "triple DES".into(),
+            aes => format!("AES-{}", 8 * aes.key_size()),
+        };
+        match self.parameters.kdf.pbkdf2() {
+            Some(kdf) => format!("{cipher}, with {} rounds of PBKDF2", kdf.iteration_count),
+            None => format!("{cipher}, with scrypt"),
+        }
     }
 
     pub fn decrypt(&self, passphrase: &Secret) -> Result<Secret, String> {

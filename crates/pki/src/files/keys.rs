@@ -1,15 +1,17 @@
 //! Private and public keys, from and to blocks.
 
 use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
 use std::path::Path;
 
 use der::asn1::{AnyRef, BitStringRef};
 use der::pem::{LineEnding, encode_string};
 use der::{Encode, Tag};
-use kemward_crypto::{PrivateKey, PublicKey, Secret};
+use kemward_crypto::{KeyAlgorithm, KeyForm, PrivateKey, PublicKey, Secret};
 use zeroize::Zeroizing;
 
 use super::blocks::{Block, CERTIFICATE, ENCRYPTED_KEY, PRIVATE_KEY, PUBLIC_KEY, REQUEST, RSA_PUBLIC_KEY};
+use super::bundles::GLASSLESS;
 use super::encrypted::{self, EncryptedKey, NoPassphrase, PassphraseSource};
 use super::{Contents, bundles, write_secret};
 use crate::Error;
@@ -64,16 +66,32 @@ pub(crate) fn private_key(block: &Block, der: &[u8]) -> Result<PrivateKey, Strin
     if let Some(advice) = bundles::advice(&block.label) {
         return Err(advice.into());
     }
-    PrivateKey::from_der(der).map_err(|error| error.to_string())
+    let key = match hybrid(&block.label, PRIVATE_KEY)? {
+        _ if der.starts_with(GLASSLESS) => PrivateKey::from_glassless(der),
+        Some(algorithm) => PrivateKey::from_raw(algorithm, der),
+        None => PrivateKey::from_der(der),
+    };
+    key.map_err(|error| error.to_string())
 }
 
 pub(crate) fn public_key(block: &Block, der: &[u8]) -> Result<PublicKey, String> {
     let key = match block.label.as_str() {
+        _ if der.starts_with(GLASSLESS) => PublicKey::from_glassless(der),
+        label if let Some(algorithm) = hybrid(label, PUBLIC_KEY)? => PublicKey::from_raw(algorithm, der),
         RSA_PUBLIC_KEY => PublicKey::from_spki(&rsa_spki(der).map_err(|error| error.to_string())?),
         REQUEST => PublicKey::from_spki(request_spki(der).ok_or(super::MALFORMED_REQUEST)?),
         _ => PublicKey::from_spki(der),
     };
     key.map_err(|error| error.to_string())
+}
+
+/// The algorithm that a label names, if it is one with no OID, whose blocks hold raw keys.
+fn hybrid(label: &str, half: &str) -> Result<Option<KeyAlgorithm>, String> {
+    match label.strip_suffix(half).map(KeyAlgorithm::from_name) {
+        Some(Ok(algorithm)) => Ok(algorithm.pem_name().map(|_| algorithm)),
+        Some(Err(left_out @ kemward_crypto::Error::UnsupportedAlgorithm(_))) => Err(left_out.to_string()),
+        _ => Ok(None),
+    }
 }
 
 fn rsa_spki(pkcs1: &[u8]) -> der::Result<Vec<u8>> {
@@ -111,13 +129,26 @@ fn leaf_keys(contents: &Contents<'_>) -> Result<Vec<PublicKey>, Error> {
     let is_certificate = |label: &str| label == CERTIFICATE;
     let certs =
         contents.parse(is_certificate, |_, der| Cert::parse(der).map_err(|error| error.to_string()))?;
-    let issuers: std::collections::HashSet<_> =
+    let key = |at: usize| certs[at].public_key().map_err(|error| Error::file(contents.path, error));
+    lowest(&certs).into_iter().map(key).collect()
+}
+
+/// Where the leaves are or, with none, the CAs that issued none of the others.
+pub(crate) fn lowest(certs: &[Cert<'_>]) -> Vec<usize> {
+    let issuers: HashSet<_> =
         certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
     let rank = |cert: &Cert<'_>| (cert.is_ca(), issuers.contains(cert.subject));
     let lowest = certs.iter().map(rank).min();
-    (certs.iter().filter(|cert| Some(rank(cert)) == lowest))
-        .map(|cert| cert.public_key().map_err(|error| Error::file(contents.path, error)))
-        .collect()
+    (0..certs.len()).filter(|&at| Some(rank(&certs[at])) == lowest).collect()
+}
+
+/// A public key as PEM: a SubjectPublicKeyInfo, or for a hybrid KEM the raw key under its name.
+pub fn public_key_pem(key: &PublicKey) -> String {
+    let text = match key.algorithm().pem_name() {
+        Some(name) => pem(&format!("{name} {PUBLIC_KEY}"), key.as_bytes()),
+        None => pem(PUBLIC_KEY, &key.to_spki()),
+    };
+    text.expect("the table's names are valid labels").to_string()
 }
 
 /// Writes a key as PEM, in the manner of [`write_secret`], and under a passphrase if there is one.
@@ -129,6 +160,20 @@ pub fn write_private_key(
 ) -> Result<(), Error> {
     let path = path.as_ref();
     let text = private_key_pem(key, passphrase).map_err(|cause| Error::file(path, cause))?;
+    write_secret(path, text.as_bytes(), force)
+}
+
+/// Like [`write_private_key`], for an ML-DSA or ML-KEM key in a chosen form.
+pub fn write_private_key_as(
+    path: impl AsRef<Path>,
+    key: &PrivateKey,
+    form: KeyForm,
+    passphrase: Option<&Secret>,
+    force: bool,
+) -> Result<(), Error> {
+    let path = path.as_ref();
+    let pkcs8 = key.to_pkcs8_as(form).map_err(|cause| Error::file(path, cause))?;
+    let text = pkcs8_pem(&pkcs8, passphrase).map_err(|cause| Error::file(path, cause))?;
     write_secret(path, text.as_bytes(), force)
 }
 
@@ -146,7 +191,13 @@ pub(crate) fn key_pem_with(
 type Pem = Result<Zeroizing<String>, Box<dyn std::error::Error>>;
 
 fn private_key_pem(key: &PrivateKey, passphrase: Option<&Secret>) -> Pem {
-    pkcs8_pem(&key.to_pkcs8(), passphrase)
+    match (key.algorithm().pem_name(), passphrase) {
+        (None, _) => pkcs8_pem(&key.to_pkcs8(), passphrase),
+        (Some(name), None) => pem(&format!("{name} {PRIVATE_KEY}"), key.to_raw()?.expose()),
+        (Some(name), Some(_)) => {
+            Err(format!("{name} keys are not PKCS#8, so they cannot have a passphrase").into())
+        }
+    }
 }
 
 fn pkcs8_pem(pkcs8: &Secret, passphrase: Option<&Secret>) -> Pem {

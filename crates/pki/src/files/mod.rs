@@ -22,7 +22,8 @@ use self::blocks::{Block, CERTIFICATE, CRL, REQUEST};
 pub use self::encrypted::PassphraseSource;
 pub(crate) use self::keys::key_pem;
 pub use self::keys::{
-    read_private_key, read_private_key_with, read_public_key, read_public_key_with, write_private_key,
+    public_key_pem, read_private_key, read_private_key_with, read_public_key, read_public_key_with,
+    write_private_key, write_private_key_as,
 };
 pub(crate) use self::plain::plain_text;
 pub(crate) use self::write::{create_private_folder, lock_folder, place, write_pair};

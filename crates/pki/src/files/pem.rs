@@ -3,7 +3,7 @@
 use base64ct::{Base64Unpadded, Encoding};
 use zeroize::Zeroizing;
 
-use super::blocks::{Block, Bytes};
+use super::blocks::{Block, Bytes, COMMENTED_OUT};
 
 const LEGACY_ENCRYPTION: &str = "it has OpenSSL's old kind of passphrase protection, which is weak; \
      convert it with `openssl pkcs8 -topk8 -in FILE -out NEW`";
@@ -74,8 +74,7 @@ pub(super) fn blocks(text: &[u8]) -> Option<Vec<Block>> {
             None => Err("it has an END line but no BEGIN line".into()),
         };
         // Someone who comments a root out means to stop trusting it.
-        let label =
-            if first.is_commented_out { format!("{} (commented out)", first.label) } else { first.label };
+        let label = if first.is_commented_out { first.label + COMMENTED_OUT } else { first.label };
         blocks.push(Block { label, line: Some(first.line), der });
     }
     (!blocks.is_empty()).then_some(blocks)

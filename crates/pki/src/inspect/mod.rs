@@ -1,0 +1,182 @@
+//! Explains what a file holds, and which part of it is not quantum-safe.
+//!
+//! Nothing here decides trust. No secret enters an [`Explanation`], and its text is safe to print.
+
+mod algorithm;
+mod chain;
+mod extensions;
+mod keys;
+mod signed;
+
+use std::fmt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::files::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
+use crate::files::keys::{is_private_key, is_public_key};
+use crate::files::{Contents, PassphraseSource, bundles};
+use crate::{Error, text};
+
+const MAX_BLOCKS: usize = 2_000;
+/// Each costs a key derivation or a key generation.
+const MAX_PRIVATE_KEYS: usize = 16;
+const OTHER: &str = "other";
+
+/// What a file holds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// One for each block, in the file's order. Never empty.
+    pub items: Vec<Item>,
+    /// What an operator should know, a sentence each.
+    pub warnings: Vec<String>,
+}
+
+/// One key, certificate, request, CRL or other block.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Item {
+    /// Such as `certificate` or `private_key`.
+    pub kind: &'static str,
+    /// Named facts, in the order in which a person would want them.
+    pub facts: Vec<(&'static str, Fact)>,
+    /// `None` if that cannot be told, as for an unknown algorithm.
+    pub quantum_safe: Option<bool>,
+    /// Each part that is not quantum-safe, or not known to be, as a sentence.
+    pub weak_links: Vec<String>,
+    /// What an operator should know about this item. [`Explanation::warnings`] repeats them.
+    pub warnings: Vec<String>,
+    /// Why the block cannot be read, with its place in the file.
+    pub error: Option<String>,
+}
+
+/// The value of a fact.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fact {
+    /// Text with no control characters.
+    Text(String),
+    /// A count or a size.
+    Number(usize),
+    /// Several texts.
+    List(Vec<String>),
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Number(number) => number.fmt(f),
+            Self::List(entries) => f.write_str(&entries.join(", ")),
+        }
+    }
+}
+
+impl Item {
+    /// An item with no facts and no verdict yet.
+    pub fn new(kind: &'static str) -> Self {
+        Self { kind, facts: vec![], quantum_safe: None, weak_links: vec![], warnings: vec![], error: None }
+    }
+
+    fn text(&mut self, name: &'static str, value: impl ToString) {
+        self.facts.push((name, Fact::Text(value.to_string())));
+    }
+
+    fn list(&mut self, name: &'static str, values: impl IntoIterator<Item = String>) {
+        let values: Vec<_> = values.into_iter().collect();
+        if !values.is_empty() {
+            self.facts.push((name, Fact::List(values)));
+        }
+    }
+
+    fn fact(&self, name: &str) -> Option<&Fact> {
+        self.facts.iter().find(|(known, _)| *known == name).map(|(_, fact)| fact)
+    }
+
+    /// Counts one more link toward the verdict. `link` is the subject of a sentence.
+    fn depends_on(&mut self, link: &str, algorithm: &algorithm::Algorithm) {
+        let before = if self.weak_links.is_empty() { Some(true) } else { self.quantum_safe };
+        self.quantum_safe = weakest([before, algorithm.quantum_safe]);
+        match algorithm.quantum_safe {
+            Some(true) => {}
+            Some(false) => self.weak_links.push(format!("{link} is {}, which is classical", algorithm.name)),
+            None => self.weak_links.push(format!("{link} is {}, which is unknown here", algorithm.name)),
+        }
+    }
+}
+
+impl Explanation {
+    /// `false` if any item is not quantum-safe, else `None` if any cannot be judged.
+    pub fn quantum_safe(&self) -> Option<bool> {
+        let judged = self.items.iter().filter(|item| item.kind != OTHER || item.error.is_some());
+        judged.map(|item| item.quantum_safe).reduce(|so_far, next| weakest([so_far, next]))?
+    }
+}
+
+fn weakest(verdicts: [Option<bool>; 2]) -> Option<bool> {
+    if verdicts.contains(&Some(false)) { Some(false) } else { verdicts[0].and(verdicts[1]) }
+}
+
+/// Explains the contents of a block with a label that this crate does not know, or passes with `None`.
+pub type Extension<'a> = &'a dyn Fn(&str, &[u8]) -> Option<Result<Item, String>>;
+
+/// Explains every block of a file. A damaged one becomes an item with an [`error`](Item::error).
+///
+/// Without `passphrase`, a protected key is described from the outside.
+pub fn explain(
+    path: impl AsRef<Path>,
+    now: SystemTime,
+    passphrase: Option<&dyn PassphraseSource>,
+    extension: Extension<'_>,
+) -> Result<Explanation, Error> {
+    let path = path.as_ref();
+    let contents = Contents::read(path)?;
+    let blocks = contents.some("key, certificate, request or CRL", contents.blocks.iter().collect())?;
+    let private_keys = blocks.iter().filter(|block| is_private_key(&block.label)).count();
+    if blocks.len() > MAX_BLOCKS || private_keys > MAX_PRIVATE_KEYS {
+        let limits = format!("{MAX_BLOCKS} blocks or {MAX_PRIVATE_KEYS} private keys");
+        return Err(Error::file(path, format!("it holds over {limits}; split it up")));
+    }
+
+    let explain_block = |block: &Block| {
+        if let Some(advice) = bundles::advice(&block.label).filter(|_| block.label != bundles::DISTRUSTED) {
+            return Err(advice.into());
+        }
+        match block.label.as_str() {
+            CERTIFICATE => signed::certificate(block.contents()?, now),
+            REQUEST => signed::request(block.contents()?),
+            CRL => signed::crl(block.contents()?, now),
+            ENCRYPTED_KEY => keys::encrypted(block, passphrase.map(|source| source.passphrase(path))),
+            label if is_private_key(label) => keys::private(block, block.contents()?),
+            label if is_public_key(label) => keys::public(block, block.contents()?),
+            label if label.ends_with(COMMENTED_OUT) => Ok(other(block)),
+            label => extension(label, block.contents()?).unwrap_or_else(|| Ok(other(block))),
+        }
+    };
+    let items: Vec<_> = ((1..).zip(&blocks))
+        .map(|(number, block)| {
+            explain_block(block).unwrap_or_else(|cause| Item {
+                error: Some(format!("{}: {cause}", block.place(number))),
+                ..other(block)
+            })
+        })
+        .collect();
+    let mut warnings: Vec<_> = items.iter().flat_map(|item| item.warnings.clone()).collect();
+    warnings.extend(chain::warnings(&blocks));
+    warnings.extend(stray_key(&items));
+    Ok(Explanation { items, warnings })
+}
+
+fn other(block: &Block) -> Item {
+    let mut item = Item::new(OTHER);
+    item.text("label", text::printable(&block.label));
+    item
+}
+
+fn stray_key(items: &[Item]) -> Option<String> {
+    let keys_of =
+        |kind| items.iter().filter(move |item| item.kind == kind).filter_map(|item| item.fact(keys::DIGEST));
+    keys_of(signed::CERTIFICATE).next()?;
+    keys_of(keys::PRIVATE).find(|key| keys_of(signed::CERTIFICATE).all(|certified| certified != *key))?;
+    Some("a private key in the file matches none of its certificates".into())
+}

@@ -1,0 +1,114 @@
+//! Certificates, signing requests and CRLs.
+
+use std::time::SystemTime;
+
+use der::Decode;
+use x509_cert::time::Time;
+
+use super::algorithm::Algorithm;
+use super::{Fact, Item, extensions, keys};
+use crate::cert::{Cert, Signed};
+use crate::files::{MALFORMED_CRL, MALFORMED_REQUEST};
+use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
+use crate::{ChainError, Crl, text};
+
+pub(super) const CERTIFICATE: &str = "certificate";
+
+/// 1.2.840.113549.1.9.14
+const EXTENSION_REQUEST: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x09\x0e";
+
+pub(super) fn certificate(der: &[u8], now: SystemTime) -> Result<Item, String> {
+    let cert = Cert::parse(der).map_err(|error| error.to_string())?;
+    let signed = Signed::read(der).ok_or("it is not signed")?;
+    let subject = cert.describe();
+    let mut item = Item::new(CERTIFICATE);
+    item.text("subject", &subject);
+    item.text("issuer", text::distinguished_name(cert.issuer));
+    let role = match (cert.is_ca(), cert.is_self_issued()) {
+        (true, true) => "root",
+        (true, false) => "intermediate",
+        (false, _) => "leaf",
+    };
+    item.text("role", role);
+    item.text("not_before", text::date(&cert.validity.not_before));
+    item.text("not_after", text::date(&cert.validity.not_after));
+    let wrapper = signed.contents.children().find(|field| field.tag == 0xa3);
+    extensions::add(&mut item, wrapper.and_then(|wrapper| wrapper.children().next()));
+    keys::add_spki(&mut item, &format!("the key of \"{subject}\""), cert.spki);
+    add_signature(&mut item, &format!("the signature on \"{subject}\""), &signed);
+    item.text("serial", serial(cert.serial));
+    item.text("sha256", keys::sha256(der));
+    item.facts.push(("bytes", Fact::Number(der.len())));
+    item.warnings.extend(cert.check_dates(now).err().map(|error| error.to_string()));
+    Ok(item)
+}
+
+pub(super) fn request(der: &[u8]) -> Result<Item, String> {
+    let signed = Signed::read(der).ok_or(MALFORMED_REQUEST)?;
+    let mut fields = signed.contents.children();
+    let (Some(_version), Some(subject), Some(spki)) =
+        (fields.tagged(INTEGER), fields.tagged(SEQUENCE), fields.tagged(SEQUENCE))
+    else {
+        return Err(MALFORMED_REQUEST.into());
+    };
+    let mut item = Item::new("request");
+    item.text("subject", text::distinguished_name(subject.whole));
+    let asked = fields.tagged(0xa0).into_iter().flat_map(Value::children).find_map(|attribute| {
+        let mut parts = attribute.children();
+        parts.tagged(OID).filter(|id| id.contents == EXTENSION_REQUEST)?;
+        parts.next()?.children().next()
+    });
+    extensions::add(&mut item, asked);
+    keys::add_spki(&mut item, "the request's key", spki.whole);
+    add_signature(&mut item, "the request's signature", &signed);
+    if let Err(ChainError::BadSignature) = signed.verify(spki.whole) {
+        item.warnings.push("the request's signature does not match its key".into());
+    }
+    Ok(item)
+}
+
+pub(super) fn crl(der: &[u8], now: SystemTime) -> Result<Item, String> {
+    let signed = Signed::read(der).ok_or(MALFORMED_CRL)?;
+    let mut fields = signed.contents.children();
+    let _version = fields.tagged(INTEGER);
+    let (Some(_algorithm), Some(issuer), Some(this_update)) =
+        (fields.tagged(SEQUENCE), fields.tagged(SEQUENCE), take_date(&mut fields))
+    else {
+        return Err(MALFORMED_CRL.into());
+    };
+    let issuer = text::distinguished_name(issuer.whole);
+    let mut item = Item::new("crl");
+    item.text("issuer", &issuer);
+    item.text("this_update", this_update);
+    item.facts.extend(take_date(&mut fields).map(|date| ("next_update", Fact::Text(date))));
+    add_signature(&mut item, &format!("the signature on the CRL of \"{issuer}\""), &signed);
+    let entries = fields.tagged(SEQUENCE).into_iter().flat_map(Value::children);
+    let serials = entries.map(|entry| Some(serial(entry.children().tagged(INTEGER)?.contents)));
+    let serials = serials.collect::<Option<Vec<_>>>().ok_or(MALFORMED_CRL)?;
+    item.facts.push(("revoked", Fact::Number(serials.len())));
+    item.list("serials", serials);
+    let usable = Crl::from_der(der).and_then(|crl| crl.check_dates(now));
+    item.warnings.extend(usable.err().map(|error| error.to_string()));
+    Ok(item)
+}
+
+fn add_signature(item: &mut Item, link: &str, signed: &Signed<'_>) {
+    let algorithm = Algorithm::of_signature(signed.algorithm);
+    item.text("signature_algorithm", &algorithm.name);
+    item.depends_on(link, &algorithm);
+    if !algorithm.is_supported {
+        item.warnings.push(format!("{link} cannot be checked: {} is not supported", algorithm.name));
+    }
+}
+
+fn take_date(fields: &mut Values<'_>) -> Option<String> {
+    let time = Time::from_der(fields.clone().next()?.whole).ok()?;
+    fields.next();
+    Some(text::date(&time.to_system_time()))
+}
+
+/// Without the zero that keeps an INTEGER positive.
+fn serial(contents: &[u8]) -> String {
+    let digits = contents.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(contents);
+    text::printable(&hex::encode(digits))
+}
