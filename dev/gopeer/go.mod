@@ -1,0 +1,3 @@
+module kemward.test/gopeer
+
+go 1.26
