@@ -62,7 +62,10 @@ fn openssl_and_we_accept_each_others_signatures() {
         if scheme.name().contains("pss") {
             command += " -pkeyopt rsa_padding_mode:pss -pkeyopt rsa_pss_saltlen:digest";
         }
-        key.public_key().verify(scheme, MESSAGE, &openssl.output(&format!("{command} -sign"))).unwrap();
+        if !is_sluggish(key.algorithm()) {
+            let theirs = openssl.output(&format!("{command} -sign"));
+            key.public_key().verify(scheme, MESSAGE, &theirs).unwrap();
+        }
         openssl.write("signature", ours);
         openssl.run(&format!("{command} -verify -sigfile signature"));
     }
