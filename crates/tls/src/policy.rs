@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::error::Result;
 use crate::ticket::Provenance;
-use crate::{Alert, ConfigError, Error, Protection, QuantumSafe};
+use crate::{Alert, ConfigError, Error, Profile, Protection, QuantumSafe};
 
 /// How much of a connection must be quantum-safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,7 @@ macro_rules! named {
 }
 
 named!(Require, "none, key-exchange and all"; None = "none", KeyExchange = "key-exchange", All = "all");
+named!(Profile, "the profiles: cnsa2"; Cnsa2 = "cnsa2");
 named!(Preference, "off, prefer and require"; Off = "off", Prefer = "prefer", Require = "require");
 
 /// A connection that policy turned away.

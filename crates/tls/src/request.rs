@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use kemward_crypto::{KeyAlgorithm, PrivateKey, SignatureScheme};
+use kemward_crypto::{PrivateKey, SignatureScheme};
 use kemward_pki::{CertificateDer, ChainError, ServerName, Trust, VerifiedChain};
 
 use crate::Error;
@@ -85,7 +85,7 @@ impl Request {
 
     /// Whether the work takes about a millisecond of CPU or more, and so belongs off an event loop.
     pub fn is_slow(&self) -> bool {
-        matches!(self, Self::Sign(sign) if [KeyAlgorithm::RSA, KeyAlgorithm::RSA_PSS].contains(&sign.key.algorithm()))
+        matches!(self, Self::Sign(sign) if sign.key.algorithm().is_slow())
     }
 }
 

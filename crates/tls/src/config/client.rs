@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use kemward_crypto::{KeyAlgorithm, SignatureScheme};
 use kemward_pki::Trust;
 
 use super::{Builder, Common, ConfigError};
@@ -70,9 +71,15 @@ impl Builder<ClientSide> {
 
     /// Checks the settings against each other.
     pub fn build(mut self) -> Result<ClientConfig, ConfigError> {
+        let own_keys = self.common.credentials.iter().map(|presenter| presenter.credential.key().algorithm());
+        let is_private = |key: KeyAlgorithm| key.schemes().any(SignatureScheme::is_private);
+        if own_keys.chain(self.side.trust.algorithms().iter().copied()).any(is_private) {
+            self.common.add_private_schemes();
+        }
+        self.common.apply_profile(Some(&mut self.side.trust))?;
         self.common.validate(self.common.hqrt.preference != Preference::Off)?;
         let credentials = self.common.credentials.iter().map(|presenter| &presenter.credential);
-        self.side.scope = Scope::new(Some(&self.side.trust), credentials);
+        self.side.scope = Scope::new(self.common.profile, Some(&self.side.trust), credentials);
         Ok(ClientConfig(Arc::new(self)))
     }
 }

@@ -6,14 +6,14 @@ mod server;
 use std::sync::Arc;
 
 use kemward_crypto::{CipherSuite, Group, SignatureScheme};
-use kemward_pki::Credential;
+use kemward_pki::{Credential, Trust};
 
 pub use client::{ClientConfig, ClientSide};
 pub use server::{ServerConfig, ServerSide};
 
 use crate::auth::signature::Presenter;
 use crate::policy::Policy;
-use crate::{Preference, Require, hqrt};
+use crate::{Preference, Profile, Require, hqrt};
 
 /// With the other limits, this keeps a ClientHello within its length fields.
 const ALPN_LIST_LEN: usize = 4096;
@@ -33,6 +33,9 @@ pub enum ConfigError {
         "the policy requires quantum-safe authentication, but every chain has a classical key or signature"
     )]
     NoQuantumSafeCredential,
+    /// The profile leaves nothing of the named kind.
+    #[error("the profile {0} allows none of the configured {1}")]
+    OutsideProfile(Profile, &'static str),
     /// Names are allowed, but clients are not asked for certificates.
     #[error("a list of allowed clients needs roots to check their certificates against")]
     AllowWithoutClientTrust,
@@ -61,6 +64,8 @@ pub(crate) struct Common {
     pub groups: Vec<Group>,
     pub suites: Vec<CipherSuite>,
     pub schemes: Vec<SignatureScheme>,
+    has_chosen_schemes: bool,
+    pub profile: Option<Profile>,
     pub alpn: Vec<Vec<u8>>,
     pub policy: Policy,
     pub hqrt: hqrt::Settings,
@@ -74,6 +79,8 @@ impl<Side> Builder<Side> {
             groups: Group::defaults().to_vec(),
             suites: CipherSuite::all().to_vec(),
             schemes: SignatureScheme::defaults().to_vec(),
+            has_chosen_schemes: false,
+            profile: None,
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
             hqrt: hqrt::Settings::new(hqrt),
@@ -103,9 +110,11 @@ impl<Side> Builder<Side> {
     }
 
     /// Sets the schemes that the peer may sign the handshake with, most preferred first.
-    /// The default is [`SignatureScheme::defaults`].
+    ///
+    /// The default is [`SignatureScheme::defaults`]. A server adds those with private code points, such as the
+    /// composites. A client adds them only if one of its roots or credentials has such a key.
     pub fn signature_schemes(mut self, schemes: impl IntoIterator<Item = SignatureScheme>) -> Self {
-        self.common.schemes = distinct(schemes);
+        (self.common.schemes, self.common.has_chosen_schemes) = (distinct(schemes), true);
         self
     }
 
@@ -118,6 +127,12 @@ impl<Side> Builder<Side> {
     /// Sets the policy. The default is [`Require::KeyExchange`] for a client and [`Require::None`] for a server.
     pub fn require(mut self, require: Require) -> Self {
         self.common.policy.require = require;
+        self
+    }
+
+    /// Narrows every list of algorithms to `profile`, and with it both sides' whole chains and their tickets.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        self.common.profile = Some(profile);
         self
     }
 
@@ -141,6 +156,37 @@ impl<Side> Builder<Side> {
 }
 
 impl Common {
+    fn add_private_schemes(&mut self) {
+        if !self.has_chosen_schemes {
+            self.schemes.extend(SignatureScheme::all().iter().filter(|scheme| scheme.is_private()));
+        }
+    }
+
+    /// Drops what the profile forbids. It adds nothing, so a list that falls empty is an error.
+    fn apply_profile(&mut self, trust: Option<&mut Trust>) -> Result<(), ConfigError> {
+        let Some(profile) = self.profile else { return Ok(()) };
+        let (had_credentials, keys) = (!self.credentials.is_empty(), profile.keys());
+        self.groups.retain(|group| profile.groups().contains(group));
+        self.hqrt.kems.retain(|kem| profile.groups().contains(kem));
+        self.suites.retain(|suite| profile.suites().contains(suite));
+        self.schemes.retain(|scheme| keys.contains(&scheme.key_algorithm()));
+        self.credentials.retain(|presenter| presenter.credential.uses_only(keys));
+        let emptied = [
+            ("groups", self.groups.is_empty()),
+            ("KEMs for HQRT", self.hqrt.kems.is_empty()),
+            ("cipher suites", self.suites.is_empty()),
+            ("signature schemes", self.schemes.is_empty()),
+            ("certificate chains", had_credentials && self.credentials.is_empty()),
+        ];
+        if let Some((kind, _)) = emptied.iter().find(|(_, is_empty)| *is_empty) {
+            return Err(ConfigError::OutsideProfile(profile, kind));
+        }
+        if let Some(trust) = trust {
+            *trust = trust.only(keys);
+        }
+        Ok(())
+    }
+
     /// `other_kem` says whether an extension supplies a post-quantum KEM whatever the groups are.
     fn validate(&self, other_kem: bool) -> Result<(), ConfigError> {
         let invalid = |reason: &str| Err(ConfigError::Invalid(reason.into()));

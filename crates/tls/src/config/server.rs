@@ -124,6 +124,8 @@ impl Builder<ServerSide> {
         if self.common.credentials.is_empty() {
             return Err(ConfigError::NoCredential);
         }
+        self.common.add_private_schemes();
+        self.common.apply_profile(self.side.client_trust.as_mut())?;
         self.common.validate(self.common.hqrt.preference == Preference::Require)?;
         if !self.common.policy.allowed.is_empty() && self.side.client_trust.is_none() {
             return Err(ConfigError::AllowWithoutClientTrust);
@@ -138,7 +140,7 @@ impl Builder<ServerSide> {
             return invalid("a ticket can allow at most 1 MiB of early data");
         }
         // A server's own credentials are left out, so that renewing one keeps the tickets.
-        self.side.scope = Scope::new(self.side.client_trust.as_ref(), []);
+        self.side.scope = Scope::new(self.common.profile, self.side.client_trust.as_ref(), []);
         Ok(ServerConfig(Arc::new(self)))
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use kemward_crypto::{CipherSuite, Hash, SignatureScheme};
 use kemward_pki::{Credential, Trust};
 
-use crate::Protection;
+use crate::{Profile, Protection};
 use crate::auth::Identities;
 use crate::error::Result;
 use crate::wire::{Reader, Write};
@@ -17,16 +17,17 @@ pub struct Strength {
     pub hqrt: bool,
 }
 
-/// A fingerprint of the roots and credentials that a ticket's identities rest on.
+/// A fingerprint of the profile, roots and credentials that a ticket's identities rest on.
 ///
 /// A ticket holds no chain to validate again, so it counts only while they are unchanged.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Scope([u8; 16]);
 
 impl Scope {
-    pub fn new<'a>(trust: Option<&Trust>, credentials: impl IntoIterator<Item = &'a Credential>) -> Self {
+    pub fn new<'a>(profile: Option<Profile>, trust: Option<&Trust>, credentials: impl IntoIterator<Item = &'a Credential>) -> Self {
         let mut hasher = Hash::Sha256.start();
         hasher.update(&trust.map(Trust::fingerprint).copied().unwrap_or_default());
+        profile.iter().for_each(|profile| hasher.update(profile.to_string().as_bytes()));
         // DER delimits itself.
         credentials
             .into_iter()

@@ -7,6 +7,7 @@ mod flights;
 mod hqrt;
 mod limits;
 mod negotiation;
+mod profile;
 mod properties;
 mod report;
 mod resumption;
