@@ -6,7 +6,8 @@ use std::task::{Poll, ready};
 use std::time::SystemTime;
 
 use kemward_tls::{
-    Answer, ClientConfig, Connection, Error, Event, Protection, Request, ServerConfig, ServerName,
+    Answer, Authentication, ClientConfig, Connection, Error, Event, HandshakeKind, Protection, Request,
+    ServerConfig, ServerName,
 };
 
 use crate::buffer::{Input, Output};
@@ -122,7 +123,11 @@ impl Driver {
                 Some(Event::Established) => {
                     // A server's tickets wait for its first write. If they reached a client that only
                     // writes and closes, its kernel would reset the connection and drop its unsent data.
-                    if self.has_written {
+                    // In a full KEMTLS handshake its Finished comes last, and the client waits for that.
+                    let report = self.protection();
+                    let ends_with_finished = (report.handshake, report.authentication)
+                        == (HandshakeKind::Full, Authentication::Kem);
+                    if self.has_written || ends_with_finished {
                         self.send_unasked(transport);
                     } else {
                         self.output.defer();

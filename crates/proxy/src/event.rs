@@ -148,7 +148,7 @@ fn unknown_protection() -> Value {
     json!({
         "peer_names": null, "handshake": null, "authentication": null, "group": null, "cipher_suite": null,
         "retry": null, "hqrt": null, "qkd": null, "early_data": null, "server_name": null, "alpn": null,
-        "signature_scheme": null,
+        "signature_scheme": null, "authentication_kem": null, "cached_certificate": null,
         "quantum_safe": {
             "confidentiality": null, "forward_secrecy": null, "server_authentication": null,
             "client_authentication": null, "early_data": null,

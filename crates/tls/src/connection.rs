@@ -57,6 +57,8 @@ pub enum Event {
 
 impl Connection {
     /// Starts a connection to the server `name`, resuming if there is a usable ticket.
+    ///
+    /// Call [`Connection::receive`] next, with no input: the hello may wait for a request about a stored chain.
     pub fn client(
         config: &ClientConfig,
         name: ServerName<'static>,
@@ -87,18 +89,18 @@ impl Connection {
         now: SystemTime,
         out: &mut Vec<u8>,
     ) -> Result<Self> {
-        let mut channel = Channel::new(false);
-        let state = hello::client::start(config, name, early_data, &mut channel.link(now, out))?;
-        Ok(Self::new(state, channel))
+        let mut connection = Self::new(Phase::INTERRUPTED, Channel::new(false));
+        let next = hello::client::start(config, name, early_data, &mut connection.channel.link(now, out))?;
+        connection.enter(next, out)?;
+        Ok(connection)
     }
 
     /// Waits for a client.
     pub fn server(config: &ServerConfig) -> Self {
-        Self::new(hello::server::start(config), Channel::new(true))
+        Self::new(Phase::Handshake(hello::server::start(config)), Channel::new(true))
     }
 
-    fn new(state: Box<dyn State>, channel: Channel) -> Self {
-        let phase = Phase::Handshake(state);
+    fn new(phase: Phase, channel: Channel) -> Self {
         Self { phase, channel, joiner: Joiner::default(), pending: None, peer_has_closed: false }
     }
 
@@ -237,12 +239,14 @@ impl Connection {
         matches!(self.phase, Phase::Established(_))
     }
 
-    /// Whether [`Connection::send`] works: once established, and for a server once it accepts early data.
+    /// Whether [`Connection::send`] works. That can be before the peer is confirmed: for a server once it accepts
+    /// early data, and for a client that [opted in](crate::Builder::write_before_confirmation) under KEMTLS.
     pub fn may_send(&self) -> bool {
         self.check_may_send().is_ok()
     }
 
-    /// The protection report: once established, and for a server once it accepts early data.
+    /// The protection report, from the time that this side [may send](Connection::may_send).
+    /// A server's names are left out until it is confirmed.
     pub fn protection(&self) -> Option<&Protection> {
         match &self.phase {
             Phase::Established(established) => Some(established.protection()),
@@ -289,6 +293,10 @@ impl Connection {
     }
 
     fn fail(&mut self, error: Error, out: &mut Vec<u8>) -> Error {
+        let error = match self.channel.rests_on_remembered_key {
+            true => Error::RememberedKeyFailed(Box::new(error)),
+            false => error,
+        };
         let protection = match &self.phase {
             Phase::Established(established) => Some(Box::new(established.protection().clone())),
             _ => self.channel.early_protection.take(),
@@ -301,9 +309,11 @@ impl Connection {
 }
 
 impl Phase {
-    /// If a handler panics, what it leaves behind can do nothing.
+    /// What a handler leaves behind if it panics. It can do nothing.
+    const INTERRUPTED: Self = Self::Failed(Error::Misuse("an earlier call was interrupted"), None);
+
     fn take(&mut self) -> Self {
-        std::mem::replace(self, Self::Failed(Error::Misuse("an earlier call was interrupted"), None))
+        std::mem::replace(self, Self::INTERRUPTED)
     }
 }
 

@@ -80,6 +80,14 @@ pub enum Error {
     /// The client's tickets for that server are dropped, so one new connection offers a hybrid share.
     #[error("the server turned down an HQRT ticket and chose a classical key exchange")]
     TicketDowngrade,
+    /// The server did not accept the stored key, and the client may use no other.
+    #[error("the server did not accept its stored key")]
+    StaleServerKey,
+    /// A handshake failed with a server key that the client only remembered.
+    ///
+    /// The key is forgotten, so one new connection runs a full handshake.
+    #[error("{0}, with a remembered server key")]
+    RememberedKeyFailed(Box<Error>),
     /// The server rejected early data and chose another ALPN protocol than the data was meant for.
     #[error("the server rejected the early data and chose another application protocol")]
     EarlyDataProtocolChanged,
@@ -119,6 +127,8 @@ impl Error {
     pub fn alert(&self) -> Option<Alert> {
         Some(match self {
             Self::PeerAlert(_) | Self::EarlyDataProtocolChanged => return None,
+            Self::RememberedKeyFailed(cause) => return cause.alert(),
+            Self::StaleServerKey => Alert::HANDSHAKE_FAILURE,
             Self::Refused(refusal) => refusal.cause.alert(),
             Self::Certificate(ChainError::UnknownIssuer { .. }) => Alert::UNKNOWN_CA,
             Self::Certificate(ChainError::Expired { .. } | ChainError::NotYetValid { .. }) => {
@@ -151,7 +161,9 @@ impl Error {
     pub(crate) fn from_kem(error: kemward_crypto::Error) -> Self {
         use kemward_crypto::Error::{InvalidCiphertext, InvalidPublicKey};
         match error {
-            InvalidCiphertext | InvalidPublicKey => Self::Illegal("its key share is invalid"),
+            InvalidCiphertext | InvalidPublicKey => {
+                Self::Illegal("its key share or encapsulation is invalid")
+            }
             other => Self::Crypto(other),
         }
     }

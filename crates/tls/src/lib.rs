@@ -29,6 +29,7 @@
 
 mod alert;
 mod auth;
+mod cache;
 mod config;
 mod connection;
 mod error;
@@ -47,17 +48,18 @@ pub mod ticket;
 mod wire;
 
 pub use alert::Alert;
+pub use auth::pdk::ServerKey;
 pub use config::{Builder, ClientConfig, ClientSide, ConfigError, KeyLog, ServerConfig, ServerSide};
 pub use connection::{Connection, Event};
 pub use error::{Error, Incompatible};
 pub use kemward_crypto::random::warm_up;
-pub use kemward_crypto::{CipherSuite, Group, Secret, SignatureScheme};
+pub use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, PrivateKey, PublicKey, Secret, SignatureScheme};
 pub use kemward_pki::{CertificateDer, ChainError, Credential, ServerName, Trust};
 pub use policy::{Preference, Refusal, Require, Shortfall};
 pub use profile::Profile;
 pub use protection::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
 pub use record::MAX_RECORD_LEN;
-pub use request::{Answer, ChainRequest, Request, SignRequest, StoreRequest};
+pub use request::{Answer, ChainRequest, DecapsulateRequest, Request, SignRequest, StoreRequest};
 
 #[cfg(test)]
 mod tests;

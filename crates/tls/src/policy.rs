@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::auth::Identities;
 use crate::error::Result;
-use crate::ticket::Provenance;
-use crate::{Alert, ConfigError, Error, Profile, Protection, QuantumSafe};
+use crate::{Alert, ConfigError, Credential, Error, Profile, Protection, QuantumSafe};
 
 /// How much of a connection must be quantum-safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,17 +143,21 @@ impl Policy {
         judge(self.shortfall(&protection.quantum_safe, &protection.peer_names), protection)
     }
 
-    /// Whether a connection that rests on this ticket alone would be admitted.
-    pub fn admits_ticket(&self, ticket: &Provenance) -> bool {
-        let identities = ticket.inherited_identities();
+    /// Whether a connection would be admitted that rests only on these identities and one earlier secret.
+    pub fn admits(&self, identities: &Identities, confidentiality: bool) -> bool {
         let verdicts = QuantumSafe {
-            confidentiality: ticket.strength.confidentiality,
+            confidentiality,
             forward_secrecy: false,
             server_authentication: Some(identities.server_is_quantum_safe),
             client_authentication: identities.client_is_quantum_safe,
             early_data: None,
         };
         self.shortfall(&verdicts, &identities.peer_names).is_none()
+    }
+
+    /// Whether this side may present `credential`.
+    pub fn admits_own(&self, credential: &Credential) -> bool {
+        self.require != Require::All || credential.is_quantum_safe()
     }
 
     fn shortfall(&self, verdicts: &QuantumSafe, peer_names: &[String]) -> Option<Shortfall> {

@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use kemward_crypto::{CipherSuite, Group, SignatureScheme};
+use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};
 use serde::{Serialize, Serializer};
 
-use crate::auth::Identities;
+use crate::auth::{Identities, Method};
 use crate::hello::Negotiated;
 
 /// What protects a connection. It serializes to the fields of docs/protection-report.md.
@@ -40,6 +40,11 @@ pub struct Protection {
     /// The scheme of the server's handshake signature: on resumption, in the first handshake.
     #[serde(serialize_with = "by_optional_name")]
     pub signature_scheme: Option<SignatureScheme>,
+    /// The algorithm of the server's KEM key, if that authenticated it: on resumption, in the first handshake.
+    #[serde(serialize_with = "by_optional_name")]
+    pub authentication_kem: Option<KeyAlgorithm>,
+    /// Whether the server named a chain that the client already had, in place of sending it.
+    pub cached_certificate: bool,
     /// The verdicts.
     pub quantum_safe: QuantumSafe,
 }
@@ -78,6 +83,10 @@ pub enum HandshakeKind {
 pub enum Authentication {
     /// By signing the handshake.
     Signature,
+    /// By decapsulating a secret (KEMTLS).
+    Kem,
+    /// The same, with a server key that the client already had.
+    KemPdk,
 }
 
 /// The part that quantum key distribution has in a connection's keys.
@@ -107,11 +116,19 @@ impl Protection {
     pub(crate) fn new(negotiated: &Negotiated, identities: Option<&Identities>) -> Self {
         let ticket = negotiated.ticket;
         let forward_secrecy = negotiated.group.is_quantum_safe() || negotiated.hqrt;
+        let method = identities.map(|known| known.method);
+        // On resumption the method is that of the first handshake, and the ticket speaks for it.
+        let has_static_secret =
+            ticket.is_none() && method.and_then(Method::kem).is_some_and(KeyAlgorithm::is_quantum_safe);
         let safe_ticket = ticket.is_some_and(|ticket| ticket.confidentiality);
         Self {
             peer_names: identities.map(|known| known.peer_names.clone()).unwrap_or_default(),
             handshake: if ticket.is_some() { HandshakeKind::Resumed } else { HandshakeKind::Full },
-            authentication: Authentication::Signature,
+            authentication: match method {
+                None | Some(Method::Signature(_)) => Authentication::Signature,
+                Some(Method::Kem(_)) => Authentication::Kem,
+                Some(Method::StoredKem(_)) => Authentication::KemPdk,
+            },
             group: negotiated.group,
             cipher_suite: negotiated.suite,
             retry: negotiated.retry,
@@ -120,9 +137,11 @@ impl Protection {
             early_data: negotiated.early_data,
             server_name: negotiated.server_name.clone(),
             alpn: negotiated.alpn.clone(),
-            signature_scheme: identities.map(|known| known.scheme),
+            signature_scheme: if let Some(Method::Signature(scheme)) = method { Some(scheme) } else { None },
+            authentication_kem: method.and_then(Method::kem),
+            cached_certificate: negotiated.cached_certificate,
             quantum_safe: QuantumSafe {
-                confidentiality: forward_secrecy || safe_ticket,
+                confidentiality: forward_secrecy || safe_ticket || has_static_secret,
                 forward_secrecy,
                 server_authentication: identities.map(|known| known.server_is_quantum_safe),
                 client_authentication: identities.and_then(|known| known.client_is_quantum_safe),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use kemward_crypto::{PrivateKey, SignatureScheme};
+use kemward_crypto::{PrivateKey, Secret, SignatureScheme};
 use kemward_pki::{CertificateDer, ChainError, ServerName, Trust, VerifiedChain};
 
 use crate::Error;
@@ -17,6 +17,8 @@ use crate::ticket::{EarlyDataStore, TicketId};
 pub enum Request {
     /// Sign the handshake.
     Sign(SignRequest),
+    /// Open a KEM ciphertext with this side's long-term key.
+    Decapsulate(DecapsulateRequest),
     /// Validate the peer's certificate chain.
     CheckChain(ChainRequest),
     /// Register or claim tickets in the store that keeps early data to one use.
@@ -28,6 +30,7 @@ pub struct Answer(Reply);
 
 enum Reply {
     Signature(Result<Vec<u8>>),
+    Secret(Result<Secret>),
     Chain(Result<VerifiedChain>),
     Registered(Vec<TicketId>),
     Claimed(bool),
@@ -38,6 +41,12 @@ pub struct SignRequest {
     pub(crate) key: PrivateKey,
     pub(crate) scheme: SignatureScheme,
     pub(crate) message: Vec<u8>,
+}
+
+/// A ciphertext to open.
+pub struct DecapsulateRequest {
+    pub(crate) key: PrivateKey,
+    pub(crate) ciphertext: Vec<u8>,
 }
 
 /// A chain to validate.
@@ -67,6 +76,9 @@ impl Request {
             Self::Sign(SignRequest { key, scheme, message }) => {
                 Reply::Signature(key.sign(scheme, &message).map_err(Error::from))
             }
+            Self::Decapsulate(DecapsulateRequest { key, ciphertext }) => {
+                Reply::Secret(key.decapsulate(&ciphertext).map_err(Error::from_kem))
+            }
             Self::CheckChain(ChainRequest { trust, chain, server, now }) => {
                 let outcome = match server {
                     Some(name) => trust.verify_server(chain, &name, now),
@@ -85,7 +97,7 @@ impl Request {
 
     /// Whether the work takes about a millisecond of CPU or more, and so belongs off an event loop.
     pub fn is_slow(&self) -> bool {
-        matches!(self, Self::Sign(sign) if sign.key.algorithm().is_slow())
+        matches!(self, Self::Sign(SignRequest { key, .. }) | Self::Decapsulate(DecapsulateRequest { key, .. }) if key.algorithm().is_slow())
     }
 }
 
@@ -126,6 +138,15 @@ pub(crate) fn check_chain(request: ChainRequest, then: impl Then<VerifiedChain>)
     suspend!(Request::CheckChain(request), Chain(chain) => chain?, then)
 }
 
+/// As [`check_chain`], for a handshake that can go on without the chain.
+pub(crate) fn try_chain(request: ChainRequest, then: impl Then<Result<VerifiedChain>>) -> Result<Next> {
+    suspend!(Request::CheckChain(request), Chain(outcome) => outcome, then)
+}
+
+pub(crate) fn decapsulate(request: DecapsulateRequest, then: impl Then<Secret>) -> Result<Next> {
+    suspend!(Request::Decapsulate(request), Secret(secret) => secret?, then)
+}
+
 pub(crate) fn register(
     store: Arc<dyn EarlyDataStore>,
     (count, lifetime): (usize, Duration),
@@ -144,6 +165,7 @@ impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Sign(_) => "Sign",
+            Self::Decapsulate(_) => "Decapsulate",
             Self::CheckChain(_) => "CheckChain",
             Self::Store(_) => "Store",
         })

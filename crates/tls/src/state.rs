@@ -36,16 +36,23 @@ pub struct Channel {
     pub outbound: Outbound,
     /// Set once policy has admitted data that comes before the peer's Finished. Writing is then allowed.
     pub early_protection: Option<Box<Protection>>,
+    /// Whether a failure may be due to a server key that the client only remembered.
+    pub rests_on_remembered_key: bool,
 }
 
 impl Channel {
     pub fn new(is_server: bool) -> Self {
-        Self { inbound: Inbound::new(is_server), outbound: Outbound::default(), early_protection: None }
+        Self {
+            inbound: Inbound::new(is_server),
+            outbound: Outbound::default(),
+            early_protection: None,
+            rests_on_remembered_key: false,
+        }
     }
 
     pub fn link<'a>(&'a mut self, now: SystemTime, out: &'a mut Vec<u8>) -> Link<'a> {
-        let Self { inbound, outbound, early_protection } = self;
-        Link { inbound, outbound, early_protection, now, out }
+        let Self { inbound, outbound, early_protection, rests_on_remembered_key } = self;
+        Link { inbound, outbound, early_protection, rests_on_remembered_key, now, out }
     }
 }
 
@@ -54,6 +61,7 @@ pub struct Link<'a> {
     pub inbound: &'a mut Inbound,
     pub outbound: &'a mut Outbound,
     pub early_protection: &'a mut Option<Box<Protection>>,
+    pub rests_on_remembered_key: &'a mut bool,
     pub now: SystemTime,
     pub out: &'a mut Vec<u8>,
 }

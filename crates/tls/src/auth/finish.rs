@@ -1,16 +1,31 @@
-//! The steps that end a handshake, whatever authenticated it (RFC 8446, section 4.4.4).
+//! The steps that end a handshake in which the server's Finished comes first (RFC 8446, section 4.4.4),
+//! and those that follow both Finished messages in any handshake.
 
 use kemward_pki::ServerName;
 
-use super::keys::{ApplicationKeys, Sender};
 use super::{Authenticated, FinishedChecked, Keys};
 use crate::error::Result;
 use crate::established::Established;
 use crate::hello::Negotiated;
+use crate::schedule::{ExporterSecret, FinishedKey, MainSecret, TrafficSecret};
 use crate::state::{Link, Next, State};
 use crate::ticket::{Collector, Issuer};
 use crate::wire::{Kind, Message};
-use crate::{ClientConfig, ServerConfig, hqrt};
+use crate::{ClientConfig, ServerConfig, cache, hqrt};
+
+/// The main secret, and the keys of both Finished messages.
+pub(super) struct Ending {
+    pub main: MainSecret,
+    pub client: FinishedKey,
+    pub server: FinishedKey,
+}
+
+impl Ending {
+    pub fn standard(keys: &Keys) -> Box<Self> {
+        let (client, server) = (keys.traffic.client.finished_key(), keys.traffic.server.finished_key());
+        Box::new(Self { main: keys.secret.main_secret(), client, server })
+    }
+}
 
 /// What a client carries from state to state.
 pub struct ClientHandshake {
@@ -25,7 +40,8 @@ pub struct ClientHandshake {
 /// A client that has checked the server's Finished, and has yet to send its own.
 pub(super) struct ClientFinishing {
     pub handshake: Box<ClientHandshake>,
-    application: Box<ApplicationKeys>,
+    ending: Box<Ending>,
+    own_traffic: TrafficSecret,
     established: Box<Established>,
 }
 
@@ -33,35 +49,56 @@ impl ClientHandshake {
     /// Policy runs here, so a server that falls short never sees the client's certificate.
     pub(super) fn check_finished(
         mut self: Box<Self>,
+        (ending, authenticated): (Box<Ending>, Authenticated),
         message: Message<'_>,
-        authenticated: Authenticated,
+        link: &mut Link<'_>,
     ) -> Result<ClientFinishing> {
-        let checked = self.keys.check_finished(Sender::Server, message)?;
-        let application = self.keys.application();
-        let established =
-            establish(&self.negotiated, (authenticated, checked), self.config.common(), &application)?;
-        Ok(ClientFinishing { handshake: self, application, established })
+        let established = self.establish(&ending, authenticated, message, link)?;
+        let own_traffic = self.keys.client_application(&ending.main);
+        Ok(ClientFinishing { handshake: self, ending, own_traffic, established })
     }
-}
 
-impl ClientFinishing {
-    pub fn finish(self, link: &mut Link<'_>) -> Result<Next> {
-        let Self { handshake, application, mut established } = self;
-        let ClientHandshake { config, name, mut keys, negotiated, ticket_key, early_data_accepted } =
-            *handshake;
-        keys.send_finished(Sender::Client, link);
-        link.outbound.set_key(&application.traffic.client, link.out)?;
-        link.inbound.expect_data(&application.traffic.server)?;
+    /// Checks the server's Finished, and changes to the server's application key.
+    pub(super) fn establish(
+        &mut self,
+        ending: &Ending,
+        authenticated: Authenticated,
+        finished: Message<'_>,
+        link: &mut Link<'_>,
+    ) -> Result<Box<Established>> {
+        let checked = self.keys.check_finished(&ending.server, finished)?;
+        let (traffic, exporter) = self.keys.server_application(&ending.main);
+        link.inbound.expect_data(&traffic)?;
+        Established::new(&self.negotiated, (authenticated, checked), &self.config.common().policy, exporter)
+    }
 
+    /// The transcript must hold both Finished messages.
+    pub(super) fn conclude(
+        self,
+        main: &MainSecret,
+        mut established: Box<Established>,
+        link: &Link<'_>,
+    ) -> Next {
+        let Self { config, name, keys, negotiated, ticket_key, early_data_accepted } = self;
         let collector = config.side().sessions.clone().map(|store| {
-            let secret = application.main.resumption(&keys.transcript.hash());
+            let secret = main.resumption(&keys.transcript.hash());
             let provenance = established.provenance(config.side().scope);
+            cache::remember(&*store, &name, &established, config.side().scope);
             Collector::new(store, &name, negotiated.group, (provenance, secret), ticket_key, link.now)
         });
         established.expect_tickets(collector);
         established.early_data_accepted = early_data_accepted;
         established.expire(link.now);
-        Ok(Next::Established(established))
+        Next::Established(established)
+    }
+}
+
+impl ClientFinishing {
+    pub fn finish(self, link: &mut Link<'_>) -> Result<Next> {
+        let Self { mut handshake, ending, own_traffic, established } = self;
+        handshake.keys.send_finished(&ending.client, link);
+        link.outbound.set_key(&own_traffic, link.out)?;
+        Ok(handshake.conclude(&ending.main, established, link))
     }
 }
 
@@ -78,15 +115,45 @@ pub struct ServerHandshake {
 /// A server that has sent its Finished.
 pub(super) struct ServerFinishing {
     pub handshake: Box<ServerHandshake>,
-    application: Box<ApplicationKeys>,
+    ending: Box<Ending>,
+    client_traffic: TrafficSecret,
+    exporter: ExporterSecret,
 }
 
 impl ServerHandshake {
-    pub(super) fn send_finished(mut self: Box<Self>, link: &mut Link<'_>) -> Result<ServerFinishing> {
-        self.keys.send_finished(Sender::Server, link);
-        let application = self.keys.application();
-        link.outbound.set_key(&application.traffic.server, link.out)?;
-        Ok(ServerFinishing { handshake: self, application })
+    pub(super) fn finish_first(
+        mut self: Box<Self>,
+        ending: Box<Ending>,
+        link: &mut Link<'_>,
+    ) -> Result<ServerFinishing> {
+        let exporter = self.send_finished(&ending, link)?;
+        let client_traffic = self.keys.client_application(&ending.main);
+        Ok(ServerFinishing { handshake: self, ending, client_traffic, exporter })
+    }
+
+    /// Also changes to the server's application key.
+    pub(super) fn send_finished(&mut self, ending: &Ending, link: &mut Link<'_>) -> Result<ExporterSecret> {
+        self.keys.send_finished(&ending.server, link);
+        let (traffic, exporter) = self.keys.server_application(&ending.main);
+        link.outbound.set_key(&traffic, link.out)?;
+        Ok(exporter)
+    }
+
+    /// The transcript must hold both Finished messages.
+    pub(super) fn conclude(
+        self,
+        (main, exporter): (&MainSecret, ExporterSecret),
+        proofs: (Authenticated, FinishedChecked),
+        link: &mut Link<'_>,
+    ) -> Result<Next> {
+        let Self { config, keys, negotiated, tickets, client_kem } = self;
+        let established = Established::new(&negotiated, proofs, &config.common().policy, exporter)?;
+        if tickets == 0 {
+            return Ok(Next::Established(established));
+        }
+        let secret = main.resumption(&keys.transcript.hash());
+        let provenance = established.provenance(config.side().scope);
+        Issuer { config, count: tickets, provenance, secret, client_kem }.issue(established, link)
     }
 }
 
@@ -98,25 +165,9 @@ impl State for ExpectClientFinished {
     }
 
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
-        let Self(ServerFinishing { handshake, application }, authenticated) = *self;
-        let ServerHandshake { config, mut keys, negotiated, tickets, client_kem } = *handshake;
-        let checked = keys.check_finished(Sender::Client, message)?;
-        let established = establish(&negotiated, (authenticated, checked), config.common(), &application)?;
-        link.inbound.expect_data(&application.traffic.client)?;
-        if tickets == 0 {
-            return Ok(Next::Established(established));
-        }
-        let secret = application.main.resumption(&keys.transcript.hash());
-        let provenance = established.provenance(config.side().scope);
-        Issuer { config, count: tickets, provenance, secret, client_kem }.issue(established, link)
+        let Self(ServerFinishing { mut handshake, ending, client_traffic, exporter }, authenticated) = *self;
+        let checked = handshake.keys.check_finished(&ending.client, message)?;
+        link.inbound.expect_data(&client_traffic)?;
+        handshake.conclude((&ending.main, exporter), (authenticated, checked), link)
     }
-}
-
-fn establish(
-    negotiated: &Negotiated,
-    proofs: (Authenticated, FinishedChecked),
-    config: &crate::config::Common,
-    application: &ApplicationKeys,
-) -> Result<Box<Established>> {
-    Established::new(negotiated, proofs, &config.policy, application.exporter.clone())
 }

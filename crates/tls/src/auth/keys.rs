@@ -7,7 +7,8 @@ use kemward_crypto::{CipherSuite, Secret, constant_time_eq};
 use crate::config::Common;
 use crate::error::Result;
 use crate::schedule::{
-    EarlySecret, ExporterSecret, HandshakeSecret, MainSecret, TrafficSecret, TrafficSecrets, Transcript,
+    EarlySecret, ExporterSecret, FinishedKey, HandshakeSecret, MainSecret, TrafficSecret, TrafficSecrets,
+    Transcript,
 };
 use crate::state::Link;
 use crate::wire::{Kind, Message, Write};
@@ -20,15 +21,8 @@ pub struct Keys {
     pub transcript: Transcript,
     pub traffic: TrafficSecrets,
     pub log: SecretLog,
-    suite: CipherSuite,
-    secret: HandshakeSecret,
-}
-
-/// The secrets that follow the server's Finished.
-pub struct ApplicationKeys {
-    pub main: MainSecret,
-    pub traffic: TrafficSecrets,
-    pub exporter: ExporterSecret,
+    pub(super) suite: CipherSuite,
+    pub(super) secret: HandshakeSecret,
 }
 
 impl Keys {
@@ -57,43 +51,38 @@ impl Keys {
         self.transcript.add(kind.encode(link.outbound.flight(), body));
     }
 
-    pub fn send_finished(&mut self, sender: Sender, link: &mut Link<'_>) {
-        let verify_data = self.finished(sender);
+    pub(super) fn send_finished(&mut self, key: &FinishedKey, link: &mut Link<'_>) {
+        let verify_data = key.verify_data(&self.transcript.hash());
         self.send(Kind::FINISHED, link, |out| out.put(verify_data.expose()));
     }
 
-    pub fn check_finished(&mut self, sender: Sender, message: Message<'_>) -> Result<FinishedChecked> {
-        if !constant_time_eq(self.finished(sender).expose(), message.body().bytes()) {
+    pub(super) fn check_finished(
+        &mut self,
+        key: &FinishedKey,
+        message: Message<'_>,
+    ) -> Result<FinishedChecked> {
+        if !constant_time_eq(key.verify_data(&self.transcript.hash()).expose(), message.body().bytes()) {
             return Err(Error::BadFinished);
         }
         self.transcript.add(message.bytes);
         Ok(FinishedChecked(()))
     }
 
-    fn finished(&self, sender: Sender) -> Secret {
-        let traffic = match sender {
-            Sender::Client => &self.traffic.client,
-            Sender::Server => &self.traffic.server,
-        };
-        traffic.finished(&self.transcript.hash())
+    /// The client's application secret, over the transcript so far.
+    pub(super) fn client_application(&self, main: &MainSecret) -> TrafficSecret {
+        let traffic = main.client_traffic(self.suite, &self.transcript.hash());
+        self.log.write("CLIENT_TRAFFIC_SECRET_0", &traffic.secret);
+        traffic
     }
 
     /// The transcript must end with the server's Finished.
-    pub fn application(&self) -> Box<ApplicationKeys> {
-        let (main, transcript) = (self.secret.main_secret(), self.transcript.hash());
-        let (traffic, exporter) = (main.traffic(self.suite, &transcript), main.exporter(&transcript));
-        self.log.write("CLIENT_TRAFFIC_SECRET_0", &traffic.client.secret);
-        self.log.write("SERVER_TRAFFIC_SECRET_0", &traffic.server.secret);
+    pub(super) fn server_application(&self, main: &MainSecret) -> (TrafficSecret, ExporterSecret) {
+        let transcript = self.transcript.hash();
+        let (traffic, exporter) = (main.server_traffic(self.suite, &transcript), main.exporter(&transcript));
+        self.log.write("SERVER_TRAFFIC_SECRET_0", &traffic.secret);
         self.log.write("EXPORTER_SECRET", &exporter.secret);
-        Box::new(ApplicationKeys { main, traffic, exporter })
+        (traffic, exporter)
     }
-}
-
-/// The side that a message comes from.
-#[derive(Clone, Copy)]
-pub enum Sender {
-    Client,
-    Server,
 }
 
 /// The configured [`KeyLog`], if any, for one connection.
@@ -111,7 +100,7 @@ impl SecretLog {
         self.write("CLIENT_EARLY_TRAFFIC_SECRET", &traffic.secret);
     }
 
-    fn write(&self, label: &str, secret: &Secret) {
+    pub(super) fn write(&self, label: &str, secret: &Secret) {
         if let Some(sink) = &self.sink {
             sink.log(label, &self.client_random, secret.expose());
         }

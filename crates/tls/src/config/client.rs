@@ -1,12 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kemward_crypto::{KeyAlgorithm, SignatureScheme};
+use kemward_crypto::{PublicKey, SignatureScheme};
 use kemward_pki::Trust;
 
 use super::{Builder, Common, ConfigError};
 use crate::ticket::{MemorySessions, Scope, SessionStore};
-use crate::{Preference, Require};
+use crate::{Preference, Require, ServerKey};
 
 /// A client's settings, shared by its connections. Cloning is cheap.
 #[derive(Clone)]
@@ -14,7 +14,11 @@ pub struct ClientConfig(Arc<Builder<ClientSide>>);
 
 /// The client's part of a [`Builder`].
 pub struct ClientSide {
-    pub(crate) trust: Trust,
+    /// `None` if a pinned key is all that is trusted.
+    pub(crate) trust: Option<Trust>,
+    pub(crate) server_key: Option<ServerKey>,
+    pub(crate) requires_server_key: bool,
+    pub(crate) writes_before_confirmation: bool,
     pub(crate) small_hello: bool,
     pub(crate) resume_with_kem: bool,
     pub(crate) sessions: Option<Arc<dyn SessionStore>>,
@@ -24,8 +28,20 @@ pub struct ClientSide {
 impl ClientConfig {
     /// Starts a configuration that accepts servers whose chains lead to `trust`.
     pub fn builder(trust: Trust) -> Builder<ClientSide> {
+        Self::start(Some(trust))
+    }
+
+    /// Starts a configuration that accepts only the server that holds the KEM key `key`, under KEMTLS.
+    pub fn pinned(key: PublicKey) -> Builder<ClientSide> {
+        Self::start(None).server_key(ServerKey::Pinned(key)).require_server_key(true)
+    }
+
+    fn start(trust: Option<Trust>) -> Builder<ClientSide> {
         let side = ClientSide {
             trust,
+            server_key: None,
+            requires_server_key: false,
+            writes_before_confirmation: false,
             small_hello: false,
             resume_with_kem: false,
             sessions: Some(Arc::new(MemorySessions::default())),
@@ -69,18 +85,61 @@ impl Builder<ClientSide> {
         self
     }
 
+    /// Gives the server's KEM key, so that the first hello can encapsulate to it. This turns KEMTLS on.
+    pub fn server_key(mut self, key: ServerKey) -> Self {
+        self.side.server_key = Some(key);
+        self
+    }
+
+    /// Fails when the server does not accept its [stored key](Builder::server_key), in place of a full handshake.
+    pub fn require_server_key(mut self, is_required: bool) -> Self {
+        self.side.requires_server_key = is_required;
+        self
+    }
+
+    /// Under KEMTLS, allows writing a round trip before the server's Finished confirms it.
+    ///
+    /// Only the holder of the server's key can read that data, but that holder may not be there at all.
+    pub fn write_before_confirmation(mut self, is_allowed: bool) -> Self {
+        self.side.writes_before_confirmation = is_allowed;
+        self
+    }
+
     /// Checks the settings against each other.
     pub fn build(mut self) -> Result<ClientConfig, ConfigError> {
         let own_keys = self.common.credentials.iter().map(|presenter| presenter.credential.key().algorithm());
-        let is_private = |key: KeyAlgorithm| key.schemes().any(SignatureScheme::is_private);
-        if own_keys.chain(self.side.trust.algorithms().iter().copied()).any(is_private) {
+        let mut keys = own_keys.chain(self.side.trust.iter().flat_map(Trust::algorithms).copied());
+        if keys.any(|key| key.schemes().any(SignatureScheme::is_private)) {
             self.common.add_private_schemes();
         }
-        self.common.apply_profile(Some(&mut self.side.trust))?;
-        self.common.validate(self.common.hqrt.preference != Preference::Off)?;
+        self.common.apply_profile(self.side.trust.as_mut())?;
+        self.settle_kemtls()?;
+        let extensions = [self.common.hqrt.preference, self.common.kemtls.preference];
+        self.common.validate(extensions != [Preference::Off; 2])?;
         let credentials = self.common.credentials.iter().map(|presenter| &presenter.credential);
-        self.side.scope = Scope::new(self.common.profile, Some(&self.side.trust), credentials);
+        self.side.scope = Scope::new(self.common.profile, self.side.trust.as_ref(), credentials);
+        if let Some(ServerKey::Pinned(key)) = &self.side.server_key {
+            self.common.check_kem(key.algorithm())?;
+            self.side.scope = self.side.scope.with_pinned_key(key);
+        }
         Ok(ClientConfig(Arc::new(self)))
+    }
+
+    fn settle_kemtls(&mut self) -> Result<(), ConfigError> {
+        let Self { common, side } = self;
+        let only_signs = !common.credentials.is_empty() && !common.credentials.iter().any(|own| own.is_kem());
+        common.kemtls.preference = match (common.kemtls.preference, &side.server_key) {
+            (_, None) if side.requires_server_key => {
+                return Err(ConfigError::Invalid("a server key is required, but none is given".into()));
+            }
+            (_, Some(_)) if only_signs => return Err(ConfigError::NoKemCredential),
+            (_, Some(_)) if side.requires_server_key => Preference::Require,
+            (Preference::Off, Some(_)) => Preference::Prefer,
+            // A server that chose KEMTLS could not take this client's certificate.
+            (Preference::Prefer, None) if only_signs => Preference::Off,
+            (preference, _) => preference,
+        };
+        common.check_credentials_fit(false)
     }
 }
 

@@ -5,13 +5,14 @@ mod server;
 
 use std::sync::Arc;
 
-use kemward_crypto::{CipherSuite, Group, SignatureScheme};
+use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};
 use kemward_pki::{Credential, Trust};
 
 pub use client::{ClientConfig, ClientSide};
 pub use server::{ServerConfig, ServerSide};
 
-use crate::auth::signature::Presenter;
+use crate::auth::certificate::Presenter;
+use crate::auth::kem;
 use crate::policy::Policy;
 use crate::{Preference, Profile, Require, hqrt};
 
@@ -33,6 +34,14 @@ pub enum ConfigError {
         "the policy requires quantum-safe authentication, but every chain has a classical key or signature"
     )]
     NoQuantumSafeCredential,
+    /// KEMTLS is required, and every credential is for signing.
+    #[error(
+        "KEMTLS needs a certificate with a KEM key, such as ML-KEM-768, and every one given is for signing"
+    )]
+    NoKemCredential,
+    /// KEMTLS is off, and every credential holds a KEM key.
+    #[error("every certificate given holds a KEM key, which cannot sign, and KEMTLS is off")]
+    NoSigningCredential,
     /// The profile leaves nothing of the named kind.
     #[error("the profile {0} allows none of the configured {1}")]
     OutsideProfile(Profile, &'static str),
@@ -69,11 +78,12 @@ pub(crate) struct Common {
     pub alpn: Vec<Vec<u8>>,
     pub policy: Policy,
     pub hqrt: hqrt::Settings,
+    pub kemtls: kem::Settings,
     pub key_log: Option<Arc<dyn KeyLog>>,
 }
 
 impl<Side> Builder<Side> {
-    fn new(side: Side, require: Require, hqrt: Preference) -> Self {
+    fn new(side: Side, require: Require, extensions: Preference) -> Self {
         let common = Common {
             credentials: Vec::new(),
             groups: Group::defaults().to_vec(),
@@ -83,7 +93,8 @@ impl<Side> Builder<Side> {
             profile: None,
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
-            hqrt: hqrt::Settings::new(hqrt),
+            hqrt: hqrt::Settings::new(extensions),
+            kemtls: kem::Settings::new(extensions),
             key_log: None,
         };
         Self { common, side }
@@ -148,6 +159,12 @@ impl<Side> Builder<Side> {
         self
     }
 
+    /// Sets the use of KEMTLS. The default is off for a client; a server with a KEM credential answers when it is offered.
+    pub fn kemtls(mut self, preference: Preference) -> Self {
+        self.common.kemtls.preference = preference;
+        self
+    }
+
     /// Hands every connection's secrets to `log`.
     pub fn key_log(mut self, log: Arc<dyn KeyLog>) -> Self {
         self.common.key_log = Some(log);
@@ -168,6 +185,7 @@ impl Common {
         let (had_credentials, keys) = (!self.credentials.is_empty(), profile.keys());
         self.groups.retain(|group| profile.groups().contains(group));
         self.hqrt.kems.retain(|kem| profile.groups().contains(kem));
+        self.kemtls.algorithms.retain(|kem| keys.contains(kem));
         self.suites.retain(|suite| profile.suites().contains(suite));
         self.schemes.retain(|scheme| keys.contains(&scheme.key_algorithm()));
         self.credentials.retain(|presenter| presenter.credential.uses_only(keys));
@@ -220,13 +238,40 @@ impl Common {
         Ok(())
     }
 
+    /// `has_bare_key` says that there is a KEM key with no certificate.
+    fn check_credentials_fit(&self, has_bare_key: bool) -> Result<(), ConfigError> {
+        let has = |is_kem| self.credentials.iter().any(|presenter| presenter.is_kem() == is_kem);
+        let (signs, decapsulates) = (has(false), has(true) || has_bare_key);
+        match self.kemtls.preference {
+            Preference::Require if signs && !decapsulates => Err(ConfigError::NoKemCredential),
+            Preference::Off if decapsulates && !signs => Err(ConfigError::NoSigningCredential),
+            _ => self
+                .credentials
+                .iter()
+                .map(|own| own.credential.key().algorithm())
+                .filter(|key| key.is_kem())
+                .try_for_each(|key| self.check_kem(key)),
+        }
+    }
+
+    fn check_kem(&self, key: KeyAlgorithm) -> Result<(), ConfigError> {
+        match self.kemtls.algorithms.contains(&key) {
+            true => Ok(()),
+            false => Err(ConfigError::Invalid(format!(
+                "a key of {key} cannot authenticate here; it takes an enabled post-quantum KEM"
+            ))),
+        }
+    }
+
     fn has_quantum_safe_group(&self) -> bool {
         self.groups.iter().any(|group| group.is_quantum_safe())
     }
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        if !self.has_quantum_safe_group() && self.hqrt.preference != Preference::Require {
+        if !self.has_quantum_safe_group()
+            && ![self.hqrt.preference, self.kemtls.preference].contains(&Preference::Require)
+        {
             warnings.push("no post-quantum group is enabled, so the key exchange is not quantum-safe".into());
         }
         warnings

@@ -6,8 +6,9 @@ use std::time::Duration;
 use kemward_pki::Trust;
 
 use super::{Builder, Common, ConfigError};
+use crate::auth::pdk::server::HeldKey;
 use crate::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, Scope, TicketSealer};
-use crate::{Preference, Require, limits};
+use crate::{Preference, PrivateKey, Require, limits};
 
 const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const MOST_EARLY_DATA: u32 = 1 << 20;
@@ -19,6 +20,7 @@ pub struct ServerConfig(Arc<Builder<ServerSide>>);
 /// The server's part of a [`Builder`].
 pub struct ServerSide {
     pub(crate) client_trust: Option<Trust>,
+    pub(crate) held_keys: Vec<HeldKey>,
     pub(crate) tickets: u8,
     pub(crate) ticket_lifetime: Duration,
     pub(crate) max_early_data: u32,
@@ -39,6 +41,7 @@ impl ServerConfig {
     pub fn builder() -> Builder<ServerSide> {
         let side = ServerSide {
             client_trust: None,
+            held_keys: Vec::new(),
             tickets: 2,
             ticket_lifetime: TICKET_LIFETIME,
             max_early_data: 0,
@@ -68,6 +71,12 @@ impl Builder<ServerSide> {
     /// Requires a client certificate whose chain leads to `trust`.
     pub fn client_trust(mut self, trust: Trust) -> Self {
         self.side.client_trust = Some(trust);
+        self
+    }
+
+    /// Adds a KEM key that has no certificate, for clients that pinned it. It may be an earlier certificate's.
+    pub fn kem_key(mut self, key: PrivateKey) -> Self {
+        self.side.held_keys.push(HeldKey::new(key, true));
         self
     }
 
@@ -121,12 +130,23 @@ impl Builder<ServerSide> {
     /// Checks the settings against each other.
     pub fn build(mut self) -> Result<ServerConfig, ConfigError> {
         let invalid = |reason: &str| Err(ConfigError::Invalid(reason.into()));
-        if self.common.credentials.is_empty() {
+        if self.common.credentials.is_empty() && self.side.held_keys.is_empty() {
             return Err(ConfigError::NoCredential);
         }
         self.common.add_private_schemes();
         self.common.apply_profile(self.side.client_trust.as_mut())?;
-        self.common.validate(self.common.hqrt.preference == Preference::Require)?;
+        self.common.check_credentials_fit(!self.side.held_keys.is_empty())?;
+        self.side.held_keys.iter().try_for_each(|held| self.common.check_kem(held.key.algorithm()))?;
+        let certified = self.common.credentials.iter().filter(|own| own.is_kem()).map(|own| &own.credential);
+        self.side
+            .held_keys
+            .splice(..0, certified.map(|own| HeldKey::new(own.key().clone(), own.is_quantum_safe())));
+        if self.common.kemtls.preference == Preference::Off {
+            self.side.held_keys.clear();
+        }
+        self.common.validate(
+            self.common.hqrt.preference == Preference::Require || !self.side.held_keys.is_empty(),
+        )?;
         if !self.common.policy.allowed.is_empty() && self.side.client_trust.is_none() {
             return Err(ConfigError::AllowWithoutClientTrust);
         }

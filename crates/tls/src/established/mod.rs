@@ -62,6 +62,11 @@ impl Established {
         Provenance::new(&self.protection, self.authenticated.identities().clone(), scope)
     }
 
+    /// When the peer must authenticate anew.
+    pub fn expires(&self) -> SystemTime {
+        self.authenticated.identities().expires
+    }
+
     pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
         self.authenticated.peer_certificates()
     }

@@ -5,7 +5,8 @@ use kemward_pki::ServerName;
 
 use super::Negotiated;
 use super::offer::{Attempt, Offer};
-use crate::auth::{self, ClientHandshake, Keys, SecretLog};
+use crate::auth::{ClientHandshake, Keys, SecretLog, certificate, pdk, psk};
+use crate::cache::{self, KnownChain};
 use crate::error::Result;
 use crate::limits::{COOKIE_LEN, check_size};
 use crate::schedule::Transcript;
@@ -21,24 +22,40 @@ pub fn start(
     name: ServerName<'static>,
     early_data: Option<&[u8]>,
     link: &mut Link<'_>,
-) -> Result<Box<dyn State>> {
-    let mut offer = Offer::new(config, name, link.now)?;
+) -> Result<Next> {
+    let (session, known_chain) =
+        (Session::take_usable(config, &name, link.now), KnownChain::recall(config, &name, link.now));
+    let offer =
+        Box::new(Offer { known_chain: known_chain.clone(), ..Offer::new(config, name.clone(), session)? });
+    if offer.ticket.is_some() {
+        return send_hello(*offer, early_data, link);
+    }
+    pdk::prepare(config, &name, known_chain.as_ref(), link, |stored_key, link| {
+        send_hello(Offer { stored_key, ..*offer }, None, link)
+    })
+}
+
+fn send_hello(mut offer: Offer, early_data: Option<&[u8]>, link: &mut Link<'_>) -> Result<Next> {
     let early_data =
         early_data.zip(offer.early_data_room()).map(|(data, room)| &data[..room.min(data.len())]);
     let hello = offer.encode(Attempt::First { early_data: early_data.is_some() }, link.now);
     link.outbound.first_hello(&hello, link.out);
 
-    let mut sent = None;
+    let (common, mut sent) = (offer.config.common(), None);
+    let log = SecretLog::new(common, offer.random);
+    if let Some(stored_key) = &offer.stored_key {
+        stored_key.send_certificate(common.suites[0], &hello, &log, link)?;
+    }
     if let (Some(data), Some((session, early))) = (early_data, &offer.ticket) {
         let ticket = &session.state.provenance;
         let traffic = early.traffic(ticket.suite, &ticket.suite.hash().digest(&hello));
-        SecretLog::new(config.common(), offer.random).early(&traffic);
+        log.early(&traffic);
         link.outbound.change_cipher_spec(link.out)?;
         link.outbound.set_key(&traffic, link.out)?;
         link.outbound.data(data, link.out)?;
         sent = Some(SentEarly { len: data.len(), ticket: ticket.clone() });
     }
-    Ok(Box::new(ExpectServerHello { offer, sent, history: History::FirstHello(hello) }))
+    expect(ExpectServerHello { offer, sent, history: History::FirstHello(hello) })
 }
 
 /// Early data that is on its way.
@@ -93,9 +110,19 @@ impl State for ExpectServerHello {
             }
             History::Retried(_, transcript) => (true, transcript),
         };
-        transcript.add(message.bytes);
 
         let extensions = hello.extensions.reply(Place::ServerHello, offer.offered)?;
+        let is_first_choice = !retry && suite == offer.config.common().suites[0];
+        let stored_key = offer
+            .stored_key
+            .take()
+            .map(|key| key.conclude(&extensions, is_first_choice))
+            .transpose()?
+            .flatten();
+        *link.rests_on_remembered_key &= stored_key.is_some();
+        stored_key.iter().for_each(|key| transcript.add(key.early_certificate()));
+        transcript.add(message.bytes);
+
         let (group, secret) = key_exchange(&offer, &extensions)?;
         let ticket = match extensions.get(Extension::PreSharedKey, Reader::u16)? {
             None => None,
@@ -106,7 +133,7 @@ impl State for ExpectServerHello {
             return Err(Error::Illegal("its cipher suite does not fit the ticket"));
         }
         let server_name = offer.server_name();
-        let Offer { config, name, random, hqrt, offered, .. } = offer;
+        let Offer { config, name, random, hqrt, offered, known_chain, .. } = offer;
         let hqrt = hqrt.conclude(&extensions, group, ticket.is_some()).inspect_err(|error| {
             if *error == Error::TicketDowngrade {
                 Session::forget_all(&config, &name);
@@ -114,6 +141,7 @@ impl State for ExpectServerHello {
         })?;
 
         let (session, early) = ticket.unzip();
+        let early = early.or(stored_key.as_ref().map(|key| key.early_secret(suite)));
         let (hqrt_secret, ticket_key) = hqrt.unzip();
         let log = SecretLog::new(config.common(), random);
         let keys = Keys::new(suite, transcript, early.as_ref(), (secret, hqrt_secret), log);
@@ -127,6 +155,7 @@ impl State for ExpectServerHello {
             alpn: None,
             hqrt: ticket_key.is_some(),
             ticket: ticket.as_ref().map(|ticket| ticket.strength),
+            cached_certificate: false,
             early_data: if sent.is_some() { EarlyData::Rejected } else { EarlyData::None },
             sent_classical_early_data: sent
                 .as_ref()
@@ -135,7 +164,12 @@ impl State for ExpectServerHello {
         if !keeps_early_key(&so_far) {
             link.outbound.set_key(&keys.traffic.client, link.out)?;
         }
-        expect(ExpectEncryptedExtensions { config, name, offered, keys, so_far, ticket, ticket_key, sent })
+        let arm = match (ticket, stored_key) {
+            (Some(ticket), _) => Arm::Ticket(ticket),
+            (None, Some(stored_key)) => Arm::StoredKey(Box::new(stored_key)),
+            (None, None) => Arm::Certificate(known_chain),
+        };
+        expect(ExpectEncryptedExtensions { config, name, offered, keys, so_far, arm, ticket_key, sent })
     }
 }
 
@@ -185,6 +219,14 @@ fn key_exchange(offer: &Offer, extensions: &Extensions<'_>) -> Result<(Group, Se
     Ok((share.group, key.decapsulate(share.bytes).map_err(Error::from_kem)?))
 }
 
+/// How the server has chosen to prove who it is.
+enum Arm {
+    Ticket(Provenance),
+    StoredKey(Box<pdk::Offer>),
+    /// With the chain that the client said it has.
+    Certificate(Option<KnownChain>),
+}
+
 struct ExpectEncryptedExtensions {
     config: ClientConfig,
     name: ServerName<'static>,
@@ -192,7 +234,7 @@ struct ExpectEncryptedExtensions {
     keys: Keys,
     /// All but the protocol and the fate of early data.
     so_far: Negotiated,
-    ticket: Option<Provenance>,
+    arm: Arm,
     ticket_key: Option<hqrt::TicketKey>,
     sent: Option<SentEarly>,
 }
@@ -203,7 +245,7 @@ impl State for ExpectEncryptedExtensions {
     }
 
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
-        let Self { config, name, offered, mut keys, so_far, ticket, ticket_key, sent } = *self;
+        let Self { config, name, offered, mut keys, so_far, arm, ticket_key, sent } = *self;
         keys.transcript.add(message.bytes);
         let extensions = Extensions::split(message.body().all(Reader::vector::<2>)?)?;
         let accepted = extensions.flag(Extension::EarlyData)?;
@@ -216,7 +258,7 @@ impl State for ExpectEncryptedExtensions {
 
         let (early_data, early_data_accepted) = match sent {
             Some(sent) if accepted => {
-                if ticket.is_none() || sent.ticket.suite != so_far.suite || sent.ticket.alpn != alpn {
+                if so_far.ticket.is_none() || sent.ticket.suite != so_far.suite || sent.ticket.alpn != alpn {
                     return Err(Error::Illegal("it accepted early data without the terms of its ticket"));
                 }
                 (EarlyData::Accepted, Some(sent.len))
@@ -224,13 +266,24 @@ impl State for ExpectEncryptedExtensions {
             Some(sent) => (EarlyData::Rejected, (sent.ticket.alpn == alpn).then_some(0)),
             None => (EarlyData::None, Some(0)),
         };
-        let negotiated = Negotiated { alpn, early_data, ..so_far };
-        config.common().policy.admit_so_far(Protection::new(&negotiated, None))?;
+        let cached_certificate = cache::is_acknowledged(&extensions)?;
+        let negotiated = Negotiated { alpn, early_data, cached_certificate, ..so_far };
+        // A KEM that authenticates the server would add a secret that is not known of yet.
+        if !config.common().kemtls.accepted().kems {
+            config.common().policy.admit_so_far(Protection::new(&negotiated, None))?;
+        }
         let handshake =
             Box::new(ClientHandshake { config, name, keys, negotiated, ticket_key, early_data_accepted });
-        match ticket {
-            Some(ticket) => auth::psk::client::start(handshake, &ticket),
-            None => auth::signature::client::start(handshake),
+        match arm {
+            Arm::Certificate(_) if handshake.config.side().requires_server_key => Err(Error::StaleServerKey),
+            Arm::Certificate(known) => {
+                certificate::client::start(handshake, known.filter(|_| cached_certificate))
+            }
+            _ if cached_certificate => {
+                Err(Error::Illegal("it acknowledges a cached certificate and sends none"))
+            }
+            Arm::Ticket(ticket) => psk::client::start(handshake, &ticket),
+            Arm::StoredKey(stored_key) => pdk::client::start(handshake, *stored_key),
         }
     }
 }

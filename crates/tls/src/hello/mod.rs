@@ -3,6 +3,7 @@
 mod choose;
 pub mod client;
 mod offer;
+pub mod reply;
 pub mod server;
 
 use kemward_crypto::{CipherSuite, Group};
@@ -21,6 +22,8 @@ pub struct Negotiated {
     pub hqrt: bool,
     /// The strength of the ticket whose key went into the early secret.
     pub ticket: Option<Strength>,
+    /// Whether the server names its chain in place of sending it.
+    pub cached_certificate: bool,
     pub early_data: EarlyData,
     /// Only a client knows this of data that the server rejected.
     pub sent_classical_early_data: bool,

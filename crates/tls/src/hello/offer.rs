@@ -5,7 +5,9 @@ use std::time::SystemTime;
 use kemward_crypto::{EphemeralKey, Group, random};
 use kemward_pki::ServerName;
 
-use crate::auth::signature::encode_verifiable;
+use crate::auth::certificate::encode_verifiable;
+use crate::auth::pdk;
+use crate::cache::KnownChain;
 use crate::error::Result;
 use crate::schedule::{EarlySecret, Transcript};
 use crate::ticket::Session;
@@ -26,6 +28,8 @@ pub struct Offer {
     pub shares: Vec<EphemeralKey>,
     pub hqrt: hqrt::Offer,
     pub ticket: Option<(Session, EarlySecret)>,
+    pub stored_key: Option<pdk::Offer>,
+    pub known_chain: Option<KnownChain>,
     /// The extensions of the latest hello.
     pub offered: Offered,
 }
@@ -37,8 +41,7 @@ pub enum Attempt<'a> {
 }
 
 impl Offer {
-    pub fn new(config: &ClientConfig, name: ServerName<'static>, now: SystemTime) -> Result<Self> {
-        let session = Session::take_usable(config, &name, now);
+    pub fn new(config: &ClientConfig, name: ServerName<'static>, session: Option<Session>) -> Result<Self> {
         let strength = session.as_ref().map(|session| session.state.provenance.strength);
         let hqrt = hqrt::Offer::new(&config.common().hqrt, strength, config.side().small_hello)?;
         let groups = groups_to_share(config, session.as_ref(), hqrt.rests_on_ticket());
@@ -58,6 +61,8 @@ impl Offer {
                 let early = session.state.early_secret();
                 (session, early)
             }),
+            stored_key: None,
+            known_chain: None,
             offered: Offered::default(),
         })
     }
@@ -121,7 +126,14 @@ impl Offer {
         offered.encode(Extension::SupportedGroups, out, |out| {
             out.codes::<2>(common.groups.iter().map(|group| group.code()));
         });
-        encode_verifiable(out, offered, common, (&side.trust, AUTHORITIES_LEN));
+        encode_verifiable(
+            out,
+            offered,
+            (common, common.kemtls.accepted()),
+            (side.trust.as_ref(), AUTHORITIES_LEN),
+        );
+        self.known_chain.iter().for_each(|known| known.offer(out, offered));
+        self.stored_key.iter().for_each(|key| key.encode(out, offered));
         if !common.alpn.is_empty() {
             offered.encode(Extension::Alpn, out, |out| Protocols::encode(out, &common.alpn));
         }

@@ -71,7 +71,8 @@ impl Inbound {
     }
 
     pub fn skip_early_data(&mut self, limit: usize) {
-        self.stage = Stage::SkippingEarlyData(Allowance::new("bytes of rejected early data", limit));
+        self.stage =
+            Stage::SkippingEarlyData(Allowance::new("bytes of early records that are not read", limit));
     }
 
     fn set_key(&mut self, traffic: &TrafficSecret, stage: Stage) -> Result<()> {

@@ -42,6 +42,14 @@ impl Outbound {
         self.owes_change_cipher_spec = true;
     }
 
+    /// Sends a ServerHello. A server's first message is followed by a ChangeCipherSpec.
+    pub fn server_hello(&mut self, hello: &[u8], is_first: bool, out: &mut Vec<u8>) {
+        write_plain(HANDSHAKE, TLS_1_2, hello, out);
+        if is_first {
+            write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
+        }
+    }
+
     /// Sends what is waiting, then the dummy record of middlebox compatibility (appendix D.4).
     pub fn change_cipher_spec(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.flush(out)?;

@@ -43,9 +43,17 @@ impl Key {
         self.0.mac(info.bytes())
     }
 
-    /// The verify_data of a Finished message, or a binder (section 4.4.4).
-    pub fn finished(&self, transcript: &Digest) -> Secret {
-        HmacKey::new(self.hash(), self.derive("finished", &[]).expose()).mac(transcript)
+    pub fn finished_key(&self, label: &str) -> FinishedKey {
+        FinishedKey(self.hash(), self.derive(label, &[]))
+    }
+}
+
+/// The key of a Finished message, or of a binder (section 4.4.4).
+pub struct FinishedKey(Hash, Secret);
+
+impl FinishedKey {
+    pub fn verify_data(&self, transcript: &Digest) -> Secret {
+        HmacKey::new(self.0, self.1.expose()).mac(transcript)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The key schedule (RFC 8446, section 7.1): pure stages over two operations, mix and derive.
 
+mod kem;
 mod key;
 mod traffic;
 mod transcript;
@@ -8,8 +9,9 @@ use std::sync::LazyLock;
 
 use kemward_crypto::{CipherSuite, Digest, Hash, HmacKey, Secret};
 
-pub use key::Key;
+pub use kem::AuthenticatedSecret;
 use key::zeros;
+pub use key::{FinishedKey, Key};
 pub use traffic::{TrafficSecret, TrafficSecrets};
 pub use transcript::Transcript;
 
@@ -27,7 +29,9 @@ impl EarlySecret {
     /// The binder for a transcript that ends just before the binders (section 4.2.11.2).
     pub fn binder(&self, transcript: &Digest) -> Secret {
         let hash = self.0.hash();
-        Key::new(hash, &self.0.derive("res binder", hash.of_nothing())).finished(transcript)
+        Key::new(hash, &self.0.derive("res binder", hash.of_nothing()))
+            .finished_key("finished")
+            .verify_data(transcript)
     }
 
     pub fn traffic(&self, suite: CipherSuite, client_hello: &Digest) -> TrafficSecret {
@@ -68,8 +72,12 @@ impl HandshakeSecret {
 pub struct MainSecret(Key);
 
 impl MainSecret {
-    pub fn traffic(&self, suite: CipherSuite, through_server_finished: &Digest) -> TrafficSecrets {
-        TrafficSecrets::derive(&self.0, suite, ["c ap traffic", "s ap traffic"], through_server_finished)
+    pub fn client_traffic(&self, suite: CipherSuite, transcript: &Digest) -> TrafficSecret {
+        TrafficSecret::new(suite, self.0.derive("c ap traffic", transcript))
+    }
+
+    pub fn server_traffic(&self, suite: CipherSuite, through_server_finished: &Digest) -> TrafficSecret {
+        TrafficSecret::new(suite, self.0.derive("s ap traffic", through_server_finished))
     }
 
     pub fn exporter(&self, through_server_finished: &Digest) -> ExporterSecret {
@@ -82,7 +90,6 @@ impl MainSecret {
 }
 
 /// The source of exported keying material (section 7.5).
-#[derive(Clone)]
 pub struct ExporterSecret {
     hash: Hash,
     pub secret: Secret,

@@ -2,7 +2,7 @@
 
 use kemward_crypto::{AeadKey, CipherSuite, Digest, NONCE_LEN, Secret};
 
-use super::Key;
+use super::{FinishedKey, Key};
 use crate::error::Result;
 
 /// One direction's secret for one stage.
@@ -32,8 +32,8 @@ impl TrafficSecret {
         self.key.first_block(b"iv", &[], NONCE_LEN)
     }
 
-    pub fn finished(&self, transcript: &Digest) -> Secret {
-        self.key.finished(transcript)
+    pub fn finished_key(&self) -> FinishedKey {
+        self.key.finished_key("finished")
     }
 }
 

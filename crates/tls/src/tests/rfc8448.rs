@@ -129,11 +129,14 @@ impl Replay {
     fn finished(&mut self, side: usize, message: &[u8]) {
         let (secret, traffic) = self.handshake.as_ref().unwrap();
         let sender = [&traffic.client, &traffic.server][side];
-        assert_eq!(sender.finished(&self.transcript.hash()).expose(), &message[4..]);
+        assert_eq!(sender.finished_key().verify_data(&self.transcript.hash()).expose(), &message[4..]);
         self.transcript.add(message);
         let (main, hash) = (secret.main_secret(), self.transcript.hash());
         if side == SERVER {
-            let traffic = main.traffic(SUITE, &hash);
+            let traffic = TrafficSecrets {
+                client: main.client_traffic(SUITE, &hash),
+                server: main.server_traffic(SUITE, &hash),
+            };
             self.check("c ap traffic", &traffic.client.secret);
             self.check("s ap traffic", &traffic.server.secret);
             self.check("exp master", &main.exporter(&hash).secret);

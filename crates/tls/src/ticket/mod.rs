@@ -5,12 +5,13 @@
 mod collect;
 mod issue;
 mod keys;
-mod provenance;
+pub(crate) mod provenance;
 mod redeem;
 mod session;
 mod single_use;
 mod state;
 
+pub use crate::cache::KnownChain;
 pub(crate) use collect::Collector;
 pub(crate) use issue::Issuer;
 pub(crate) use keys::RotatingKeys;
@@ -39,7 +40,7 @@ impl From<crate::Error> for FormatError {
 }
 
 /// Reads a stored value: the format's version, then what `read` takes.
-fn read_versioned<T>(
+pub(crate) fn read_versioned<T>(
     bytes: &[u8],
     version: u8,
     read: impl FnOnce(&mut crate::wire::Reader<'_>) -> crate::error::Result<T>,

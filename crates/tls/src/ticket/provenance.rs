@@ -2,13 +2,13 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use kemward_crypto::{CipherSuite, Hash, SignatureScheme};
+use kemward_crypto::{CipherSuite, Hash, PublicKey};
 use kemward_pki::{Credential, Trust};
 
-use crate::{Profile, Protection};
-use crate::auth::Identities;
+use crate::auth::{Identities, Method};
 use crate::error::Result;
 use crate::wire::{Reader, Write};
+use crate::{Profile, Protection};
 
 /// What a ticket's key is worth against a quantum computer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,10 +21,14 @@ pub struct Strength {
 ///
 /// A ticket holds no chain to validate again, so it counts only while they are unchanged.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Scope([u8; 16]);
+pub struct Scope(pub [u8; 16]);
 
 impl Scope {
-    pub fn new<'a>(profile: Option<Profile>, trust: Option<&Trust>, credentials: impl IntoIterator<Item = &'a Credential>) -> Self {
+    pub fn new<'a>(
+        profile: Option<Profile>,
+        trust: Option<&Trust>,
+        credentials: impl IntoIterator<Item = &'a Credential>,
+    ) -> Self {
         let mut hasher = Hash::Sha256.start();
         hasher.update(&trust.map(Trust::fingerprint).copied().unwrap_or_default());
         profile.iter().for_each(|profile| hasher.update(profile.to_string().as_bytes()));
@@ -34,6 +38,12 @@ impl Scope {
             .flat_map(Credential::chain)
             .for_each(|certificate| hasher.update(certificate));
         let digest = hasher.finish();
+        Self(std::array::from_fn(|at| digest[at]))
+    }
+
+    /// A pinned key stands in for roots.
+    pub fn with_pinned_key(self, key: &PublicKey) -> Self {
+        let digest = Hash::Sha256.digest(&[&self.0[..], &key.to_spki()].concat());
         Self(std::array::from_fn(|at| digest[at]))
     }
 }
@@ -79,7 +89,7 @@ impl Provenance {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let Identities { peer_names, scheme, server_is_quantum_safe, client_is_quantum_safe, expires } =
+        let Identities { peer_names, method, server_is_quantum_safe, client_is_quantum_safe, expires } =
             &self.identities;
         let flags = [
             self.strength.confidentiality,
@@ -87,10 +97,11 @@ impl Provenance {
             *server_is_quantum_safe,
             client_is_quantum_safe.is_some(),
             *client_is_quantum_safe == Some(true),
+            matches!(method, Method::StoredKem(_)),
         ];
         out.push(flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u8::from(flag)));
         out.put_u16(self.suite.code());
-        out.put_u16(scheme.code());
+        out.put_u16(method.code());
         put_time(out, *expires);
         out.put(&self.scope.0);
         out.opaque::<1>(self.server_name.as_deref().unwrap_or_default().as_bytes());
@@ -102,7 +113,7 @@ impl Provenance {
         let flags = from.u8()?;
         let flag = |bit: u8| flags >> bit & 1 == 1;
         let suite = CipherSuite::from_code(from.u16()?).ok_or(from.malformed())?;
-        let scheme = SignatureScheme::from_code(from.u16()?).ok_or(from.malformed())?;
+        let method = Method::from_code(from.u16()?, flag(5)).ok_or(from.malformed())?;
         let (expires, scope) = (read_time(from)?, Scope(from.array()?));
         let server_name = Some(read_text(from.vector::<1>()?)?).filter(|name| !name.is_empty());
         let alpn = Some(from.vector::<1>()?.bytes().to_vec()).filter(|protocol| !protocol.is_empty());
@@ -117,7 +128,7 @@ impl Provenance {
             scope,
             identities: Identities {
                 peer_names,
-                scheme,
+                method,
                 server_is_quantum_safe,
                 client_is_quantum_safe,
                 expires,

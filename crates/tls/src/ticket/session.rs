@@ -10,7 +10,7 @@ use kemward_pki::ServerName;
 
 use super::provenance::read_text;
 use super::state::TicketState;
-use super::{FormatError, read_versioned};
+use super::{FormatError, KnownChain, read_versioned};
 use crate::ClientConfig;
 use crate::limits::{TICKET_LEN, check_size};
 use crate::wire::Write;
@@ -38,6 +38,19 @@ pub trait SessionStore: Send + Sync {
 
     /// Drops all of `server`'s sessions.
     fn forget(&self, server: &str);
+
+    /// Keeps a server's chain, in place of any earlier one. Later full handshakes then need not carry it.
+    ///
+    /// A store that keeps only tickets can leave this and the next two methods out.
+    fn remember_chain(&self, _chain: KnownChain) {}
+
+    /// The chain last kept for `server`.
+    fn recall_chain(&self, _server: &str) -> Option<KnownChain> {
+        None
+    }
+
+    /// Drops `server`'s chain.
+    fn forget_chain(&self, _server: &str) {}
 }
 
 impl Session {
@@ -99,37 +112,61 @@ impl fmt::Debug for Session {
     }
 }
 
-/// Keeps the newest 32 sessions of each of 128 servers, in memory.
+/// Keeps the chain and the newest 32 sessions of each of 128 servers, in memory.
 #[derive(Debug, Default)]
-pub struct MemorySessions(Mutex<HashMap<String, VecDeque<Session>>>);
+pub struct MemorySessions(Mutex<HashMap<String, Kept>>);
+
+#[derive(Debug, Default)]
+struct Kept {
+    sessions: VecDeque<Session>,
+    chain: Option<KnownChain>,
+}
 
 impl MemorySessions {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Session>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Kept>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, server: String, add: impl FnOnce(&mut Kept)) {
+        let mut servers = self.lock();
+        if servers.len() == SERVERS && !servers.contains_key(&server) {
+            let stalest =
+                servers.iter().min_by_key(|(_, kept)| kept.sessions.front().map(|newest| newest.state.born));
+            if let Some(server) = stalest.map(|(server, _)| server.clone()) {
+                servers.remove(&server);
+            }
+        }
+        add(servers.entry(server).or_default());
     }
 }
 
 impl SessionStore for MemorySessions {
     fn put(&self, session: Session) {
-        let mut servers = self.lock();
-        if servers.len() == SERVERS && !servers.contains_key(&session.server) {
-            let stalest = servers.iter().min_by_key(|(_, kept)| kept.front().map(|newest| newest.state.born));
-            if let Some(server) = stalest.map(|(server, _)| server.clone()) {
-                servers.remove(&server);
-            }
-        }
-        let kept = servers.entry(session.server.clone()).or_default();
-        kept.truncate(SESSIONS_PER_SERVER - 1);
-        kept.push_front(session);
+        self.add(session.server.clone(), |kept| {
+            kept.sessions.truncate(SESSIONS_PER_SERVER - 1);
+            kept.sessions.push_front(session);
+        });
     }
 
     fn take(&self, server: &str, is_usable: &dyn Fn(&Session) -> bool) -> Option<Session> {
         let mut servers = self.lock();
-        let kept = servers.get_mut(server)?;
-        kept.remove(kept.iter().position(is_usable)?)
+        let sessions = &mut servers.get_mut(server)?.sessions;
+        sessions.remove(sessions.iter().position(is_usable)?)
     }
 
     fn forget(&self, server: &str) {
-        self.lock().remove(server);
+        self.lock().get_mut(server).into_iter().for_each(|kept| kept.sessions.clear());
+    }
+
+    fn remember_chain(&self, chain: KnownChain) {
+        self.add(chain.server().into(), |kept| kept.chain = Some(chain));
+    }
+
+    fn recall_chain(&self, server: &str) -> Option<KnownChain> {
+        self.lock().get(server)?.chain.clone()
+    }
+
+    fn forget_chain(&self, server: &str) {
+        self.lock().get_mut(server).into_iter().for_each(|kept| kept.chain = None);
     }
 }

@@ -45,10 +45,12 @@ impl TicketState {
 
     /// Whether the ticket still counts under today's policy, trust and access rules.
     pub fn is_usable(&self, config: &Common, scope: Scope, now: SystemTime) -> bool {
+        let identities = self.provenance.inherited_identities();
         now < self.expires
             && self.provenance.scope == scope
             && config.hqrt.admits_ticket(self.provenance.strength)
-            && config.policy.admits_ticket(&self.provenance)
+            && config.kemtls.admits_ticket(identities.method)
+            && config.policy.admits(&identities, self.provenance.strength.confidentiality)
     }
 
     /// A version byte, the state, then what `rest` writes, of up to `rest_len` bytes.

@@ -94,6 +94,10 @@ impl<'a> Reader<'a> {
 pub struct Codes<'a>(&'a [[u8; 2]]);
 
 impl Codes<'_> {
+    pub fn first(self) -> Option<u16> {
+        self.0.first().copied().map(u16::from_be_bytes)
+    }
+
     pub fn contains(self, code: u16) -> bool {
         self.0.contains(&code.to_be_bytes())
     }

@@ -53,6 +53,7 @@ extensions! {
     SupportedGroups = 10, "supported_groups", in ClientHello | EncryptedExtensions;
     SignatureAlgorithms = 13, "signature_algorithms", in ClientHello | CertificateRequest;
     Alpn = 16, "application_layer_protocol_negotiation", in ClientHello | EncryptedExtensions;
+    CachedInfo = 25, "cached_info", in ClientHello | EncryptedExtensions;
     PreSharedKey = 41, "pre_shared_key", in ClientHello | ServerHello;
     EarlyData = 42, "early_data", in ClientHello | EncryptedExtensions | NewSessionTicket;
     SupportedVersions = 43, "supported_versions", in ClientHello | ServerHello | HelloRetryRequest;
@@ -62,6 +63,8 @@ extensions! {
     SignatureAlgorithmsCert = 50, "signature_algorithms_cert", in ClientHello | CertificateRequest;
     KeyShare = 51, "key_share", in ClientHello | ServerHello | HelloRetryRequest;
     Hqrt = 0xff51, "hqrt", in ClientHello | ServerHello | HelloRetryRequest | NewSessionTicket;
+    StoredAuthKey = 0xff52, "stored_auth_key", in ClientHello | ServerHello;
+    EarlyAuth = 0xff53, "early_auth", in ClientHello | ServerHello;
 }
 
 impl Extension {

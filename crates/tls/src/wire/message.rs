@@ -42,6 +42,7 @@ kinds! {
     CERTIFICATE_VERIFY = 15, "CertificateVerify", MESSAGE_LEN, ends_record: false;
     FINISHED = 20, "Finished", MESSAGE_LEN, ends_record: true;
     KEY_UPDATE = 24, "KeyUpdate", MESSAGE_LEN, ends_record: true;
+    KEM_ENCAPSULATION = 30, "KEMEncapsulation", MESSAGE_LEN, ends_record: false;
     MESSAGE_HASH = 254, "message_hash", 0, ends_record: false;
 }
 
@@ -52,6 +53,11 @@ impl PartialEq for Kind {
 }
 
 impl Kind {
+    /// This kind, at a point where the keys change after it.
+    pub const fn before_key_change(self) -> Self {
+        Self { ends_record: true, ..self }
+    }
+
     /// Appends a message of this kind, and returns it.
     pub fn encode(self, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
         let start = out.len();

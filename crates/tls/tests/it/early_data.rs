@@ -152,6 +152,20 @@ fn rejected_data_is_not_for_another_protocol() {
 }
 
 #[test]
+fn as_much_as_the_ticket_promised_is_skipped_by_a_server_that_takes_none() {
+    let keys = shared_keys();
+    for groups in [Group::X25519_MLKEM768, Group::MLKEM768] {
+        let client =
+            primed(P256.client(), &P256.server().early_data(65_536).ticket_keys(keys.clone()).built());
+        assert_rejected(&Pair::connect_early(
+            &client,
+            P256.server().ticket_keys(keys.clone()).groups([groups]),
+            &[1; 65_536],
+        ));
+    }
+}
+
+#[test]
 fn a_store_that_is_down_gives_tickets_without_early_data() {
     let server = server().early_data_store(Arc::new(Careless { is_up: false })).built();
     let pair = Pair::connect_early(&primed(P256.client(), &server), &server, REQUEST);

@@ -55,7 +55,8 @@ impl Attack {
 /// A well-formed message of each kind.
 fn samples() -> Vec<Vec<u8>> {
     let mut tap = Wiretap::start(mode("mutual"));
-    let mut found = vec![message(5, &[]), message(24, &[0])];
+    let mut found =
+        vec![message(5, &[]), message(24, &[0]), message(30, &[&[0, 3, 0][..], &[0; 768]].concat())];
     for _ in 0..4 {
         let flight = tap.intercept();
         tap.deliver(&flight);
@@ -101,7 +102,7 @@ fn gets_through(mode: &Mode, turn: usize, attack: Option<&Attack>, mends: bool) 
     let mut tap = Wiretap::at(mode, turn);
     let mut flight = tap.intercept();
     attack.iter().for_each(|attack| attack.apply(&mut flight));
-    if mends {
+    if mends && mode.has_standard_finished() {
         tap.mend_finished(&mut flight);
     }
     tap.deliver(&flight);
@@ -126,10 +127,11 @@ fn attack_mode(mode: &Mode, samples: &[Vec<u8>]) {
         assert_eq!(spell(&flight), *spelling, "{}", mode.name);
         assert!(gets_through(mode, turn, None, true), "{}: the tap itself must do no harm", mode.name);
         for attack in attacks(&flight, samples) {
-            let worth_mending = match attack {
-                Attack::Flip { at, .. } => flight[at].secret.is_some() && !flight[at].is_finished(),
-                _ => flight.iter().any(Item::is_finished),
-            };
+            let worth_mending = mode.has_standard_finished()
+                && match attack {
+                    Attack::Flip { at, .. } => flight[at].secret.is_some() && !flight[at].is_finished(),
+                    _ => flight.iter().any(Item::is_finished),
+                };
             for mends in [false, true].into_iter().filter(|mends| !mends || worth_mending) {
                 let through = gets_through(mode, turn, Some(&attack), mends);
                 assert!(!through, "{}, flight {turn}, mended: {mends}, {attack:?}", mode.name);

@@ -1,10 +1,12 @@
 //! The engine through its public face, in memory.
 
+mod cache;
 mod config;
 mod data;
 mod early_data;
 mod flights;
 mod hqrt;
+mod kemtls;
 mod limits;
 mod negotiation;
 mod profile;

@@ -13,13 +13,17 @@ use crate::support::reference::find_extension;
 use crate::support::{Built, ML_DSA, P256, Pair, Pki, Side};
 
 static LEVEL_5: LazyLock<Pki> = LazyLock::new(|| Pki::new(KeyAlgorithm::ML_DSA_87, KeyAlgorithm::ML_DSA_87));
-static WEAK_ROOT: LazyLock<Pki> = LazyLock::new(|| Pki::new(KeyAlgorithm::ML_DSA_87, KeyAlgorithm::ML_DSA_65));
+static WEAK_ROOT: LazyLock<Pki> =
+    LazyLock::new(|| Pki::new(KeyAlgorithm::ML_DSA_87, KeyAlgorithm::ML_DSA_65));
 
 #[test]
 fn cnsa2_on_either_side_settles_on_its_algorithms() {
     let pairs = [
         Pair::connect(LEVEL_5.client().profile(Profile::Cnsa2).hqrt(Preference::Require), LEVEL_5.server()),
-        Pair::connect(LEVEL_5.client(), P256.server().credential(LEVEL_5.server.clone()).profile(Profile::Cnsa2)),
+        Pair::connect(
+            LEVEL_5.client(),
+            P256.server().credential(LEVEL_5.server.clone()).profile(Profile::Cnsa2),
+        ),
     ];
     for report in pairs.map(|pair| pair.report()) {
         assert_eq!((report.group, report.cipher_suite), (Group::MLKEM1024, CipherSuite::AES_256_GCM));
@@ -47,7 +51,10 @@ fn cnsa2_refuses_anything_else_up_to_the_root() {
 
 #[test]
 fn a_profile_never_widens_a_list() {
-    let outside = |builder: kemward_tls::Builder<kemward_tls::ServerSide>| match builder.profile("CNSA2".parse().unwrap()).build() {
+    let outside = |builder: kemward_tls::Builder<kemward_tls::ServerSide>| match builder
+        .profile("CNSA2".parse().unwrap())
+        .build()
+    {
         Err(ConfigError::OutsideProfile(_, kind)) => kind,
         other => panic!("{other:?}"),
     };
@@ -59,7 +66,8 @@ fn a_profile_never_widens_a_list() {
 fn a_ticket_from_outside_the_profile_counts_on_neither_side() {
     for (client_has_it, server_has_it) in [(true, false), (false, true)] {
         let (sessions, keys) = (shared_sessions(), shared_keys());
-        let ends = || (LEVEL_5.client().sessions(sessions.clone()), LEVEL_5.server().ticket_keys(keys.clone()));
+        let ends =
+            || (LEVEL_5.client().sessions(sessions.clone()), LEVEL_5.server().ticket_keys(keys.clone()));
         Pair::connect(ends().0, ends().1);
         let client = if client_has_it { ends().0.profile(Profile::Cnsa2) } else { ends().0 }.built();
         let server = if server_has_it { ends().1.profile(Profile::Cnsa2) } else { ends().1 }.built();

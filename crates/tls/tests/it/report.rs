@@ -15,6 +15,7 @@ fn a_full_ml_dsa_handshake_has_every_documented_field() {
         "peer_names": [CLIENT_NAME], "handshake": "full", "authentication": "signature",
         "group": "X25519MLKEM768", "cipher_suite": "TLS_AES_256_GCM_SHA384", "retry": false, "hqrt": false,
         "qkd": "off", "early_data": "none", "server_name": NAME, "alpn": "h2", "signature_scheme": "mldsa65",
+        "authentication_kem": null, "cached_certificate": false,
         "quantum_safe": {"confidentiality": true, "forward_secrecy": true, "server_authentication": true,
                          "client_authentication": true, "early_data": null},
     });

@@ -1,5 +1,6 @@
 use super::by_ticket;
 use crate::EarlyData;
+use crate::auth::finish::Ending;
 use crate::auth::{Authenticated, ClientHandshake};
 use crate::error::Result;
 use crate::state::{Link, Next, State, expect};
@@ -19,7 +20,8 @@ impl State for ExpectFinished {
 
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
         let Self(handshake, authenticated) = *self;
-        let mut finishing = handshake.check_finished(message, authenticated)?;
+        let ending = Ending::standard(&handshake.keys);
+        let mut finishing = handshake.check_finished((ending, authenticated), message, link)?;
         let ClientHandshake { keys, negotiated, .. } = &mut *finishing.handshake;
         if negotiated.early_data == EarlyData::Accepted {
             keys.send(Kind::END_OF_EARLY_DATA, link, |_| {});

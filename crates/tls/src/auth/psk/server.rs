@@ -1,21 +1,29 @@
 use super::by_ticket;
-use crate::Protection;
-use crate::auth::finish::{ExpectClientFinished, ServerFinishing};
+use crate::auth::finish::{Ending, ExpectClientFinished, ServerFinishing};
 use crate::auth::{Authenticated, ServerHandshake};
 use crate::error::Result;
-use crate::schedule::TrafficSecret;
+use crate::hello::reply::Reply;
 use crate::state::{Link, Next, State, expect};
 use crate::ticket::Redeemed;
 use crate::wire::{Kind, Message};
+use crate::{Protection, request};
 
-pub fn start(
-    handshake: Box<ServerHandshake>,
-    ticket: &Redeemed,
-    early: Option<TrafficSecret>,
-    link: &mut Link<'_>,
-) -> Result<Next> {
-    let authenticated = by_ticket(&ticket.state.provenance);
-    let finishing = handshake.send_finished(link)?;
+pub fn start(reply: Box<Reply>, ticket: Box<Redeemed>, link: &mut Link<'_>) -> Result<Next> {
+    match ticket.early_data_id(&reply.config, &reply.negotiated, link.now) {
+        Some(id) => {
+            let store = reply.config.side().early_data_store.clone();
+            request::claim(store, id, move |won, link| resume(reply, &ticket, won, link))
+        }
+        None => resume(reply, &ticket, false, link),
+    }
+}
+
+fn resume(reply: Box<Reply>, ticket: &Redeemed, takes_early_data: bool, link: &mut Link<'_>) -> Result<Next> {
+    let early =
+        takes_early_data.then(|| ticket.early.traffic(reply.negotiated.suite, &reply.transcript.hash()));
+    let handshake = reply.send(Some(&ticket.early), takes_early_data, link)?;
+    let (authenticated, ending) = (by_ticket(&ticket.state.provenance), Ending::standard(&handshake.keys));
+    let finishing = handshake.finish_first(ending, link)?;
     let Some(early) = early else { return expect(ExpectClientFinished(finishing, authenticated)) };
 
     let ServerHandshake { config, keys, negotiated, .. } = &*finishing.handshake;

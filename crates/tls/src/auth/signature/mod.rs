@@ -1,62 +1,23 @@
-//! Authentication by certificate and signature (RFC 8446, sections 4.4.2 and 4.4.3).
+//! Authentication by signature (RFC 8446, section 4.4.3).
 
-mod choice;
 pub mod client;
 pub mod server;
 
-use std::time::SystemTime;
-
 use kemward_crypto::SignatureScheme;
-use kemward_pki::{Trust, VerifiedChain};
+use kemward_pki::VerifiedChain;
 
-pub use choice::{Choice, Presenter};
-
-use super::keys::Sender;
-use super::{Identities, Keys};
+use super::Keys;
+use crate::Error;
 use crate::config::Common;
 use crate::error::Result;
-use crate::limits::LINEAGE_AGE;
 use crate::state::Link;
-use crate::wire::extension::{Extension, Offered};
-use crate::wire::hello::Authorities;
 use crate::wire::{Kind, Message, Write};
-use crate::{Error, SignRequest};
 
-/// Tells the peer what this side can verify. The roots are named if that takes at most `budget` bytes.
-pub fn encode_verifiable(
-    out: &mut Vec<u8>,
-    offered: &mut Offered,
-    config: &Common,
-    (trust, budget): (&Trust, usize),
-) {
-    offered.encode(Extension::SignatureAlgorithms, out, |out| {
-        out.codes::<2>(config.schemes.iter().map(|scheme| scheme.code()));
-    });
-    let room = trust.subjects().iter().try_fold(budget, |room, name| room.checked_sub(2 + name.len()));
-    if room.is_some() {
-        offered
-            .encode(Extension::CertificateAuthorities, out, |out| Authorities::encode(out, trust.subjects()));
-    }
-}
+const CLIENT: &[u8] = b"TLS 1.3, client CertificateVerify\0";
+const SERVER: &[u8] = b"TLS 1.3, server CertificateVerify\0";
 
-fn signed_content(sender: Sender, keys: &Keys) -> Vec<u8> {
-    let context = match sender {
-        Sender::Client => b"TLS 1.3, client CertificateVerify\0",
-        Sender::Server => b"TLS 1.3, server CertificateVerify\0",
-    };
-    [&[b' '; 64][..], context, &keys.transcript.hash()].concat()
-}
-
-/// Sends the chosen Certificate, and says what to sign.
-fn present(choice: &Choice, sender: Sender, keys: &mut Keys, link: &mut Link<'_>) -> SignRequest {
-    let Presenter { credential, message } = &choice.presenter;
-    link.outbound.flight().put(message);
-    keys.transcript.add(message);
-    SignRequest {
-        key: credential.key().clone(),
-        scheme: choice.scheme,
-        message: signed_content(sender, keys),
-    }
+fn signed_content(sender: &[u8], keys: &Keys) -> Vec<u8> {
+    [&[b' '; 64][..], sender, &keys.transcript.hash()].concat()
 }
 
 fn send_signature(scheme: SignatureScheme, signature: &[u8], keys: &mut Keys, link: &mut Link<'_>) {
@@ -74,7 +35,7 @@ struct Signed {
 
 fn check_signature(
     chain: VerifiedChain,
-    sender: Sender,
+    sender: &[u8],
     message: Message<'_>,
     (config, keys): (&Common, &mut Keys),
 ) -> Result<Signed> {
@@ -87,17 +48,4 @@ fn check_signature(
     key.verify(scheme, &signed_content(sender, keys), signature).map_err(|_| Error::BadSignature)?;
     keys.transcript.add(message.bytes);
     Ok(Signed { chain, scheme })
-}
-
-impl Identities {
-    /// What a server knows before any client certificate.
-    pub fn of_own_server(choice: &Choice, now: SystemTime) -> Self {
-        Self {
-            peer_names: Vec::new(),
-            scheme: choice.scheme,
-            server_is_quantum_safe: choice.is_quantum_safe(),
-            client_is_quantum_safe: None,
-            expires: now + LINEAGE_AGE,
-        }
-    }
 }

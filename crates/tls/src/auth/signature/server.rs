@@ -1,41 +1,29 @@
+use kemward_crypto::{PrivateKey, SignatureScheme};
 use kemward_pki::{Trust, VerifiedChain};
 
-use super::{Choice, Signed, check_signature, encode_verifiable, present, send_signature};
-use crate::auth::finish::{ExpectClientFinished, ServerFinishing};
-use crate::auth::keys::Sender;
+use super::{CLIENT, SERVER, Signed, check_signature, send_signature, signed_content};
+use crate::auth::certificate::server::check_client;
+use crate::auth::finish::{Ending, ExpectClientFinished, ServerFinishing};
 use crate::auth::{Authenticated, Identities, ServerHandshake};
 use crate::error::Result;
 use crate::state::{Link, Next, State, expect};
-use crate::wire::certificate::parse_chain;
-use crate::wire::extension::Offered;
-use crate::wire::{Kind, Message, Write};
-use crate::{ChainRequest, Error, request};
+use crate::wire::{Kind, Message};
+use crate::{SignRequest, request};
 
-/// Enough for a company's roots, and too little for a public store.
-const AUTHORITIES_LEN: usize = 8 * 1024;
-
-pub fn start(mut handshake: Box<ServerHandshake>, own: Choice, link: &mut Link<'_>) -> Result<Next> {
-    let client_trust = handshake.config.side().client_trust.clone();
-    if let Some(trust) = &client_trust {
-        handshake.keys.send(Kind::CERTIFICATE_REQUEST, link, |out| {
-            out.opaque::<1>(&[]);
-            out.vector::<2>(|out| {
-                encode_verifiable(
-                    out,
-                    &mut Offered::default(),
-                    handshake.config.common(),
-                    (trust, AUTHORITIES_LEN),
-                )
-            });
-        });
-    }
-    request::sign(present(&own, Sender::Server, &mut handshake.keys, link), move |signature, link| {
-        send_signature(own.scheme, &signature, &mut handshake.keys, link);
-        let finishing = handshake.send_finished(link)?;
-        let identities = Identities::of_own_server(&own, link.now);
+pub(in crate::auth) fn start(
+    mut handshake: Box<ServerHandshake>,
+    (key, scheme): (PrivateKey, SignatureScheme),
+    identities: Identities,
+    client_trust: Option<Trust>,
+) -> Result<Next> {
+    let message = signed_content(SERVER, &handshake.keys);
+    request::sign(SignRequest { key, scheme, message }, move |signature, link| {
+        send_signature(scheme, &signature, &mut handshake.keys, link);
+        let ending = Ending::standard(&handshake.keys);
+        let finishing = handshake.finish_first(ending, link)?;
         match client_trust {
             Some(trust) => expect(ExpectCertificate { finishing, identities, trust }),
-            None => expect(ExpectClientFinished(finishing, Authenticated { identities, peer_chain: None })),
+            None => expect(ExpectClientFinished(finishing, Authenticated::anonymous_client(identities))),
         }
     })
 }
@@ -54,12 +42,7 @@ impl State for ExpectCertificate {
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
         let Self { mut finishing, identities, trust } = *self;
         finishing.handshake.keys.transcript.add(message.bytes);
-        let chain = parse_chain(message)?;
-        if chain.is_empty() {
-            return Err(Error::CertificateRequired);
-        }
-        let check = ChainRequest { trust, chain, server: None, now: link.now };
-        request::check_chain(check, |chain, _| {
+        check_client(message, trust, link, |chain, _| {
             expect(ExpectCertificateVerify { finishing, identities, chain })
         })
     }
@@ -79,13 +62,7 @@ impl State for ExpectCertificateVerify {
     fn handle(self: Box<Self>, message: Message<'_>, _: &mut Link<'_>) -> Result<Next> {
         let Self { mut finishing, identities, chain } = *self;
         let ServerHandshake { config, keys, .. } = &mut *finishing.handshake;
-        let Signed { chain, .. } = check_signature(chain, Sender::Client, message, (config.common(), keys))?;
-        let identities = Identities {
-            peer_names: chain.names().to_vec(),
-            client_is_quantum_safe: Some(chain.is_quantum_safe()),
-            expires: identities.expires.min(chain.expires()),
-            ..identities
-        };
-        expect(ExpectClientFinished(finishing, Authenticated { identities, peer_chain: Some(chain) }))
+        let Signed { chain, .. } = check_signature(chain, CLIENT, message, (config.common(), keys))?;
+        expect(ExpectClientFinished(finishing, Authenticated::client(identities, chain)))
     }
 }

@@ -10,8 +10,8 @@ use std::sync::LazyLock;
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Authority, Leaf, Options};
 use kemward_tls::{
-    Builder, ClientConfig, ClientSide, Credential, Error, Group, Require, ServerConfig, ServerSide,
-    Shortfall, Trust,
+    Builder, ClientConfig, ClientSide, Credential, Error, Group, Preference, Require, ServerConfig,
+    ServerKey, ServerSide, Shortfall, Trust,
 };
 
 pub use pair::{Pair, Side};
@@ -32,7 +32,29 @@ pub static ML_DSA: LazyLock<Pki> =
 /// ML-DSA leaves and intermediate under an ECDSA root.
 pub static MIXED: LazyLock<Pki> = LazyLock::new(|| Pki::new(KeyAlgorithm::ML_DSA_65, KeyAlgorithm::P256));
 
+/// ML-KEM-768 leaves under ML-DSA-65, and under P-256 for tests that run many handshakes.
+pub static KEM: LazyLock<Pki> =
+    LazyLock::new(|| Pki::with_leaves(KeyAlgorithm::ML_DSA_65, KeyAlgorithm::ML_KEM_768));
+pub static QUICK_KEM: LazyLock<Pki> =
+    LazyLock::new(|| Pki::with_leaves(KeyAlgorithm::P256, KeyAlgorithm::ML_KEM_512));
+
 impl Pki {
+    pub fn with_leaves(issuers: KeyAlgorithm, leaves: KeyAlgorithm) -> Self {
+        let authority = Authority::generate(&Options::new(issuers)).unwrap();
+        let [server, client] = [Leaf::server([NAME]), Leaf::client([CLIENT_NAME])]
+            .map(|leaf| authority.issue(&leaf.algorithm(leaves)).unwrap());
+        Self { authority, server, client }
+    }
+
+    pub fn kem_client(&self) -> Builder<ClientSide> {
+        self.client().kemtls(Preference::Prefer)
+    }
+
+    /// It has the server's chain beforehand.
+    pub fn pdk_client(&self) -> Builder<ClientSide> {
+        self.client().server_key(ServerKey::Chain(self.server.chain().to_vec()))
+    }
+
     pub fn new(algorithm: KeyAlgorithm, root: KeyAlgorithm) -> Self {
         let authority = Authority::generate(&Options::new(algorithm).root_algorithm(root)).unwrap();
         let server = authority.issue(&Leaf::server([NAME])).unwrap();

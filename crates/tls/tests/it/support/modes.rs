@@ -1,8 +1,8 @@
 //! Every handshake mode with its legal flights. A new protocol joins the tests by adding rows.
 
-use kemward_tls::{Builder, ClientSide, Group, Preference, ServerSide};
+use kemward_tls::{Builder, ClientSide, Group, Preference, ServerKey, ServerSide};
 
-use super::P256;
+use super::{P256, QUICK_KEM};
 
 /// What happened before the connection under test.
 #[derive(Clone, Copy, PartialEq)]
@@ -10,7 +10,9 @@ pub enum History {
     None,
     /// The client has a ticket from this server.
     Ticket,
-    /// It sends early data with that ticket too.
+    /// It has the server's chain from an earlier connection, and no ticket.
+    Chain,
+    /// It sends early data with a ticket from this server.
     EarlyData,
     /// It sends early data with a ticket from another server.
     ForeignEarlyData,
@@ -37,6 +39,26 @@ fn hqrt_client() -> Builder<ClientSide> {
 
 fn server() -> Builder<ServerSide> {
     P256.server().alpn(["h2"]).early_data(100)
+}
+
+fn kem_client() -> Builder<ClientSide> {
+    QUICK_KEM.classical_client().kemtls(Preference::Require).write_before_confirmation(true)
+}
+
+fn mutual_kem_client() -> Builder<ClientSide> {
+    kem_client().credential(QUICK_KEM.client.clone())
+}
+
+fn kem_server() -> Builder<ServerSide> {
+    QUICK_KEM.server().tickets(0)
+}
+
+fn mutual_kem_server() -> Builder<ServerSide> {
+    kem_server().client_trust(QUICK_KEM.trust())
+}
+
+fn stale_key() -> ServerKey {
+    ServerKey::Pinned(QUICK_KEM.client.key().public_key().clone())
 }
 
 pub const MODES: &[Mode] = &[
@@ -104,7 +126,63 @@ pub const MODES: &[Mode] = &[
         client: hqrt_client,
         server,
     },
+    Mode {
+        name: "cached",
+        flights: &["CH", FULL, "Fin"],
+        history: History::Chain,
+        client,
+        server: || server().tickets(0),
+    },
+    Mode {
+        name: "KEMTLS",
+        flights: &["CH", "SH | EE Cert", "KE | Fin", "Fin"],
+        history: History::None,
+        client: kem_client,
+        server: kem_server,
+    },
+    Mode {
+        name: "mutual KEMTLS",
+        flights: &["CH", "SH | EE CR Cert", "KE | Cert", "KE", "Fin", "Fin"],
+        history: History::None,
+        client: mutual_kem_client,
+        server: mutual_kem_server,
+    },
+    Mode {
+        name: "PDK",
+        flights: &["CH", "SH | EE Fin", "Fin"],
+        history: History::Chain,
+        client: kem_client,
+        server: kem_server,
+    },
+    Mode {
+        name: "mutual PDK",
+        flights: &["CH | Cert", "SH | EE KE Fin", "Fin"],
+        history: History::Chain,
+        client: mutual_kem_client,
+        server: mutual_kem_server,
+    },
+    Mode {
+        name: "PDK after a retry",
+        flights: &["CH", "SH", "CH", "SH | EE Fin", "Fin"],
+        history: History::Chain,
+        client: || kem_client().groups([Group::P256, Group::X25519]),
+        server: || kem_server().groups([Group::X25519]),
+    },
+    Mode {
+        name: "a stale stored key",
+        flights: &["CH", "SH | EE Cert", "KE | Fin", "Fin"],
+        history: History::None,
+        client: || kem_client().server_key(stale_key()),
+        server: kem_server,
+    },
 ];
+
+impl Mode {
+    /// Whether the key log gives its Finished keys. Under KEMTLS they come from the main secret.
+    pub fn has_standard_finished(&self) -> bool {
+        !["KEMTLS", "PDK", "stored key"].iter().any(|word| self.name.contains(word))
+    }
+}
 
 pub fn mode(name: &str) -> &'static Mode {
     MODES.iter().find(|mode| mode.name == name).unwrap()
@@ -121,4 +199,5 @@ pub const MESSAGE_NAMES: &[(u8, &str)] = &[
     (15, "CV"),
     (20, "Fin"),
     (24, "KU"),
+    (30, "KE"),
 ];

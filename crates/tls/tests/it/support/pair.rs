@@ -42,7 +42,9 @@ impl Side {
             Some(data) => Connection::client_with_early_data(&config, name, data, now, &mut out),
             None => Connection::client(&config, name, now, &mut out),
         };
-        Self::new(tls.unwrap(), out, now)
+        let mut side = Self::new(tls.unwrap(), out, now);
+        side.feed(&[]);
+        side
     }
 
     pub fn server(config: impl Built<ServerConfig>, now: SystemTime) -> Self {

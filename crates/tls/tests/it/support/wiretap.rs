@@ -70,7 +70,7 @@ impl Wiretap {
         let server = (mode.server)().key_log(logs[1].clone()).built();
         match mode.history {
             History::None => {}
-            History::Ticket | History::EarlyData => drop(Pair::attempt(&client, &server)),
+            History::Ticket | History::Chain | History::EarlyData => drop(Pair::attempt(&client, &server)),
             History::ForeignEarlyData => drop(Pair::attempt(&client, (mode.server)())),
         }
         logs.iter().for_each(|log| log.0.lock().unwrap().clear());
