@@ -45,8 +45,8 @@ impl Client {
         if !is_downgrade {
             return first;
         }
-        // The server could not open the ticket, so it has read none of `early`. The tickets are gone, so the
-        // next hello has a post-quantum share.
+        // The tickets are gone, so the next hello has a post-quantum share. If the ServerHello was forged, the
+        // real server may have taken `early`, and sees it twice as after a replay (RFC 8446, section 8).
         self.attempt(early, place, limit, &mut is_downgrade).await
     }
 

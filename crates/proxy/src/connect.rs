@@ -1,5 +1,6 @@
 //! `connect`: standard input and output, carried to a TLS server.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -133,6 +134,16 @@ impl AsyncWrite for Stdio<'_> {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // A pipe may hold more for a server that has only half-closed. A person expects the prompt back.
         self.input_is_over = io::stdin().is_terminal();
-        self.poll_flush(cx)
+        ready!(self.as_mut().poll_flush(cx))?;
+        end_output();
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Lets a parent that holds standard input open see the end of the reply. At worst it sees it at exit.
+fn end_output() {
+    let _ = rustix::net::shutdown(io::stdout(), rustix::net::Shutdown::Write);
+    if let Ok(nowhere) = File::options().write(true).open("/dev/null") {
+        let _ = rustix::stdio::dup2_stdout(nowhere);
     }
 }

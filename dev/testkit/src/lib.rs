@@ -20,6 +20,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 pub use process::{Finished, Process, run, succeed};
 pub use valkey::Valkey;
 
@@ -50,6 +52,13 @@ pub fn skip<T>(reason: &str) -> Option<T> {
     // The test harness would swallow `eprintln!` from a test that passes.
     let _ = writeln!(io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
     None
+}
+
+/// Lets this process open `count` descriptors, which is more than many systems allow by default.
+pub fn allow_descriptors(count: u64) -> Option<()> {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = Rlimit { current: limit.current.map(|current| current.max(count)), ..limit };
+    setrlimit(Resource::Nofile, raised).ok().or_else(|| skip(&format!("it needs {count} descriptors")))
 }
 
 /// Calls `probe` until it returns something, for at most [`PATIENCE`].

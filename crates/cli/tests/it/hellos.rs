@@ -227,3 +227,24 @@ fn a_list_with_no_post_quantum_group_is_a_warning_or_an_error_and_is_never_widen
     }
     assert_eq!(server.log().iter().filter(|line| line["event"] == "handshake").count(), 1);
 }
+
+#[test]
+fn two_thousand_dripping_peers_lock_nobody_out_and_hold_little_memory() {
+    const PEERS: u64 = 2000;
+    let Some(()) = kemward_testkit::allow_descriptors(2 * PEERS) else { return };
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let server = scene.serve_echo(&chain, "--quiet --handshake-timeout 300");
+    scene.echo(server.address, &chain.trust());
+    let before = server.process.peak_memory_kib();
+
+    let peers: Vec<_> = (0..PEERS).map(|_| dial(server.address)).collect();
+    for byte in &Hello::hybrid().record()[..12] {
+        // Under a low limit on descriptors, the oldest have given way.
+        peers.iter().for_each(|mut peer| drop(peer.write_all(&[*byte])));
+        scene.echo(server.address, &chain.trust());
+    }
+    if let (Some(before), Some(after)) = (before, server.process.peak_memory_kib()) {
+        assert!(after - before < 16 * PEERS, "{} KiB more", after - before);
+    }
+}

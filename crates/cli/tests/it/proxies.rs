@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr};
+use std::process::Stdio;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -127,6 +128,18 @@ fn connect_tells_a_truncated_reply_from_a_whole_one() {
     assert_mentions(&client.wait_for_line("error:"), &["close_notify"]);
     let client = client.finish();
     assert_eq!((client.status.code(), client.stdout.as_str()), (Some(1), MESSAGE));
+}
+
+#[test]
+fn connect_ends_its_output_with_the_reply_while_its_input_stays_open() {
+    let scene = Scene::new();
+    let backend = Backend::new(|mut stream| stream.write_all(MESSAGE.as_bytes()).unwrap());
+    let (server, chain) = serve(&scene, &backend, "");
+    let mut command =
+        scene.kemward(&format!("connect {} --idle-timeout 30 {}", server.address, chain.trust()));
+    let mut client = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    assert_eq!(drain(client.stdout.take().unwrap()), (MESSAGE.into(), None));
+    assert!(client.wait().unwrap().success(), "the output ended only with the idle timeout");
 }
 
 #[test]
