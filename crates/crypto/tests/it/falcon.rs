@@ -29,3 +29,17 @@ fn pqclean_and_we_accept_each_others_keys_and_signatures() {
     check!(falcon512, KeyAlgorithm::FALCON_512);
     check!(falcon1024, KeyAlgorithm::FALCON_1024);
 }
+
+#[test]
+fn a_pair_survives_saving_and_needs_both_halves() {
+    for algorithm in [KeyAlgorithm::P256_FALCON_512, KeyAlgorithm::P521_FALCON_1024] {
+        let made = PrivateKey::generate(algorithm).unwrap();
+        let (key, scheme) = (PrivateKey::from_der(made.to_pkcs8().expose()).unwrap(), made.default_scheme());
+        let signature = key.sign(scheme, b"message").unwrap();
+        made.public_key().verify(scheme, b"message", &signature).unwrap();
+        // The length, the ECDSA half and Falcon's.
+        for at in [0, 3, 20, 300] {
+            assert!(made.public_key().verify(scheme, b"message", &flip(&signature, at)).is_err(), "{at}");
+        }
+    }
+}
