@@ -5,6 +5,7 @@ mod config;
 mod data;
 mod early_data;
 mod flights;
+mod guards;
 mod hqrt;
 mod kemtls;
 mod limits;
