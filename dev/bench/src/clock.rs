@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
@@ -27,4 +29,10 @@ impl Stopwatch {
 /// The CPU time so far of all threads of the process `id`, including those that have ended.
 pub fn of_process(id: u32) -> Result<Duration> {
     Ok(ClockId::pid_cpu_clock_id(Pid::from_raw(id.try_into()?))?.now()?.into())
+}
+
+/// The CPU time of the child processes that have ended and been waited for.
+pub fn of_children() -> Result<Duration> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok(Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().try_into()?))
 }

@@ -1,5 +1,6 @@
 //! Measures Kemward beside its peers and prints ratios. docs/performance.md gives the method.
 
+mod algorithms;
 mod clock;
 mod memory;
 mod rows;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::rows::{ROWS, Row};
+use crate::rows::Row;
 use crate::setup::{Setup, Side};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -59,10 +60,10 @@ fn run(arguments: Arguments) -> Result {
         return terminator.run();
     }
     let names = &arguments.rows;
-    if let Some(name) = names.iter().find(|name| !ROWS.iter().any(|row| row.name.contains(*name))) {
+    if let Some(name) = names.iter().find(|name| !rows::all().any(|row| row.name.contains(*name))) {
         return Err(format!("no row's name contains {name:?}; --list shows them").into());
     }
-    let rows = ROWS.iter().filter(|row| names.is_empty() || names.iter().any(|name| row.name.contains(name)));
+    let rows = rows::all().filter(|row| names.is_empty() || names.iter().any(|name| row.name.contains(name)));
     if arguments.list {
         rows.for_each(|row| println!("{}", row.name));
         return Ok(());
@@ -76,7 +77,7 @@ fn run(arguments: Arguments) -> Result {
     println!("{:<24}{:<14}{:>9}{:>9}{:>7}  quartiles", "row", "CPU µs per", "kemward", "peer", "ratio");
     for row in rows {
         let sides = arguments.only.map_or(vec![Side::Kemward, row.peer], |side| vec![side]);
-        let costs = measure(row, &sides, turns, row.units_per_turn / shorten);
+        let costs = measure(row, &sides, turns.div_ceil(row.thinning), row.units_per_turn.div_ceil(shorten));
         print(row, &sides, &costs.map_err(|error| format!("{}: {error}", row.name))?);
     }
     Ok(())
@@ -89,7 +90,8 @@ fn measure(row: &Row, sides: &[Side], turns: u16, units: usize) -> Result<Vec<Ve
     }
     let setup = Setup::new(row.algorithm, row.kind)?;
     let mut workloads = sides.iter().map(|side| (row.start)(&setup, *side)).collect::<Result<Vec<_>>>()?;
-    for warm_up in &mut workloads {
+    // OpenSSL is a new process each time, so it has nothing to warm.
+    for (warm_up, _) in workloads.iter_mut().zip(sides).filter(|(_, side)| **side != Side::Openssl) {
         warm_up(units)?;
     }
     let mut costs = vec![Vec::new(); sides.len()];

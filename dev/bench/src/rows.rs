@@ -20,12 +20,18 @@ pub struct Row {
     pub start: fn(&Setup, Side) -> Result<Workload>,
     pub unit: &'static str,
     pub units_per_turn: usize,
+    /// Divides the number of turns, for a peer whose turns are long.
+    pub thinning: u16,
+}
+
+pub fn all() -> impl Iterator<Item = &'static Row> {
+    ROWS.iter().chain(crate::algorithms::ROWS)
 }
 
 const P256: KeyAlgorithm = KeyAlgorithm::P256;
 const ML_DSA_65: KeyAlgorithm = KeyAlgorithm::ML_DSA_65;
 
-pub const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     beside_rustls("server-full-p256", P256, memory::server_handshakes, (60, "handshake")),
     beside_rustls("server-full-mldsa65", ML_DSA_65, memory::server_handshakes, (60, "handshake")),
     beside_rustls("server-resumed", P256, memory::server_handshakes, (60, "handshake")).resumed(),
@@ -52,7 +58,16 @@ const fn beside_rustls(
     start: fn(&Setup, Side) -> Result<Workload>,
     (units_per_turn, unit): (usize, &'static str),
 ) -> Row {
-    Row { name, algorithm, kind: HandshakeKind::Full, peer: Side::Rustls, start, unit, units_per_turn }
+    Row {
+        name,
+        algorithm,
+        kind: HandshakeKind::Full,
+        peer: Side::Rustls,
+        start,
+        unit,
+        units_per_turn,
+        thinning: 1,
+    }
 }
 
 impl Row {

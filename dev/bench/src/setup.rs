@@ -30,6 +30,10 @@ pub enum Side {
     Rustls,
     /// Kemward with X25519 alone, as the baseline of a post-quantum mode.
     Classical,
+    /// The library under an adapter, called directly.
+    Library,
+    /// The `openssl` command.
+    Openssl,
 }
 
 #[derive(Clone)]
