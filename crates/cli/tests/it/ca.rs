@@ -3,24 +3,24 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use kemward_crypto::KeyAlgorithm;
+use kemward_crypto::{KeyAlgorithm, Standing};
 use kemward_testkit::{Finished, peers, run, succeed};
 
 use crate::support::{Scene, assert_fails_saying, assert_mentions};
 
-fn ca(scene: &Scene, arguments: &str) -> Finished {
+pub fn ca(scene: &Scene, arguments: &str) -> Finished {
     run(&mut scene.kemward(&format!("ca {arguments}")), b"")
 }
 
 /// Checks for success with no result, and returns the messages.
 #[track_caller]
-fn ca_says(scene: &Scene, arguments: &str) -> String {
+pub fn ca_says(scene: &Scene, arguments: &str) -> String {
     let finished = ca(scene, arguments);
     assert!(finished.status.success() && finished.stdout.is_empty(), "{finished:#?}");
     finished.stderr
 }
 
-fn openssl_accepts(scene: &Scene, root: &str, chain: &str, flags: &str) -> Option<bool> {
+pub fn openssl_accepts(scene: &Scene, root: &str, chain: &str, flags: &str) -> Option<bool> {
     let verify =
         format!("verify -x509_strict -check_ss_sig -CAfile {root} -untrusted {chain} {flags} {chain}");
     Some(run(&mut scene.command(peers::openssl()?, &verify), b"").status.success())
@@ -29,8 +29,14 @@ fn openssl_accepts(scene: &Scene, root: &str, chain: &str, flags: &str) -> Optio
 #[test]
 fn openssl_accepts_chains_of_every_algorithm() {
     let scene = Scene::new();
-    // The other sizes of RSA differ only in being slow to make.
-    for algorithm in KeyAlgorithm::all().iter().filter(|row| !matches!(row.name(), "RSA" | "RSA-4096")) {
+    let openssl_has =
+        |row: &&KeyAlgorithm| matches!(row.standing(), Standing::Standard | Standing::Classical);
+    // The other sizes of RSA and SLH-DSA differ only in being slow.
+    let quick = |row: &&KeyAlgorithm| {
+        !row.is_slow() || matches!(row.name(), "RSA-2048" | "RSA-PSS" | "SLH-DSA-SHA2-128f")
+    };
+    let signing = KeyAlgorithm::all().iter().filter(|row| row.signs() && row.can_generate());
+    for algorithm in signing.filter(openssl_has).filter(quick) {
         let chain = scene.issue(&scene.authority(&format!("--algorithm {algorithm}")), "localhost");
         let flags = "-purpose sslserver -verify_hostname localhost";
         let Some(accepted) = openssl_accepts(&scene, &chain.root, &chain.certificates, flags) else { return };

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
-use kemward_crypto::KeyAlgorithm;
-use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_crypto::{KeyAlgorithm, Secret};
+use kemward_pki::Crl;
+use kemward_pki::ca::{Authority, Leaf, Options, Registry};
 use kemward_pki::files::read_certificates;
 use tempfile::tempdir;
 
@@ -33,6 +34,72 @@ fn issues_from_a_folder_of_format_1() {
     assert!(verify(&authority.trust(), &chain, "db.example").unwrap().is_quantum_safe());
     chain[0] = read_certificates(record).unwrap().remove(0);
     verify(&authority.trust(), &chain, "sample.example").unwrap();
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+/// This one has protected keys, name constraints, a revocation, a retired intermediate and the root's CRL.
+#[test]
+fn keeps_up_a_renewed_folder_of_format_1() {
+    let (copy, passphrase) = (tempdir().unwrap(), Secret::new(b"sample"));
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/ca-1-renewed"), copy.path());
+    let (registry, out) = (Registry::open(&copy).unwrap(), copy.path().join("crl.pem"));
+    let published = registry.write_crls(&out, DAY, &passphrase, false).unwrap();
+    assert_eq!((published.number, published.revoked, published.covers_intermediates), (2, 1, true));
+
+    let authority = Authority::open_with(&copy, &passphrase).unwrap();
+    let trust = authority.trust().with_crls(Crl::load(out).unwrap()).unwrap();
+    let records = registry.list().unwrap();
+    let read =
+        |part, at: usize| read_certificates(copy.path().join(format!("{part}/{}.pem", records[at].serial)));
+    let check = |name| {
+        let at = records.iter().position(|record| record.names == [name]).unwrap();
+        verify(&trust, &[read("issued", at).unwrap(), read("retired", 2).unwrap()].concat(), name)
+    };
+    check("kept.example").unwrap();
+    assert_refused(check("gone.example"), "was revoked");
+    verify(&trust, authority.issue(&leaf()).unwrap().chain(), "db.example").unwrap();
+    assert_refused(authority.issue(&Leaf::server(["db.test"])), "name constraints");
+}
+
+#[test]
+fn a_renewal_that_was_cut_short_is_undone_or_completed() {
+    let (before, after) = (tempdir().unwrap(), tempdir().unwrap());
+    Authority::init(&before, &options()).unwrap();
+    copy_folder(before.path(), after.path());
+    Registry::open(&after).unwrap().renew(None, None, &Secret::new(b"unused")).unwrap();
+    for (written, outcome) in [
+        (&[("key", "renewal.key")][..], &before),
+        (&[("key", "renewal.key"), ("pem", "renewal.pem")], &after),
+        (&[("key", "intermediate.key"), ("pem", "renewal.pem")], &after),
+    ] {
+        let dir = tempdir().unwrap();
+        copy_folder(before.path(), dir.path());
+        copy_folder(&after.path().join("retired"), &dir.path().join("retired"));
+        for (part, name) in written {
+            fs::copy(after.path().join(format!("intermediate.{part}")), dir.path().join(name)).unwrap();
+        }
+        let issued = Authority::open(&dir).unwrap().issue(&leaf()).unwrap();
+        assert_eq!(issued.chain()[1..], read_certificates(outcome.path().join("intermediate.pem")).unwrap());
+        let count = |dir| Registry::open(dir).unwrap().list().unwrap().len();
+        assert_eq!(count(dir.path()), count(outcome.path()) + 1);
+    }
+}
+
+#[test]
+fn a_replaced_authority_issues_nothing_into_the_new_ones_records() {
+    let dir = tempdir().unwrap();
+    let old = Authority::init(&dir, &options()).unwrap();
+    Authority::init(&dir, &options().force(true)).unwrap();
+    assert_refused(old.issue(&leaf()), "another authority");
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod authority;
 mod credential;
 mod files;
+mod key_files;
 mod local;
+mod published;
+mod revocation;
 mod support;
 mod validation;
 mod verdict;
