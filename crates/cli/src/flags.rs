@@ -9,7 +9,7 @@ use kemward_crypto::SignatureScheme;
 use kemward_pki::{Credential, Crl, ServerName, Trust};
 use kemward_proxy::{Client, Limits, Target};
 use kemward_tls::ticket::SessionStore;
-use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Preference, Require};
+use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Preference, Profile, Require};
 
 use crate::failure::{Failure, Result};
 use crate::message::warn;
@@ -31,6 +31,9 @@ pub struct TlsFlags {
     /// What must be quantum-safe: none, key-exchange or all [default: none for serve, else key-exchange]
     #[arg(long, value_name = "LEVEL")]
     pub require: Option<Require>,
+    /// cnsa2 allows only ML-KEM-1024, ML-DSA-87 and AES-256 with SHA-384, in the whole chain
+    #[arg(long)]
+    pub profile: Option<Profile>,
     /// Key exchange groups, most preferred first, such as X25519MLKEM768,X25519
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub groups: Vec<Group>,
@@ -69,6 +72,9 @@ macro_rules! apply {
         let (flags, mut builder) = (&$flags, $builder.alpn($flags.alpn.iter().map(|name| name.trim())));
         if let Some(level) = flags.require {
             builder = builder.require(level);
+        }
+        if let Some(profile) = flags.profile {
+            builder = builder.profile(profile);
         }
         if !flags.groups.is_empty() {
             builder = builder.groups(flags.groups.iter().copied());
@@ -194,6 +200,10 @@ pub fn unusable_file(error: kemward_pki::Error) -> Failure {
 pub fn contradiction(error: ConfigError) -> Failure {
     let hint = match error {
         ConfigError::NoQuantumSafeGroup => "add X25519MLKEM768 to --groups, or pass --require none",
+        ConfigError::OutsideProfile(..) => {
+            "cnsa2 takes MLKEM1024, AES-256-GCM, and a --cert and roots that are ML-DSA-87 throughout, \
+             as from `kemward ca init DIR --algorithm ML-DSA-87`"
+        }
         ConfigError::NoQuantumSafeCredential => {
             "pass a --cert that is ML-DSA up to its root, or settle for --require key-exchange"
         }
