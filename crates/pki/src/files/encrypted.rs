@@ -80,7 +80,11 @@ impl<'a> EncryptedKey<'a> {
         match self.parameters.decrypt_in_place(passphrase.expose(), buffer.expose_mut()) {
             // One wrong passphrase in 256 leaves valid padding.
             Ok(plain) if Value::only(plain, SEQUENCE).is_some() => Ok(Secret::new(plain)),
-            Ok(_) | Err(pkcs5::Error::DecryptFailed) => Err(WRONG_PASSPHRASE.into()),
+            Ok(_) | Err(pkcs5::Error::DecryptFailed) => Err(match passphrase.expose() {
+                [] => "it needs a passphrase, and the one given is empty".into(),
+                [.., b' ' | b'\t'] => format!("{WRONG_PASSPHRASE}; the space at the passphrase's end counts"),
+                _ => WRONG_PASSPHRASE.into(),
+            }),
             Err(_) => Err(UNKNOWN_SCHEME.into()),
         }
     }

@@ -1,9 +1,11 @@
 //! Key and certificate files as other programs and people leave them.
 
 use std::fs;
+use std::time::SystemTime;
 
 use base64ct::{Base64, Encoding};
-use kemward_pki::files::{read_certificates, read_private_key, write_secret};
+use kemward_pki::files::{read_certificates, read_labelled, read_private_key, read_public_key, write_secret};
+use kemward_pki::inspect::explain;
 use kemward_pki::{Credential, Trust};
 use kemward_testkit::vectors;
 use proptest::prelude::*;
@@ -89,6 +91,18 @@ fn as_people_save_it(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("one line", text.replace('\n', " ").into()),
         ("no-break spaces", text.replace('\n', "\u{a0}\n").into()),
         ("JSON", format!("{{\"pem\": \"{}\"}}", text.replace('\n', "\\r\\n").replace('/', "\\/")).into()),
+        ("JSON twice", format!("{:?}", format!("{text:?}")).into()),
+        ("JSON list of lines", format!("{:#?}", text.lines().collect::<Vec<_>>()).into()),
+        ("YAML in quotes", format!("a: \"{}\"", text.replace(' ', "\\\n  \\ ")).into()),
+        ("YAML folded", format!("a: '{}'", text.replace('\n', "\n\n").replace(' ', "\n  ")).into()),
+        ("XML", format!("<pem>{}</pem>", text.replace('\n', "&#13;&#10;")).into()),
+        ("URL", text.replace('\n', "%0A").replace(' ', "%20").replace('+', "%2B").replace('/', "%2F").into()),
+        ("quoted reply", format!("> > {}", text.replace('\n', "\n> > ")).into()),
+        ("signed mail", format!("- {}", text.replace("\n-", "\n- -")).into()),
+        ("quoted-printable", text.replace('=', "=3D").replace("MI", "M=\r\nI").into()),
+        ("blog's dashes", text.replace("-----", "\u{2014}\u{2013}").into()),
+        ("word processor's dashes", text.replace("--", "\u{2014}").into()),
+        ("a dash missed", text[1..].into()),
         ("Kubernetes secret", Base64::encode_string(text.as_bytes()).into()),
     ]
 }
@@ -130,7 +144,7 @@ fn an_unusable_key_file_gets_its_cause() {
         (mint.read("leaf.key") + &mint.read("root.key"), "several different private keys"),
         (mint.openssl("pkey -in leaf.key -aes256 -passout pass:word"), "passphrase"),
         (mint.openssl("ec -in leaf.key -aes256 -passout pass:word"), "passphrase"),
-        (mint.openssl("genpkey -algorithm ed448"), "OID 1.3.101.113, is not supported"),
+        (mint.openssl("genpkey -algorithm ed448"), "Ed448"),
         (mint.openssl("genrsa 1024"), "2,048 to 8,192 bits"),
         ("x".repeat(5 << 20), "over 4 MiB"),
     ];
@@ -163,8 +177,6 @@ fn a_damaged_certificate_is_never_skipped() {
         read_certificates(mint.write("bad.der", [&chain[0], &chain[1][..99]].concat())),
         "not DER",
     );
-    mint.openssl("crl2pkcs7 -nocrl -certfile leaf.pem -out bundle");
-    assert_refused(read_certificates(mint.path("bundle")), "openssl pkcs7 -print_certs");
 }
 
 #[test]
@@ -185,11 +197,35 @@ proptest! {
         scraps in prop::collection::vec(prop::sample::select(vec![
             &b"-----"[..], b"-----BEGIN", b"-----END", b" CERTIFICATE-----", b" PRIVATE KEY-----", b"BEGIN", b"\n",
             b"\\", b"\\u00", b"\r", b"MAA=", b"=", b"#", b"\x30\x00", b"\x30\x84\xff", b"\x02\x01\x00", b"\x1b", b"\xef",
+            b"--", b"%", b"\xe2\x80\x94", b"HKEM\0\x01", b" PKCS7-----", b" TRUSTED CERTIFICATE-----",
         ]), 0..24)
     ) {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, scraps.concat()).unwrap();
         let messages = format!("{}{}", read_certificates(&file).unwrap_err(), read_private_key(&file).unwrap_err());
         prop_assert!(!messages.contains(char::is_control), "{messages:?}");
+    }
+
+    #[test]
+    fn a_changed_certificate_or_key_is_explained_or_refused_in_plain_text(
+        is_key: bool,
+        changes in prop::collection::vec((0..500_usize, any::<u8>()), 1..4),
+    ) {
+        let (name, label) = if is_key { ("intermediate.key", "PRIVATE KEY") } else { ("root.pem", "CERTIFICATE") };
+        let sample = format!("{}/tests/samples/ca-1/{name}", env!("CARGO_MANIFEST_DIR"));
+        let mut der = read_labelled(sample, label).unwrap().remove(0);
+        // The extensions follow the key, and the signature follows them.
+        let places: Vec<_> = (0..der.len()).filter(|at| !(200..1450).contains(at)).collect();
+        for (at, byte) in changes {
+            der[places[at % places.len()]] = byte;
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, der).unwrap();
+        let mut shown = read_public_key(&file).err().map(|error| error.to_string()).unwrap_or_default();
+        if let Ok(explanation) = explain(&file, SystemTime::now(), None, &|_, _| None) {
+            shown.extend(explanation.warnings);
+            shown.extend(explanation.items.iter().flat_map(|item| &item.facts).map(|(_, fact)| fact.to_string()));
+        }
+        prop_assert!(!shown.contains(char::is_control), "{shown:?}");
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod chains;
+pub mod desk;
 pub mod hello;
 pub mod openssl;
 pub mod resumption;
