@@ -3,3 +3,4 @@
 mod codec;
 mod key_wear;
 mod rfc8448;
+mod vectors;
