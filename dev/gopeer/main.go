@@ -60,6 +60,7 @@ type report struct {
 	CachedCertificate        bool     `json:"cached_certificate"`
 	PeerNames                []string `json:"peer_names"`
 	Messages                 []string `json:"messages"` // those received
+	OfferedStoredKey         bool     `json:"offered_stored_key"`
 	SkippedRecords           int      `json:"skipped_records"`
 	Tickets                  int      `json:"tickets"`
 	RoundTripsToData         int      `json:"round_trips_to_data"`

@@ -168,7 +168,8 @@ func (s *server) retry() {
 
 // acceptStoredKey returns SSs for PDK, and the client's key too for mutual PDK.
 func (s *server) acceptStoredKey() (serverSecret []byte, clientKey *publicKey) {
-	if !s.found.has(extStoredAuthKey) || s.noPDK {
+	s.report.OfferedStoredKey = s.found.has(extStoredAuthKey)
+	if !s.report.OfferedStoredKey || s.noPDK {
 		return nil, nil
 	}
 	body := s.found.get(extStoredAuthKey)

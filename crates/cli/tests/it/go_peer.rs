@@ -42,9 +42,10 @@ impl Flow {
 struct Parties {
     scene: Scene,
     program: &'static Path,
+    authority: String,
     server: Chain,
     client: Chain,
-    /// A third leaf with the same kind of key, for `elsewhere.example`.
+    /// A leaf like the server's, with another key.
     other: Chain,
 }
 
@@ -59,9 +60,10 @@ impl Parties {
 
         let scene = Scene::new();
         let authority = scene.authority("--algorithm P-256");
-        let [server, client, other] = ["localhost 127.0.0.1", "client.example --client", "elsewhere.example"]
-            .map(|names| scene.issue(&authority, &format!("{names} --algorithm {algorithm}")));
-        Some(Self { scene, program, server, client, other })
+        let [server, client, other] =
+            ["localhost 127.0.0.1", "client.example --client", "localhost 127.0.0.1"]
+                .map(|names| scene.issue(&authority, &format!("{names} --algorithm {algorithm}")));
+        Some(Self { scene, program, authority, server, client, other })
     }
 
     /// The flags of either client for `flow`.
@@ -204,7 +206,7 @@ fn connect_falls_back_from_a_stale_key_or_a_skipped_certificate() {
         let server = parties.go_server(&flow, server_flags);
         let kemward = parties.scene.echo(server.address, &format!("--kemtls require {flags}"));
         assert_agreed(&server.connection(0), &kemward, result.report());
-        assert_eq!(server.connection(0)["skipped_records"], skipped);
+        assert_report(&server.connection(0), json!({"offered_stored_key": true, "skipped_records": skipped}));
     }
 }
 
@@ -366,7 +368,8 @@ fn an_untrusted_or_wrongly_named_certificate_gets_no_encapsulation() {
     let Some(parties) = Parties::new("ML-KEM-768") else { return };
     let stranger = parties.scene.authority("--algorithm P-256");
     let untrusted = parties.scene.issue(&stranger, "localhost 127.0.0.1 --algorithm ML-KEM-768");
-    for chain in [&untrusted, &parties.other] {
+    let misnamed = parties.scene.issue(&parties.authority, "elsewhere.example --algorithm ML-KEM-768");
+    for chain in [&untrusted, &misnamed] {
         let server = parties.go_server(&SERVER_ONLY, &chain.present());
         let flags = format!("--kemtls require {}", parties.server.trust());
         assert_fails_saying(&parties.scene.connect(server.address, &flags).0, &["certificate"]);
