@@ -271,8 +271,9 @@ fn serve_resumes_with_early_data_under_hqrt_and_standard_tickets() {
         let server = parties.scene.serve_echo(&parties.server, &serve_flags);
         let go = parties
             .go_client(server.address, &format!("{} {flags} -then resume", parties.client_flags(flow)));
-        for index in 0..3 {
-            assert_agreed(&go[index], &server.handshake(index), resumption_report(index, !flags.is_empty()));
+        assert_eq!(go.len(), 3, "{go:#?}");
+        for (index, go) in go.iter().enumerate() {
+            assert_agreed(go, &server.handshake(index), resumption_report(index, !flags.is_empty()));
         }
         assert_eq!((&go[0]["tickets"], &go[1]["round_trips_to_data"]), (&json!(2), &json!(0)));
     }
