@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use clap::Args;
 use kemward_proxy::Target;
-use kemward_tls::{EarlyData, Protection};
+use kemward_tls::{Authentication, EarlyData, HandshakeKind, Protection};
 
 use crate::failure::{Failure, Result};
 use crate::flags::ClientFlags;
@@ -27,7 +27,7 @@ pub struct Connect {
     /// Write the protection report to FILE as JSON, whatever the outcome
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// Resume with a ticket from FILE, and save new ones there
+    /// Resume with a ticket from FILE, and save new ones and the server's chain there
     #[arg(long, value_name = "FILE")]
     session: Option<PathBuf>,
     /// Send FILE before standard input, as 0-RTT data if a ticket allows; it must be safe to repeat
@@ -47,15 +47,8 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
         _ => Ok(()),
     };
     let on_handshake = |json: &[u8], protection: Option<&Protection>| {
-        match protection.filter(|_| !early.is_empty()).map(|protection| protection.early_data) {
-            None | Some(EarlyData::Accepted) => {}
-            Some(EarlyData::Rejected) => {
-                say("the server rejected the early data, so it was sent after the handshake")
-            }
-            Some(_) if session.is_none() => {
-                say("early data needs a ticket from --session, so it was sent after the handshake")
-            }
-            Some(_) => say("no ticket allowed early data, so it was sent after the handshake"),
+        if let Some(protection) = protection.filter(|_| !early.is_empty()) {
+            explain_early_data(protection, session.is_some());
         }
         write_report(json)
     };
@@ -65,6 +58,20 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
             Some(hint) => Failure::new(&fault).hint(hint),
             None => Failure::new(fault),
         })
+}
+
+fn explain_early_data(protection: &Protection, has_session: bool) {
+    let cause = match protection.early_data {
+        EarlyData::Accepted => return,
+        EarlyData::Rejected => "the server rejected the early data",
+        _ if has_session => "no ticket allowed early data",
+        _ => "early data needs a ticket from --session",
+    };
+    let when = match (protection.handshake, protection.authentication, protection.early_data) {
+        (HandshakeKind::Full, Authentication::Kem, EarlyData::None) => "with the client's Finished",
+        _ => "after the handshake",
+    };
+    say(format_args!("{cause}, so it was sent {when}"));
 }
 
 fn read_early_data(path: &Path) -> Result<Vec<u8>> {

@@ -1,19 +1,23 @@
 //! The flags that `serve`, `tunnel` and `connect` share, and the configuration that they make.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use kemward_crypto::SignatureScheme;
-use kemward_pki::{Credential, Crl, ServerName, Trust};
+use kemward_crypto::{PrivateKey, SignatureScheme};
+use kemward_pki::{Credential, Crl, ServerName, Trust, files};
 use kemward_proxy::{Client, Limits, Target};
 use kemward_tls::ticket::SessionStore;
-use kemward_tls::{CipherSuite, ClientConfig, ConfigError, Group, Preference, Profile, Require};
+use kemward_tls::{
+    Builder, CipherSuite, ClientConfig, ClientSide, ConfigError, Group, Preference, Profile, Require,
+    ServerKey,
+};
 
 use crate::failure::{Failure, Result};
-use crate::message::warn;
+use crate::message::{warn, word};
 use crate::passphrase::PassphraseFlags;
+use crate::stored_key;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -55,6 +59,9 @@ pub struct TlsFlags {
     /// HQRT's KEMs, most preferred first [default: MLKEM768,MLKEM1024]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub hqrt_kems: Vec<Group>,
+    /// Use KEMTLS, which authenticates with a KEM certificate: off, prefer or require [default: prefer for serve, else off]
+    #[arg(long, value_name = "POLICY")]
+    pub kemtls: Option<Preference>,
     /// Append traffic secrets to FILE, for Wireshark
     #[arg(long, value_name = "FILE")]
     pub key_log: Option<PathBuf>,
@@ -91,6 +98,9 @@ macro_rules! apply {
         if !flags.hqrt_kems.is_empty() {
             builder = builder.hqrt_kems(flags.hqrt_kems.iter().copied());
         }
+        if let Some(policy) = flags.kemtls {
+            builder = builder.kemtls(policy);
+        }
         if let Some(path) = &flags.key_log {
             builder = builder.key_log(crate::key_log::open(path)?);
         }
@@ -110,6 +120,24 @@ impl TlsFlags {
     /// Adds each `--crl` to the roots that a peer is checked against.
     pub fn with_crls(&self, trust: &Trust) -> Result<Trust> {
         trust.with_crls(load_crls(&self.crl, SystemTime::now())?).map_err(unusable_file)
+    }
+
+    /// Loads a `--kem-key`.
+    pub fn kem_key(&self, path: &Path) -> Result<PrivateKey> {
+        self.check_kemtls_is_on("--kem-key")?;
+        let key = files::read_private_key_with(path, &self.passphrase).map_err(unusable_file)?;
+        stored_key::check_authenticates(path, key.algorithm())?;
+        Ok(key)
+    }
+
+    fn check_kemtls_is_on(&self, flag: &str) -> Result {
+        match self.kemtls {
+            Some(Preference::Off) => {
+                Err(Failure::usage(format_args!("{flag} is for KEMTLS, which --kemtls off rules out"))
+                    .hint("leave out one of the two"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Loads each `--cert` with its `--key`. Each comes with the path of its chain.
@@ -142,6 +170,9 @@ pub struct ClientFlags {
     /// The name that the server's certificate must hold [default: HOST]
     #[arg(long, value_parser = server_name)]
     name: Option<String>,
+    /// The server's KEM certificate chain or public key, for KEMTLS in one round trip; with no --ca, no other will do
+    #[arg(long, value_name = "FILE")]
+    server_key: Option<PathBuf>,
     /// Keep the first hello small, for firewalls that drop large ones; it costs a round trip
     #[arg(long)]
     small_hello: bool,
@@ -154,14 +185,10 @@ pub struct ClientFlags {
 
 impl ClientFlags {
     pub fn client(&self, target: Target, sessions: Option<Arc<dyn SessionStore>>) -> Result<Client> {
-        let trust = match &self.ca {
-            Some(path) => Trust::load(path).map_err(unusable_file)?,
-            None => Trust::system()
-                .map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"))?,
-        };
-        let mut builder = apply!(self.tls, ClientConfig::builder(self.tls.with_crls(&trust)?))
+        let mut builder = apply!(self.tls, self.builder(self.name.as_deref().unwrap_or(target.host()))?)
             .small_hello(self.small_hello)
             .resume_with_kem(self.resume_with_kem)
+            .write_before_confirmation(true)
             .sessions(sessions);
         for (_, credential) in self.tls.credentials()? {
             builder = builder.credential(credential);
@@ -169,6 +196,31 @@ impl ClientFlags {
         let config = builder.build().map_err(contradiction)?;
         config.warnings().into_iter().for_each(warn);
         Ok(Client::new(config, target, self.name.clone()))
+    }
+
+    /// Starts a configuration with what `--ca`, `--crl` and `--server-key` say about the server `name`.
+    fn builder(&self, name: &str) -> Result<Builder<ClientSide>> {
+        let Some(path) = &self.server_key else { return Ok(ClientConfig::builder(self.trust()?)) };
+        self.tls.check_kemtls_is_on("--server-key")?;
+        let (key, is_only_key) = (stored_key::load(path)?, self.ca.is_none());
+        if matches!(key, ServerKey::Pinned(_)) && !self.tls.crl.is_empty() {
+            return Err(Failure::usage(format_args!("no --crl can revoke the bare key {}", word(path)))
+                .hint("pass the server's certificate chain as --server-key"));
+        }
+        let trust = match key {
+            ServerKey::Pinned(key) if is_only_key => return Ok(ClientConfig::pinned(key)),
+            _ => self.trust()?,
+        };
+        stored_key::check_chain(path, &key, (&trust, name), is_only_key)?;
+        Ok(ClientConfig::builder(trust).server_key(key).require_server_key(is_only_key))
+    }
+
+    fn trust(&self) -> Result<Trust> {
+        self.tls.with_crls(&match &self.ca {
+            Some(path) => Trust::load(path).map_err(unusable_file)?,
+            None => Trust::system()
+                .map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"))?,
+        })
     }
 }
 
@@ -203,6 +255,13 @@ pub fn contradiction(error: ConfigError) -> Failure {
         ConfigError::OutsideProfile(..) => {
             "cnsa2 takes MLKEM1024, AES-256-GCM, and a --cert and roots that are ML-DSA-87 throughout, \
              as from `kemward ca init DIR --algorithm ML-DSA-87`"
+        }
+        ConfigError::NoKemCredential => {
+            "issue one with `kemward ca issue DIR NAME --algorithm ML-KEM-768 --out PREFIX` (and --client for \
+             a client), and pass it as --cert and --key"
+        }
+        ConfigError::NoSigningCredential => {
+            "pass --kemtls prefer, or a signing --cert, as from `kemward ca issue DIR NAME --out PREFIX`"
         }
         ConfigError::NoQuantumSafeCredential => {
             "pass a --cert that is ML-DSA up to its root, or settle for --require key-exchange"

@@ -20,6 +20,7 @@ mod raw;
 mod serve;
 mod session_file;
 mod signature;
+mod stored_key;
 mod ticket_keys;
 mod tunnel;
 mod valkey;

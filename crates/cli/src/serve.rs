@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use clap::{Args, value_parser};
 use kemward_pki::{Credential, Trust, ca};
 use kemward_proxy::{Server, Service, Target};
-use kemward_tls::{Require, ServerConfig};
+use kemward_tls::{Preference, Require, ServerConfig};
 
 use crate::failure::{Failure, Result};
 use crate::flags::{TlsFlags, apply, contradiction, load_crls, unusable_file};
@@ -35,6 +35,9 @@ pub struct Serve {
     /// Let in only clients whose certificate holds this name; repeat it for more
     #[arg(long, value_name = "NAME", requires = "client_ca")]
     allow: Vec<String>,
+    /// A KEM key with no certificate, for clients that pinned it with --server-key; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    kem_key: Vec<PathBuf>,
     /// Accept 0-RTT data and pass it to the backend at once; requests must be safe to repeat
     #[arg(long)]
     early_data: bool,
@@ -63,11 +66,23 @@ pub fn run(serve: Serve) -> Result {
     serve.fleet.check_usage(serve.early_data, serve.ticket_keys.is_some())?;
     let (credentials, local_roots) = credentials(&serve)?;
     let mut builder = apply!(serve.tls, ServerConfig::builder());
+    let signs = credentials.iter().any(|credential| !credential.key().algorithm().is_kem());
     for credential in credentials {
         if serve.running.check {
             say(describe(&credential));
         }
         builder = builder.credential(credential);
+    }
+    for path in &serve.kem_key {
+        let key = serve.tls.kem_key(path)?;
+        if serve.running.check {
+            say(format_args!(
+                "{} key in {}: KEMTLS, for clients that pinned it",
+                key.algorithm(),
+                word(path)
+            ));
+        }
+        builder = builder.kem_key(key);
     }
     if let Some(path) = &serve.client_ca {
         builder = builder.client_trust(serve.tls.with_crls(&Trust::load(path).map_err(unusable_file)?)?);
@@ -101,6 +116,12 @@ pub fn run(serve: Serve) -> Result {
     }
     let config = builder.build().map_err(contradiction)?;
     config.warnings().into_iter().for_each(warn);
+    if !signs && serve.tls.kemtls != Some(Preference::Require) {
+        warn(
+            "no --cert can sign, so only clients with --kemtls can connect; add a signing one for the others, \
+             or pass --kemtls require",
+        );
+    }
     if serve.to.is_none() && serve.tls.alpn.iter().any(|protocol| protocol == "h2") {
         warn("--alpn offers h2, but with no --to the page speaks only HTTP/1.1");
     }
@@ -118,7 +139,8 @@ pub fn run(serve: Serve) -> Result {
 /// Those that the flags name, or else the local CA's with the file of its roots.
 fn credentials(serve: &Serve) -> Result<(Vec<Credential>, Option<PathBuf>)> {
     let named = serve.tls.credentials()?;
-    if named.is_empty() {
+    let needs_none = serve.tls.kemtls == Some(Preference::Require) && !serve.kem_key.is_empty();
+    if named.is_empty() && !needs_none {
         let mut local = ca::local(home()?.join("local-ca")).map_err(|error| {
             Failure::new(error)
                 .hint("pass --cert and --key, or set KEMWARD_HOME to a folder for a new local CA")
@@ -151,10 +173,11 @@ fn home() -> Result<PathBuf> {
 
 fn describe(credential: &Credential) -> String {
     format!(
-        "{} certificate for {}: {} chain",
+        "{} certificate for {}: {} chain{}",
         credential.key().algorithm(),
         credential.names().join(", ").escape_debug(),
         if credential.is_quantum_safe() { "quantum-safe" } else { "classical" },
+        if credential.key().algorithm().is_kem() { ", for KEMTLS" } else { "" },
     )
 }
 

@@ -1,4 +1,4 @@
-//! The file in which `connect` keeps tickets. docs/resumption.md gives its format.
+//! The file in which `connect` keeps tickets and servers' chains. docs/resumption.md gives its format.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use kemward_crypto::Hash;
 use kemward_pki::files;
-use kemward_tls::ticket::{FormatError, Session, SessionStore};
+use kemward_tls::ticket::{FormatError, KnownChain, Session, SessionStore};
 use zeroize::Zeroizing;
 
 use crate::lock::Lock;
@@ -19,9 +19,13 @@ pub const LABEL: &str = "KEMWARD SESSIONS";
 const VERSION: u8 = 1;
 /// The kind of an entry that holds a [`Session`].
 const TICKET: u8 = 1;
+/// The kind of an entry that holds a [`KnownChain`].
+const CHAIN: u8 = 2;
 const CHECKSUM_LEN: usize = 8;
 const TICKETS_PER_SERVER: usize = 32;
 const MAX_LEN: usize = 512 * 1024;
+/// The part of that which chains may take.
+const MAX_CHAINS_LEN: usize = MAX_LEN / 2;
 
 /// Each call locks the file, reads it, and has replaced it on disk before it returns.
 pub struct SessionFile {
@@ -34,6 +38,8 @@ pub struct SessionFile {
 struct Contents {
     /// Newest first.
     tickets: Vec<Session>,
+    /// Newest first, and one for each server.
+    chains: Vec<KnownChain>,
     /// Whole entries of kinds that a later release added, which are kept as they are.
     others: Zeroizing<Vec<u8>>,
     replaces_bad_file: bool,
@@ -45,15 +51,16 @@ impl SessionFile {
     }
 
     /// Gives `change`'s result only if the change is on disk.
-    fn update<R>(&self, change: impl FnOnce(&mut Vec<Session>) -> R) -> Option<R> {
+    fn update<R>(&self, change: impl FnOnce(&mut Contents) -> R) -> Option<R> {
         if self.is_unusable.load(Relaxed) {
             return None;
         }
         let updated = self.lock().and_then(|lock| {
             let mut contents = self.read(&lock)?;
             contents.tickets.retain(|session| session.expires() > SystemTime::now());
+            contents.chains.retain(|chain| chain.expires() > SystemTime::now());
             let before = contents.encode();
-            let result = change(&mut contents.tickets);
+            let result = change(&mut contents);
             let after = contents.encode();
             if contents.replaces_bad_file || after != before {
                 files::write_labelled(&lock.path, LABEL, &after, true).map_err(io::Error::other)?;
@@ -138,28 +145,28 @@ impl Contents {
             let entry = rest.split_off(..length).ok_or(FormatError::Damaged)?;
             match kind {
                 TICKET => contents.tickets.push(Session::from_bytes(&entry[4..])?),
+                CHAIN => contents.chains.push(KnownChain::from_bytes(&entry[4..])?),
                 _ => contents.others.extend_from_slice(entry),
             }
         }
         Ok(contents)
     }
 
-    /// The oldest tickets are left out if there is no room for them.
+    /// The oldest chains and tickets are left out if there is no room for them.
     fn encode(&self) -> Zeroizing<Vec<u8>> {
         let tickets: Vec<_> = self.tickets.iter().map(Session::to_bytes).collect();
+        let mut chains = Vec::new();
+        for chain in &self.chains {
+            put_entry(&mut chains, CHAIN, &chain.to_bytes(), MAX_CHAINS_LEN);
+        }
         // Growing the buffer would leave copies of the secrets behind.
-        let room: usize = tickets.iter().map(|ticket| 4 + ticket.expose().len()).sum();
+        let room = chains.len() + tickets.iter().map(|ticket| 4 + ticket.expose().len()).sum::<usize>();
         let mut bytes = Zeroizing::new(Vec::with_capacity(1 + self.others.len() + room + CHECKSUM_LEN));
         bytes.push(VERSION);
         bytes.extend_from_slice(&self.others);
+        bytes.extend_from_slice(&chains);
         for ticket in &tickets {
-            let ticket = ticket.expose();
-            if bytes.len() + 4 + ticket.len() > MAX_LEN {
-                break;
-            }
-            bytes.push(TICKET);
-            bytes.extend_from_slice(&(ticket.len() as u32).to_be_bytes()[1..]);
-            bytes.extend_from_slice(ticket);
+            put_entry(&mut bytes, TICKET, ticket.expose(), MAX_LEN);
         }
         let checksum = Hash::Sha256.digest(&bytes);
         bytes.extend_from_slice(&checksum[..CHECKSUM_LEN]);
@@ -167,9 +174,18 @@ impl Contents {
     }
 }
 
+/// Adds nothing if `bytes` would grow past `limit`.
+fn put_entry(bytes: &mut Vec<u8>, kind: u8, value: &[u8], limit: usize) {
+    if bytes.len() + 4 + value.len() <= limit {
+        bytes.push(kind);
+        bytes.extend_from_slice(&(value.len() as u32).to_be_bytes()[1..]);
+        bytes.extend_from_slice(value);
+    }
+}
+
 impl SessionStore for SessionFile {
     fn put(&self, session: Session) {
-        self.update(|tickets| {
+        self.update(|Contents { tickets, .. }| {
             let mut count = 1;
             tickets.retain(|older| {
                 count += usize::from(older.server() == session.server());
@@ -180,13 +196,28 @@ impl SessionStore for SessionFile {
     }
 
     fn take(&self, server: &str, is_usable: &dyn Fn(&Session) -> bool) -> Option<Session> {
-        self.update(|tickets| {
+        self.update(|Contents { tickets, .. }| {
             let found = tickets.iter().position(|session| session.server() == server && is_usable(session));
             found.map(|at| tickets.remove(at))
         })?
     }
 
     fn forget(&self, server: &str) {
-        self.update(|tickets| tickets.retain(|session| session.server() != server));
+        self.update(|contents| contents.tickets.retain(|session| session.server() != server));
+    }
+
+    fn remember_chain(&self, chain: KnownChain) {
+        self.update(|Contents { chains, .. }| {
+            chains.retain(|older| older.server() != chain.server());
+            chains.insert(0, chain);
+        });
+    }
+
+    fn recall_chain(&self, server: &str) -> Option<KnownChain> {
+        self.update(|contents| contents.chains.iter().find(|chain| chain.server() == server).cloned())?
+    }
+
+    fn forget_chain(&self, server: &str) {
+        self.update(|contents| contents.chains.retain(|chain| chain.server() != server));
     }
 }

@@ -26,11 +26,65 @@ pub fn connect_with_early_data<T: Read + Write>(
     data: &[u8],
     transport: T,
 ) -> io::Result<TlsStream<T>> {
+    match connect_implicit(config, name, data, transport)? {
+        Connected::Implicit(stream) => stream.confirm(),
+        Connected::Established(stream) => Ok(stream),
+    }
+}
+
+/// As [`connect_with_early_data`], but returns as soon as the client may write. `data` may be empty.
+///
+/// Under KEMTLS, for a configuration with `write_before_confirmation`, that is a round trip before the
+/// server is confirmed.
+pub fn connect_implicit<T: Read + Write>(
+    config: &ClientConfig,
+    name: &str,
+    data: &[u8],
+    transport: T,
+) -> io::Result<Connected<T>> {
     let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
-    stream.handshake(Until::Complete)?;
-    stream.driver.send_remainder(data)?;
+    stream.handshake(Until::Writable)?;
+    stream.driver.send_remainder(&mut Blocking(&mut stream.transport), data)?;
+    if !stream.driver.is_complete() {
+        return Ok(Connected::Implicit(ImplicitStream(stream)));
+    }
     stream.flush()?;
-    Ok(stream)
+    Ok(Connected::Established(stream))
+}
+
+/// How far [`connect_implicit`] got.
+#[derive(Debug)]
+pub enum Connected<T> {
+    /// The server is implicitly authenticated, and its Finished is still to come.
+    Implicit(ImplicitStream<T>),
+    /// The server is confirmed, and the handshake is complete.
+    Established(TlsStream<T>),
+}
+
+/// A client's connection to a server that is only implicitly authenticated.
+///
+/// None but the holder of the certificate's key can read what is written, but that holder has not shown that
+/// it is there. So there is nothing to read, no identity and no exporter until [`Self::confirm`].
+#[derive(Debug)]
+pub struct ImplicitStream<T>(TlsStream<T>);
+
+impl<T: Read + Write> ImplicitStream<T> {
+    /// Waits for the server's Finished. If that fails, the server may or may not have read what was written.
+    pub fn confirm(mut self) -> io::Result<TlsStream<T>> {
+        self.0.handshake(Until::Complete)?;
+        self.0.flush()?;
+        Ok(self.0)
+    }
+}
+
+impl<T: Read + Write> Write for ImplicitStream<T> {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.0.write(data)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Runs a server's handshake. Session tickets go out with the first write, flush or close.
@@ -43,7 +97,7 @@ pub fn accept<T: Read + Write>(config: &ServerConfig, transport: T) -> io::Resul
 /// As [`accept`], but returns as soon as early data is accepted, before the client's Finished.
 pub fn accept_early<T: Read + Write>(config: &ServerConfig, transport: T) -> io::Result<Accepted<T>> {
     let mut stream = TlsStream { driver: Driver::server(config), transport };
-    stream.handshake(Until::EarlyDataAccepted)?;
+    stream.handshake(Until::Writable)?;
     Ok(match stream.protection().early_data {
         EarlyData::Accepted => Accepted::Early(EarlyStream(stream)),
         _ => Accepted::Established(stream),

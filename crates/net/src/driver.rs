@@ -6,8 +6,8 @@ use std::task::{Poll, ready};
 use std::time::SystemTime;
 
 use kemward_tls::{
-    Answer, Authentication, ClientConfig, Connection, Error, Event, HandshakeKind, Protection, Request,
-    ServerConfig, ServerName,
+    Answer, Authentication, ClientConfig, Connection, EarlyData, Error, Event, HandshakeKind, Protection,
+    Request, ServerConfig, ServerName,
 };
 
 use crate::buffer::{Input, Output};
@@ -36,7 +36,8 @@ enum End {
 /// How far [`Driver::handshake`] goes. Each goal is also reached when the handshake is complete.
 #[derive(Clone, Copy)]
 pub(crate) enum Until {
-    EarlyDataAccepted,
+    /// A server has accepted early data, or a client has authenticated the server implicitly.
+    Writable,
     EarlyDataReadable,
     Complete,
 }
@@ -48,6 +49,7 @@ pub(crate) struct Driver {
     /// 0-RTT data that has not been read. The engine holds it to the ticket's limit.
     early: Vec<u8>,
     end: Option<End>,
+    is_client: bool,
     is_complete: bool,
     has_written: bool,
     /// The transport may be holding bytes back.
@@ -70,7 +72,7 @@ impl Driver {
             [] => Connection::client(config, name, SystemTime::now(), out),
             _ => Connection::client_with_early_data(config, name, early, SystemTime::now(), out),
         });
-        Ok(Self::new(connection.map_err(error::from_engine)?, output))
+        Ok(Self { is_client: true, ..Self::new(connection.map_err(error::from_engine)?, output) })
     }
 
     pub(crate) fn server(config: &ServerConfig) -> Self {
@@ -85,6 +87,7 @@ impl Driver {
             output,
             early: Vec::new(),
             end: None,
+            is_client: false,
             is_complete: false,
             has_written: false,
             needs_flush: false,
@@ -107,6 +110,13 @@ impl Driver {
         transport: &mut impl Transport,
         goal: Until,
     ) -> Poll<io::Result<Option<Request>>> {
+        self.advance(transport, goal).map_err(|error| match self.connection.rests_on_remembered_key() {
+            true => error::with_remembered_key(error),
+            false => error,
+        })
+    }
+
+    fn advance(&mut self, transport: &mut impl Transport, goal: Until) -> Poll<io::Result<Option<Request>>> {
         while !self.is_complete {
             match &self.end {
                 None => {}
@@ -137,9 +147,13 @@ impl Driver {
                 // Writing only here puts a whole flight into one call. Reading goes on while a write
                 // waits, since the peer may be writing too.
                 Some(Event::NeedInput) => {
-                    let _ = self.send(transport)?;
+                    match self.send(transport) {
+                        // A server that turned the client down has said why, and that is still to be read.
+                        Poll::Ready(Err(_)) if self.is_client && self.has_written => {}
+                        sent => drop(sent?),
+                    }
                     match goal {
-                        Until::EarlyDataAccepted if self.connection.may_send() => break,
+                        Until::Writable if self.may_write_unconfirmed() => break,
                         Until::EarlyDataReadable if !self.early.is_empty() => break,
                         _ => ready!(self.receive(transport))?,
                     }
@@ -148,6 +162,15 @@ impl Driver {
             }
         }
         Poll::Ready(Ok(None))
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Only a complete handshake says whether a client's rejected early data may be sent again.
+    fn may_write_unconfirmed(&self) -> bool {
+        self.connection.may_send() && !(self.is_client && self.protection().early_data == EarlyData::Rejected)
     }
 
     pub(crate) fn early_data(&self) -> &[u8] {
@@ -166,12 +189,20 @@ impl Driver {
         }
     }
 
-    /// Queues the part of a client's `early` data that the server did not take, if it may be sent.
-    pub(crate) fn send_remainder(&mut self, early: &[u8]) -> io::Result<()> {
-        match &early[self.connection.early_data_accepted().map_err(error::from_engine)?..] {
-            [] => Ok(()),
-            rest => self.output.append(|out| self.connection.send(rest, out)).map_err(error::from_engine),
+    /// Starts to send the part of a client's `early` data that the server did not take, if it may be sent.
+    pub(crate) fn send_remainder(&mut self, transport: &mut impl Transport, early: &[u8]) -> io::Result<()> {
+        let taken = match self.is_complete {
+            true => self.connection.early_data_accepted().map_err(error::from_engine)?,
+            false => 0,
+        };
+        if taken < early.len() {
+            self.output
+                .append(|out| self.connection.send(&early[taken..], out))
+                .map_err(error::from_engine)?;
+            self.has_written = true;
+            self.send_unasked(transport);
         }
+        Ok(())
     }
 
     pub(crate) fn holds_tickets(&self) -> bool {

@@ -12,6 +12,19 @@ use kemward_tls::Error;
 #[non_exhaustive]
 pub struct Truncated;
 
+/// The transport ended while the handshake rested on a server key that the client only remembered.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}, with a remembered server key")]
+struct CutWithRememberedKey(io::Error);
+
+/// Whether a client's handshake failed over something that it had kept, and has now dropped.
+///
+/// That is a ticket or a remembered server key. Connect once more, on a new transport, and no more than once.
+pub fn should_reconnect(error: &io::Error) -> bool {
+    matches!(tls_error(error), Some(Error::TicketDowngrade | Error::RememberedKeyFailed(_)))
+        || error.get_ref().is_some_and(|inner| inner.is::<CutWithRememberedKey>())
+}
+
 /// The engine's error inside `error`, if TLS was the cause.
 pub fn tls_error(error: &io::Error) -> Option<&Error> {
     error.get_ref()?.downcast_ref()
@@ -19,6 +32,17 @@ pub fn tls_error(error: &io::Error) -> Option<&Error> {
 
 pub(crate) fn from_engine(error: Error) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, error)
+}
+
+pub(crate) fn with_remembered_key(error: io::Error) -> io::Error {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+
+    match error.kind() {
+        kind @ (BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof) => {
+            io::Error::new(kind, CutWithRememberedKey(error))
+        }
+        _ => error,
+    }
 }
 
 pub(crate) fn truncated() -> io::Error {

@@ -21,6 +21,8 @@
 //! A read returns 0 only after the peer's `close_notify`. If the transport ends without one, all
 //! authenticated bytes are delivered and the next read fails with [`Truncated`].
 //!
+//! After a client's handshake fails, [`should_reconnect`] says whether one more is worth trying.
+//!
 //! The streams have no clock. Put a timeout on the transport or around the call.
 
 pub mod blocking;
@@ -32,7 +34,7 @@ pub mod tokio;
 pub mod valkey;
 
 pub use driver::MAX_WRITE;
-pub use error::{Truncated, tls_error};
+pub use error::{Truncated, should_reconnect, tls_error};
 #[doc(no_inline)]
 pub use kemward_tls::{
     self as tls, CertificateDer, CipherSuite, ClientConfig, Credential, Error, Group, Protection, Require,

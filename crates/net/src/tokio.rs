@@ -1,6 +1,7 @@
 //! TLS over a Tokio `AsyncRead + AsyncWrite` transport.
 
 mod early;
+mod implicit;
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -13,6 +14,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 pub use self::early::EarlyStream;
+pub use self::implicit::ImplicitStream;
 use crate::driver::{Driver, Transport, Until, shared_methods};
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
@@ -37,11 +39,45 @@ pub async fn connect_with_early_data<T>(
 where
     T: AsyncRead + AsyncWrite + Unpin,
 {
-    let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
-    stream.handshake(Until::Complete).await?;
-    stream.driver.send_remainder(data)?;
+    let mut stream = match connect_implicit(config, name, data, transport).await? {
+        Connected::Implicit(stream) => stream.confirm().await?,
+        Connected::Established(stream) => stream,
+    };
     stream.flush().await?;
     Ok(stream)
+}
+
+/// As [`connect_with_early_data`], but returns as soon as the client may write. `data` may be empty.
+///
+/// Under KEMTLS, for a configuration with `write_before_confirmation`, that is a round trip before the
+/// server is confirmed.
+pub async fn connect_implicit<T>(
+    config: &ClientConfig,
+    name: &str,
+    data: &[u8],
+    transport: T,
+) -> io::Result<Connected<T>>
+where
+    T: AsyncRead + AsyncWrite + Unpin,
+{
+    let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
+    stream.handshake(Until::Writable).await?;
+    let TlsStream { driver, transport } = &mut stream;
+    poll_fn(|cx| Poll::Ready(driver.send_remainder(&mut Polled(transport, cx), data))).await?;
+    if !stream.driver.is_complete() {
+        return Ok(Connected::Implicit(ImplicitStream::new(stream)));
+    }
+    stream.flush().await?;
+    Ok(Connected::Established(stream))
+}
+
+/// How far [`connect_implicit`] got.
+#[derive(Debug)]
+pub enum Connected<T> {
+    /// The server is implicitly authenticated, and its Finished is still to come.
+    Implicit(ImplicitStream<T>),
+    /// The server is confirmed, and the handshake is complete.
+    Established(TlsStream<T>),
 }
 
 /// Runs a server's handshake. Session tickets go out with the first write, flush or close.
@@ -63,7 +99,7 @@ where
     T: AsyncRead + AsyncWrite + Unpin,
 {
     let mut stream = TlsStream { driver: Driver::server(config), transport };
-    stream.handshake(Until::EarlyDataAccepted).await?;
+    stream.handshake(Until::Writable).await?;
     Ok(match stream.protection().early_data {
         EarlyData::Accepted => Accepted::Early(EarlyStream::new(stream)),
         _ => Accepted::Established(stream),

@@ -1,15 +1,19 @@
 //! Reaching a TLS server, for `tunnel` and `connect`.
 
-use std::io::ErrorKind;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::mem;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kemward_net::tokio::{TlsStream, connect_with_early_data};
-use kemward_net::{ClientConfig, Error, tls_error};
+use kemward_net::tokio::{Connected, ImplicitStream, TlsStream, connect_implicit};
+use kemward_net::{ClientConfig, should_reconnect};
+use tokio::io::AsyncRead;
 
 use crate::Target;
 use crate::fault::{Fault, Role};
 use crate::pending::{Place, Stopped};
+use crate::relay::seal_available;
 use crate::socket::Socket;
 
 /// Either way with the server's address, if one answered.
@@ -39,42 +43,55 @@ impl Client {
     }
 
     /// Makes the TCP connection and the handshake under one deadline, and sends `early`, as 0-RTT data if it can.
-    pub(crate) async fn dial(&self, early: &[u8], place: &mut Place, limit: Duration) -> Dialled {
-        let mut is_downgrade = false;
-        let first = self.attempt(early, place, limit, &mut is_downgrade).await;
-        if !is_downgrade {
-            return first;
-        }
-        // The tickets are gone, so the next hello has a post-quantum share. If the ServerHello was forged, the
-        // real server may have taken `early`, and sees it twice as after a replay (RFC 8446, section 8).
-        self.attempt(early, place, limit, &mut is_downgrade).await
-    }
-
-    async fn attempt(
+    ///
+    /// While the server is only implicitly authenticated, it also sends what `plain` has.
+    pub(crate) async fn dial(
         &self,
-        early: &[u8],
+        (early, plain): (&[u8], &mut (impl AsyncRead + Unpin)),
         place: &mut Place,
         limit: Duration,
-        is_downgrade: &mut bool,
     ) -> Dialled {
-        let (socket, server) = match place.run(limit, Box::pin(self.target.connect())).await {
-            Ok(Ok(reached)) => reached,
-            Ok(Err(error)) => return Err((Fault::unreachable(&self.target, &error), None)),
-            Err(Stopped::TimedOut(_)) => {
-                return Err((Fault::unreachable(&self.target, &ErrorKind::TimedOut.into()), None));
-            }
-            Err(stopped) => return Err((Fault::stopped(&stopped, Role::Client), None)),
-        };
-        match place
-            .run(limit, Box::pin(connect_with_early_data(&self.config, &self.name, early, socket)))
-            .await
-        {
-            Ok(Ok(tls)) => Ok((tls, server)),
-            Ok(Err(error)) => {
-                *is_downgrade = tls_error(&error) == Some(&Error::TicketDowngrade);
-                Err((Fault::handshake(&error, Role::Client), Some(server)))
-            }
-            Err(stopped) => Err((Fault::stopped(&stopped, Role::Client), Some(server))),
+        let mut may_reconnect = true;
+        loop {
+            let (socket, server) = self.reach(place, limit).await.map_err(|fault| (fault, None))?;
+            let stopped = |stopped| (Fault::stopped(&stopped, Role::Client), Some(server));
+            let handshake = Box::pin(connect_implicit(&self.config, &self.name, early, socket));
+            let confirmed = match place.run(limit, handshake).await.map_err(stopped)? {
+                Ok(Connected::Established(tls)) => Ok(tls),
+                Ok(Connected::Implicit(tls)) => {
+                    place.run(limit, Box::pin(send_until_confirmed(plain, tls))).await.map_err(stopped)?
+                }
+                // Nothing of `plain` has been read, and the ticket or key at fault is gone. If a ServerHello was
+                // forged, the real server may have taken `early`, and sees it twice as after a replay (RFC 8446,
+                // section 8).
+                Err(error) if should_reconnect(&error) && mem::take(&mut may_reconnect) => continue,
+                Err(error) => Err(error),
+            };
+            return (confirmed.map(|tls| (tls, server)))
+                .map_err(|error| (Fault::dial(&error, self.config.kemtls()), Some(server)));
         }
     }
+
+    async fn reach(&self, place: &mut Place, limit: Duration) -> Result<(Socket, SocketAddr), Fault> {
+        match place.run(limit, Box::pin(self.target.connect())).await {
+            Ok(reached) => reached.map_err(|error| Fault::unreachable(&self.target, &error)),
+            Err(Stopped::TimedOut(_)) => Err(Fault::unreachable(&self.target, &ErrorKind::TimedOut.into())),
+            Err(stopped) => Err(Fault::stopped(&stopped, Role::Client)),
+        }
+    }
+}
+
+async fn send_until_confirmed(
+    plain: &mut (impl AsyncRead + Unpin),
+    mut tls: ImplicitStream<Socket>,
+) -> io::Result<TlsStream<Socket>> {
+    let mut sends = true;
+    poll_fn(|cx| {
+        let confirmed = tls.poll_handshake(cx);
+        // A write that fails leaves its bytes buffered, so the handshake or the relay meets the same failure.
+        sends = sends && confirmed.is_pending() && seal_available(plain, &mut tls, cx).is_pending();
+        confirmed
+    })
+    .await?;
+    tls.confirm().await
 }

@@ -21,7 +21,7 @@ use crate::{Client, Limits};
 ///
 /// `report` gets the handshake's JSON object as soon as the handshake ends, with its protection if it
 /// succeeded. A server can turn a client down only after that, and then `report` gets a corrected object.
-/// If `report` fails, standard input is not sent.
+/// If `report` fails, no more is sent. Only under KEMTLS can any of standard input leave before that.
 pub fn connect(
     client: &Client,
     limits: Limits,
@@ -44,7 +44,9 @@ async fn run(
     mut report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
 ) -> Result<(), Fault> {
     let (early, backlog) = early.split_at(early.len().min(MAX_WRITE));
-    let dialled = client.dial(early, &mut Pending::new(1).admit().await, limits.handshake_timeout).await;
+    let (mut stdio, pending) = (Stdio::new(backlog), Pending::new(1));
+    let dialled =
+        client.dial((early, &mut stdio), &mut pending.admit().await, limits.handshake_timeout).await;
     let reported =
         report(&Event::dialled(&dialled).json(), dialled.as_ref().ok().map(|(tls, _)| tls.protection()));
     let (mut tls, server) = dialled.map_err(|(fault, server)| match server {
@@ -53,7 +55,6 @@ async fn run(
     })?;
     reported.map_err(Fault::new)?;
 
-    let mut stdio = Stdio::new(backlog);
     let end = relay(&mut tls, &mut stdio, limits.idle_timeout).await;
     let flushed = stdio.flush().await;
     let cause = match end {
@@ -82,19 +83,20 @@ struct Stdio<'a> {
     has_written: bool,
     /// There is no point in waiting for more input.
     input_is_over: bool,
-    output_failure: Option<String>,
+    /// Of either stream. Every later read gives it.
+    failure: Option<String>,
 }
 
 impl<'a> Stdio<'a> {
     fn new(backlog: &'a [u8]) -> Self {
         let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-        Self { backlog, input, output, has_written: false, input_is_over: false, output_failure: None }
+        Self { backlog, input, output, has_written: false, input_is_over: false, failure: None }
     }
 
     fn check<R>(&mut self, written: io::Result<R>) -> Poll<io::Result<R>> {
         Poll::Ready(written.map_err(|error| {
             let message = format!("cannot write to standard output: {error}");
-            io::Error::other(self.output_failure.insert(message).clone())
+            io::Error::other(self.failure.insert(message).clone())
         }))
     }
 }
@@ -105,7 +107,7 @@ impl AsyncRead for Stdio<'_> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if let Some(message) = &self.output_failure {
+        if let Some(message) = &self.failure {
             return Poll::Ready(Err(io::Error::other(message.clone())));
         }
         if !self.backlog.is_empty() {
@@ -114,8 +116,14 @@ impl AsyncRead for Stdio<'_> {
         if self.input_is_over {
             return Poll::Ready(Ok(()));
         }
-        let read = Pin::new(&mut self.input).poll_read(cx, buffer);
-        read.map_err(|error| io::Error::other(format!("cannot read standard input: {error}")))
+        let room = buffer.remaining();
+        if let Err(error) = ready!(Pin::new(&mut self.input).poll_read(cx, buffer)) {
+            let message = format!("cannot read standard input: {error}");
+            return Poll::Ready(Err(io::Error::other(self.failure.insert(message).clone())));
+        }
+        // A terminal reports its end only once.
+        self.input_is_over = buffer.remaining() == room;
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -133,7 +141,7 @@ impl AsyncWrite for Stdio<'_> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // A pipe may hold more for a server that has only half-closed. A person expects the prompt back.
-        self.input_is_over = io::stdin().is_terminal();
+        self.input_is_over |= io::stdin().is_terminal();
         ready!(self.as_mut().poll_flush(cx))?;
         end_output();
         Poll::Ready(Ok(()))

@@ -7,9 +7,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use kemward_net::tokio::EarlyStream;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncWrite;
 use tokio::time::timeout;
 
+use crate::relay::seal_available;
 use crate::socket::Socket;
 use crate::{Fault, Target};
 
@@ -54,7 +55,7 @@ impl<'a> Backend<'a> {
             }
             if let Self::Dialled(Ok(backend)) = self {
                 sends = sends && pass_request(tls, backend, cx).is_pending();
-                replies = replies && pass_reply(backend, tls, cx)?.is_pending();
+                replies = replies && seal_available(backend, tls, cx)?.is_pending();
             }
             Poll::Pending
         })
@@ -71,19 +72,4 @@ fn pass_request(tls: &mut Early<'_>, backend: &mut Socket, cx: &mut Context<'_>)
         }
     }
     Poll::Pending
-}
-
-/// Ready when the backend gives no more.
-fn pass_reply(backend: &mut Socket, tls: &mut Early<'_>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-    let mut buffer = [0; 16 * 1024];
-    loop {
-        ready!(Pin::new(&mut *tls).poll_flush(cx))?;
-        let mut buffer = ReadBuf::new(&mut buffer);
-        if ready!(Pin::new(&mut *backend).poll_read(cx, &mut buffer)).is_err() || buffer.filled().is_empty() {
-            return Poll::Ready(Ok(()));
-        }
-        if Pin::new(&mut *tls).poll_write(cx, buffer.filled())? != Poll::Ready(buffer.filled().len()) {
-            return Poll::Ready(Err(io::Error::other("a flushed stream did not take a whole write")));
-        }
-    }
 }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use kemward_net::Protection;
-use kemward_tls::{EarlyData, HandshakeKind};
+use kemward_tls::{Authentication, EarlyData, HandshakeKind};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -204,6 +204,14 @@ fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result
         if let Some(safe) = safe {
             write!(f, ", {} {side} authentication", verdict(safe))?;
         }
+    }
+    match protection.authentication {
+        Authentication::Kem => f.write_str("; KEMTLS")?,
+        Authentication::KemPdk => f.write_str("; KEMTLS with a stored key")?,
+        _ => {}
+    }
+    if protection.cached_certificate {
+        f.write_str("; cached certificate")?;
     }
     if protection.handshake == HandshakeKind::Resumed {
         f.write_str("; resumed")?;

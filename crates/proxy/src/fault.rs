@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
 use kemward_net::{Protection, tls_error};
-use kemward_tls::{Alert, ChainError, Error, Incompatible, Shortfall};
+use kemward_tls::{Alert, ChainError, Error, Incompatible, Preference, Shortfall};
 
 use crate::Target;
 use crate::pending::Stopped;
@@ -55,7 +55,7 @@ impl Fault {
     }
 
     pub(crate) fn handshake(error: &io::Error, role: Role) -> Self {
-        let hint = match (tls_error(error), role) {
+        let hint = match (cause(error), role) {
             (Some(error), Role::Client) => client_hint(error),
             (Some(error), Role::Server) => server_hint(error),
             (None, Role::Client) => Some(
@@ -63,11 +63,26 @@ impl Fault {
             ),
             (None, Role::Server) => None,
         };
-        let refused = match tls_error(error) {
+        let refused = match cause(error) {
             Some(Error::Refused(refusal)) => Some(Box::new(refusal.protection.clone())),
             _ => None,
         };
         Self { refused, ..Self::hinted(error, hint) }
+    }
+
+    /// A client's handshake. A server's `handshake_failure` does not say what it missed, but `kemtls` narrows it.
+    pub(crate) fn dial(error: &io::Error, kemtls: Preference) -> Self {
+        let fault = Self::handshake(error, Role::Client);
+        match cause(error) {
+            Some(Error::PeerAlert(Alert::HANDSHAKE_FAILURE)) if kemtls == Preference::Require => Self {
+                hint: Some(
+                    "the server may have no KEM certificate, or not the key in --server-key: give it one from \
+                     `kemward ca issue --algorithm ML-KEM-768`, or settle for --kemtls prefer with --ca",
+                ),
+                ..fault
+            },
+            _ => fault,
+        }
     }
 
     pub(crate) fn stopped(stopped: &Stopped, role: Role) -> Self {
@@ -137,6 +152,13 @@ impl Fault {
     }
 }
 
+fn cause(error: &io::Error) -> Option<&Error> {
+    match tls_error(error)? {
+        Error::RememberedKeyFailed(cause) => Some(cause),
+        cause => Some(cause),
+    }
+}
+
 fn descriptor_hint(error: &io::Error) -> Option<&'static str> {
     use rustix::io::Errno;
 
@@ -182,6 +204,10 @@ fn client_hint(error: &Error) -> Option<&'static str> {
         Error::PeerAlert(Alert::MISSING_EXTENSION) => {
             "the server may require HQRT: pass --hqrt prefer, and compare --hqrt-kems"
         }
+        Error::StaleServerKey => {
+            "get the server's current key for --server-key, or pass --ca to fall back on its certificate; if it \
+             has --client-ca, pass a KEM --cert"
+        }
         Error::TicketDowngrade => "the tickets were dropped, so try again; --resume-with-kem avoids this",
         Error::EarlyDataProtocolChanged => {
             "the data was not sent again: name the one protocol that it is for with --alpn"
@@ -205,7 +231,7 @@ fn client_hint(error: &Error) -> Option<&'static str> {
         }
         Error::PeerAlert(Alert::HANDSHAKE_FAILURE) | Error::Incompatible(_) => {
             "compare --groups, --cipher-suites and --cert with what the server takes; a server with no \
-             post-quantum group needs --require none"
+             post-quantum group needs --require none, and one with only a KEM certificate needs --kemtls prefer"
         }
         _ => return None,
     })
@@ -237,7 +263,8 @@ fn server_hint(error: &Error) -> Option<&'static str> {
         Error::Incompatible(Incompatible::CipherSuite) => "compare --cipher-suites with the client's",
         Error::Incompatible(Incompatible::Alpn) => "compare --alpn with the client's",
         Error::Incompatible(Incompatible::SignatureScheme) => {
-            "for clients without ML-DSA, add a P-256 chain as a second --cert and --key"
+            "for clients without ML-DSA, add a P-256 chain as a second --cert and --key; a client without \
+             --kemtls needs a signing chain, and one that requires KEMTLS an ML-KEM-768 chain or its pinned key"
         }
         Error::PeerAlert(alert) if concerns_our_certificate(*alert) => {
             "the client turned down the certificate: it needs this server's root, and a name that --cert holds"

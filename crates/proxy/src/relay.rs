@@ -108,6 +108,29 @@ where
     .await
 }
 
+/// Copies from `plain` to a stream whose handshake is not complete. Ready when `plain` gives no more.
+///
+/// The end or failure of `plain` is not passed on: the relay meets it again.
+pub(crate) fn seal_available(
+    plain: &mut (impl AsyncRead + Unpin),
+    tls: &mut (impl AsyncWrite + Unpin),
+    cx: &mut Context<'_>,
+) -> Poll<io::Result<()>> {
+    PLAINTEXT.with_borrow_mut(|buffer| {
+        loop {
+            ready!(Pin::new(&mut *tls).poll_flush(cx))?;
+            let mut buffer = ReadBuf::new(buffer);
+            if ready!(Pin::new(&mut *plain).poll_read(cx, &mut buffer)).is_err() || buffer.filled().is_empty()
+            {
+                return Poll::Ready(Ok(()));
+            }
+            if Pin::new(&mut *tls).poll_write(cx, buffer.filled())? != Poll::Ready(buffer.filled().len()) {
+                return Poll::Ready(Err(io::Error::other("a flushed stream did not take a whole write")));
+            }
+        }
+    })
+}
+
 /// A step is `Ready` when it got somewhere.
 impl<T, P> Relay<'_, T, P>
 where

@@ -31,7 +31,8 @@ pub(crate) async fn handle(
         // An end or a failure shows again in the relay.
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
-    let dialled = Box::pin(client.dial(&early, &mut place, worker.limits.handshake_timeout)).await;
+    let dialled =
+        Box::pin(client.dial((&early, &mut caller), &mut place, worker.limits.handshake_timeout)).await;
     drop(early);
     worker.pending.release(place);
     worker.log.record(&Event::dialled(&dialled).called_from(from));

@@ -245,6 +245,13 @@ impl Connection {
         self.check_may_send().is_ok()
     }
 
+    /// Whether the handshake uses a server key that this client only remembered, and that is not confirmed yet.
+    ///
+    /// If the transport ends now, drop the connection and treat that as [`Error::RememberedKeyFailed`].
+    pub fn rests_on_remembered_key(&self) -> bool {
+        self.channel.rests_on_remembered_key
+    }
+
     /// The protection report, from the time that this side [may send](Connection::may_send).
     /// A server's names are left out until it is confirmed.
     pub fn protection(&self) -> Option<&Protection> {

@@ -47,6 +47,7 @@ impl View {
             ("Group", Some(protection.group.to_string())),
             ("Cipher suite", Some(protection.cipher_suite.to_string())),
             ("Signature", protection.signature_scheme.map(|scheme| scheme.to_string())),
+            ("KEMTLS key", protection.authentication_kem.map(|kem| kem.to_string())),
             ("Hello retry", Some(if protection.retry { "yes" } else { "no" }.into())),
             ("Server name", protection.server_name.clone()),
             ("ALPN", protection.alpn.as_ref().map(|alpn| String::from_utf8_lossy(alpn).into())),

@@ -55,6 +55,11 @@ impl ClientConfig {
         self.0.common.warnings()
     }
 
+    /// The use of KEMTLS, as the server key and the credentials have settled it.
+    pub fn kemtls(&self) -> Preference {
+        self.common().kemtls.preference
+    }
+
     pub(crate) fn common(&self) -> &Common {
         &self.0.common
     }
