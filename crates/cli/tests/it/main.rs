@@ -13,6 +13,7 @@ mod fleet;
 mod go_peer;
 mod hellos;
 mod inspect;
+mod kemtls;
 mod keys;
 mod mistakes;
 mod openssl_client;

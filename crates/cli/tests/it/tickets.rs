@@ -165,7 +165,9 @@ fn the_client_of_a_silent_backend_gets_its_tickets() {
         server.address,
         chain.trust()
     )));
-    eventually(|| read_labelled(scene.path("session"), SESSIONS).ok().filter(|blocks| blocks[0].len() > 100))
+    // The first entry is the server's chain.
+    let has_more = |file: &[u8]| file.len() > 100 + usize::from(u16::from_be_bytes([file[3], file[4]]));
+    eventually(|| read_labelled(scene.path("session"), SESSIONS).ok().filter(|blocks| has_more(&blocks[0])))
         .unwrap();
 }
 
