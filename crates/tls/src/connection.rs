@@ -8,7 +8,7 @@ use kemward_pki::{CertificateDer, ServerName};
 
 use crate::error::Result;
 use crate::established::Established;
-use crate::record::{Content, Joiner};
+use crate::record::{ACROSS_KEYS, Content, Joiner};
 use crate::state::{Channel, Continuation, Next, State};
 use crate::{Answer, ClientConfig, Error, Protection, Request, ServerConfig, hello};
 
@@ -178,6 +178,10 @@ impl Connection {
     }
 
     fn enter(&mut self, next: Next, out: &mut Vec<u8>) -> Result<()> {
+        // Some messages are followed by a new key only in some handshakes, so their kind cannot tell.
+        if self.channel.inbound.take_key_change() && !self.joiner.is_empty() {
+            return Err(ACROSS_KEYS);
+        }
         (self.phase, self.pending) = match next {
             // The flight stays open, so that what follows the answer shares its records.
             Next::Suspend(request, then) => {

@@ -83,10 +83,9 @@ pub enum Error {
     /// The server did not accept the stored key, and the client may use no other.
     #[error("the server did not accept its stored key")]
     StaleServerKey,
-    /// A handshake failed with a server key that the client only remembered.
-    ///
-    /// The key is forgotten, so one new connection runs a full handshake.
-    #[error("{0}, with a remembered server key")]
+    /// A handshake failed with a server key that the client only remembered, or with a ticket that kept a
+    /// required key out of the hello. That is now forgotten, so one new connection does without it.
+    #[error("{0}, with a remembered key")]
     RememberedKeyFailed(Box<Error>),
     /// The server rejected early data and chose another ALPN protocol than the data was meant for.
     #[error("the server rejected the early data and chose another application protocol")]

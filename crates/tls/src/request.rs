@@ -108,6 +108,8 @@ impl ChainRequest {
     }
 
     /// Answers with the caller's own validation of [`ChainRequest::chain`], in place of the configured roots.
+    ///
+    /// Revocation lists and a profile are then the caller's to apply.
     pub fn answer(self, outcome: std::result::Result<VerifiedChain, ChainError>) -> Answer {
         Answer(Reply::Chain(outcome.map_err(Error::from)))
     }

@@ -123,9 +123,15 @@ impl Builder<ClientSide> {
         self.common.validate(extensions != [Preference::Off; 2])?;
         let credentials = self.common.credentials.iter().map(|presenter| &presenter.credential);
         self.side.scope = Scope::new(self.common.profile, self.side.trust.as_ref(), credentials);
-        if let Some(ServerKey::Pinned(key)) = &self.side.server_key {
-            self.common.check_kem(key.algorithm())?;
-            self.side.scope = self.side.scope.with_pinned_key(key);
+        match &self.side.server_key {
+            Some(ServerKey::Pinned(key)) => {
+                self.common.check_kem(key.algorithm())?;
+                self.side.scope = self.side.scope.with_server_key(&key.to_spki());
+            }
+            Some(ServerKey::Chain(chain)) if self.side.requires_server_key => {
+                self.side.scope = chain.iter().fold(self.side.scope, |scope, der| scope.with_server_key(der));
+            }
+            _ => {}
         }
         Ok(ClientConfig(Arc::new(self)))
     }

@@ -28,7 +28,9 @@ pub fn start(
     let offer =
         Box::new(Offer { known_chain: known_chain.clone(), ..Offer::new(config, name.clone(), session)? });
     if offer.ticket.is_some() {
-        return send_hello(*offer, early_data, link);
+        let tickets_on_trial = pdk::OnTrial::tickets(config, &name);
+        *link.rests_on_remembered_key = tickets_on_trial.is_some();
+        return send_hello(Offer { tickets_on_trial, ..*offer }, early_data, link);
     }
     pdk::prepare(config, &name, known_chain.as_ref(), link, |stored_key, link| {
         send_hello(Offer { stored_key, ..*offer }, None, link)
@@ -119,7 +121,7 @@ impl State for ExpectServerHello {
             .map(|key| key.conclude(&extensions, is_first_choice))
             .transpose()?
             .flatten();
-        *link.rests_on_remembered_key &= stored_key.is_some();
+
         stored_key.iter().for_each(|key| transcript.add(key.early_certificate()));
         transcript.add(message.bytes);
 
@@ -132,6 +134,8 @@ impl State for ExpectServerHello {
         if ticket.as_ref().is_some_and(|(session, _)| session.state.hash() != suite.hash()) {
             return Err(Error::Illegal("its cipher suite does not fit the ticket"));
         }
+        offer.tickets_on_trial.take_if(|_| ticket.is_some()).into_iter().for_each(pdk::OnTrial::acquit);
+        *link.rests_on_remembered_key &= stored_key.is_some() || offer.tickets_on_trial.is_some();
         let server_name = offer.server_name();
         let Offer { config, name, random, hqrt, offered, known_chain, .. } = offer;
         let hqrt = hqrt.conclude(&extensions, group, ticket.is_some()).inspect_err(|error| {

@@ -29,6 +29,7 @@ pub struct Offer {
     pub hqrt: hqrt::Offer,
     pub ticket: Option<(Session, EarlySecret)>,
     pub stored_key: Option<pdk::Offer>,
+    pub tickets_on_trial: Option<pdk::OnTrial>,
     pub known_chain: Option<KnownChain>,
     /// The extensions of the latest hello.
     pub offered: Offered,
@@ -62,6 +63,7 @@ impl Offer {
                 (session, early)
             }),
             stored_key: None,
+            tickets_on_trial: None,
             known_chain: None,
             offered: Offered::default(),
         })

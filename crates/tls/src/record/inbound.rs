@@ -38,6 +38,7 @@ pub struct Inbound {
     hello_has_passed: bool,
     /// A client that fails on the server's flight may not have its own key yet.
     plain_alerts: bool,
+    has_new_key: bool,
     empty_records: Allowance,
     warnings: Allowance,
 }
@@ -49,6 +50,7 @@ impl Inbound {
             stage: Stage::Silent,
             hello_has_passed: !is_server,
             plain_alerts: is_server,
+            has_new_key: false,
             empty_records: limits::EMPTY_RECORDS,
             warnings: limits::WARNINGS,
         }
@@ -76,8 +78,13 @@ impl Inbound {
     }
 
     fn set_key(&mut self, traffic: &TrafficSecret, stage: Stage) -> Result<()> {
-        (self.cipher, self.stage) = (Some(Cipher::new(traffic)?), stage);
+        (self.cipher, self.stage, self.has_new_key) = (Some(Cipher::new(traffic)?), stage, true);
         Ok(())
+    }
+
+    /// Whether a handshake step has set a key since the last call.
+    pub fn take_key_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_key)
     }
 
     #[cfg(test)]

@@ -5,6 +5,8 @@ use crate::error::Result;
 use crate::limits::check_size;
 use crate::wire::{HEADER_LEN, Kind, Message};
 
+pub const ACROSS_KEYS: Error = Error::Unexpected("handshake message across a change of keys");
+
 #[derive(Default)]
 pub struct Joiner {
     buffer: Vec<u8>,
@@ -36,7 +38,7 @@ impl Joiner {
         check_size(kind.name, len, kind.limit)?;
         let Some((bytes, rest)) = waiting.split_at_checked(HEADER_LEN + len) else { return Ok(None) };
         if kind.ends_record && !rest.is_empty() {
-            return Err(Error::Unexpected("handshake message across a change of keys"));
+            return Err(ACROSS_KEYS);
         }
         self.start += bytes.len();
         Ok(Some(Message { kind, bytes }))

@@ -6,7 +6,7 @@ mod joiner;
 mod outbound;
 
 pub use inbound::{Content, Inbound};
-pub use joiner::Joiner;
+pub use joiner::{ACROSS_KEYS, Joiner};
 pub use outbound::Outbound;
 
 const HEADER_LEN: usize = 5;

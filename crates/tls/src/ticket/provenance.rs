@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use kemward_crypto::{CipherSuite, Hash, PublicKey};
+use kemward_crypto::{CipherSuite, Hash};
 use kemward_pki::{Credential, Trust};
 
 use crate::auth::{Identities, Method};
@@ -41,9 +41,9 @@ impl Scope {
         Self(std::array::from_fn(|at| digest[at]))
     }
 
-    /// A pinned key stands in for roots.
-    pub fn with_pinned_key(self, key: &PublicKey) -> Self {
-        let digest = Hash::Sha256.digest(&[&self.0[..], &key.to_spki()].concat());
+    /// A server key or chain that is trusted in place of roots, or that narrows them.
+    pub fn with_server_key(self, der: &[u8]) -> Self {
+        let digest = Hash::Sha256.digest(&[&self.0, der].concat());
         Self(std::array::from_fn(|at| digest[at]))
     }
 }

@@ -15,7 +15,7 @@ use crate::support::modes::{Mode, mode};
 use crate::support::reference::{
     DATA, HANDSHAKE, find_extension, message, record, records, vector, with_extension,
 };
-use crate::support::wiretap::Wiretap;
+use crate::support::wiretap::{Item, Wiretap};
 use crate::support::{Built, CLIENT_NAME, KEM, ML_DSA, NAME, Pair, Pki, QUICK_KEM, Side, shortfall};
 
 const STORED_AUTH_KEY: u16 = 0xff52;
@@ -283,6 +283,39 @@ fn a_pinned_key_is_quantum_safe_by_itself_and_its_tickets_are_its_own() {
     assert!(report.quantum_safe.server_authentication == Some(true) && report.peer_names.is_empty());
     assert!(Pair::connect(client(&key), &server).resumed());
     assert!(!Pair::attempt(client(&other), &server).client.was_established);
+}
+
+#[test]
+fn a_client_with_a_required_key_recovers_at_once_from_tickets_that_no_longer_open() {
+    let bare = || ServerConfig::builder().kem_key(KEM.server.key().clone());
+    for restarted in [bare(), KEM.server()].map(Built::built) {
+        let client = ClientConfig::pinned(KEM.server.key().public_key().clone()).built();
+        Pair::connect(&client, bare().tickets(4));
+        assert!(matches!(
+            Pair::attempt(&client, &restarted).client.error,
+            Some(Error::RememberedKeyFailed(_))
+        ));
+        assert!(!Pair::connect(&client, &restarted).resumed());
+        assert!((0..3).all(|_| Pair::connect(&client, &restarted).resumed()));
+    }
+}
+
+#[test]
+fn a_ticket_does_not_stand_in_for_another_required_chain() {
+    let (sessions, server) = (shared_sessions(), server_with(Leaf::server([NAME])).built());
+    Pair::connect(KEM.kem_client().sessions(sessions.clone()), &server);
+    let pair = Pair::attempt(KEM.pdk_client().require_server_key(true).sessions(sessions), &server);
+    assert_eq!(pair.client.error, Some(Error::StaleServerKey));
+}
+
+#[test]
+fn a_message_behind_the_server_s_certificate_does_not_pass_for_one_under_the_next_key() {
+    let mut tap = Wiretap::at(mode("mutual KEMTLS"), 1);
+    let mut flight = tap.intercept();
+    let bytes = message(30, &[vec![0], vector(2, &[0; 768])].concat());
+    flight.push(Item { bytes, ..flight[1].clone() });
+    tap.deliver(&flight);
+    assert!(tap.pair.client.error.unwrap().to_string().contains("across a change of keys"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ pub mod server;
 use kemward_crypto::{CipherSuite, Digest, PublicKey, Secret};
 use kemward_pki::CertificateDer;
 
-pub use offer::{Offer, prepare};
+pub use offer::{Offer, OnTrial, prepare};
 
 use super::SecretLog;
 use crate::cache::{Fingerprint, fingerprint};

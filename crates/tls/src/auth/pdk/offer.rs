@@ -28,19 +28,37 @@ pub struct Offer {
     pub(super) on_trial: Option<OnTrial>,
 }
 
-/// A remembered chain, which is forgotten unless the handshake with it succeeds.
-pub(super) struct OnTrial(Option<(Arc<dyn SessionStore>, String)>);
+/// Something that the client remembers of a server, which is forgotten unless it works.
+pub struct OnTrial {
+    store: Option<Arc<dyn SessionStore>>,
+    server: String,
+    forget: fn(&dyn SessionStore, &str),
+}
 
 impl OnTrial {
+    fn chain(config: &ClientConfig, name: &ServerName<'_>) -> Self {
+        let (store, server) = (config.side().sessions.clone(), Session::key(name));
+        Self { store, server, forget: |store, server| store.forget_chain(server) }
+    }
+
+    /// A ticket keeps the stored key out of the hello. A client that may use no other key cannot go on without it.
+    pub fn tickets(config: &ClientConfig, name: &ServerName<'_>) -> Option<Self> {
+        config.side().requires_server_key.then(|| {
+            let mut trial = Self::chain(config, name);
+            trial.forget = |store, server| store.forget(server);
+            trial
+        })
+    }
+
     pub fn acquit(mut self) {
-        self.0 = None;
+        self.store = None;
     }
 }
 
 impl Drop for OnTrial {
     fn drop(&mut self) {
-        if let Some((store, server)) = &self.0 {
-            store.forget_chain(server);
+        if let Some(store) = &self.store {
+            (self.forget)(&**store, &self.server);
         }
     }
 }
@@ -65,9 +83,7 @@ pub fn prepare(
             );
         }
         (Some(ServerKey::Chain(chain)), _) => (chain.clone(), None),
-        (None, Some(known)) => {
-            (known.chain()?, Some(OnTrial(side.sessions.clone().map(|store| (store, Session::key(name))))))
-        }
+        (None, Some(known)) => (known.chain()?, Some(OnTrial::chain(config, name))),
         (None, None) => return then(None, link),
     };
     let trust = side.trust.clone().ok_or(Error::StaleServerKey)?;
