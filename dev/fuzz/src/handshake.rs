@@ -63,7 +63,7 @@ fn run(input: &[u8], turns: Turns) -> bool {
     let mut input = Input(input);
     let mode = input.choose(MODES);
     let turn = *input.choose(&turns(mode));
-    let mends = input.byte() % 2 == 1;
+    let mends = input.byte() % 2 == 1 && mode.has_standard_finished();
     let [fragment_len, read_len] =
         [(); 2].map(|()| usize::from(input.byte())).map(|len| if len == 0 { 1 << 14 } else { len });
 
@@ -88,11 +88,13 @@ fn run(input: &[u8], turns: Turns) -> bool {
     if let Some(spelling) = mode.flights.get(turn)
         && is_changed(&original, &flight, turn)
     {
-        assert!(!server.was_established && server.data.is_empty(), "{}: the server connected", mode.name);
+        let (is_to_client, is_last) = (turn % 2 == 1, turn + 1 == mode.flights.len());
+        // Whoever sends the last flight is done before it.
+        let has_connected = server.was_established || !server.data.is_empty();
+        assert!(!has_connected || (is_to_client && is_last), "{}: the server connected", mode.name);
         assert!(turn > 0 || server.early_data.is_empty(), "{}: the server took early data", mode.name);
-        let is_to_client = turn % 2 == 1;
-        // The client is done before its last flight. And where nothing is signed, whoever can mend Finished is the server.
-        let is_excused = turn + 1 == mode.flights.len()
+        // Where nothing is signed, whoever can mend Finished is the server.
+        let is_excused = (is_last && !is_to_client)
             || (is_to_client && mends && spelling.contains("Fin") && !spelling.contains("CV"));
         assert!(
             is_excused || (!client.was_established && client.data.is_empty()),

@@ -116,23 +116,42 @@ fn early_key(psk: &[u8], hello: &[u8]) -> RecordKey {
     RecordKey::new(&derive(&extract(&[0; 32], psk), "c e traffic", hello))
 }
 
-/// Sends the request as early data, checks that the server took it, and gives the hello and the record.
-fn resume(server: &ServerConfig, ticket: &[u8], psk: &[u8]) -> (Vec<u8>, Vec<u8>) {
+/// Offers the ticket after `decoys` others, with the request as early data. Gives the hello and that record too.
+fn offer(server: &ServerConfig, ticket: &[u8], psk: &[u8], decoys: usize) -> (Side, Vec<u8>, Vec<u8>) {
     let mut rest = &ticket[12..];
     take(1, &mut rest);
-    let identity = [&vector(2, take(2, &mut rest)), &ticket[8..12]].concat();
-    let offer = extension(41, &[vector(2, &identity), vector(2, &vector(1, &[0; 32]))].concat());
+    let identities =
+        [&[0, 1, 7, 0, 0, 0, 0].repeat(decoys), &vector(2, take(2, &mut rest)), &ticket[8..12]].concat();
+    let binders = vector(2, &vector(1, &[0; 32]).repeat(1 + decoys));
+    let offer = extension(41, &[&vector(2, &identities), &binders[..]].concat());
     let x25519 = agreement::PrivateKey::generate(&agreement::X25519).unwrap();
     let mut hello = client_hello(&x25519, &[extension(42, &[]), offer]);
-    let binder_start = hello.len() - 32;
-    let binder = verify_data(&derive(&extract(&[0; 32], psk), "res binder", b""), &hello[..binder_start - 3]);
-    hello[binder_start..].copy_from_slice(&binder);
+    let (bound, len) = (&hello[..hello.len() - binders.len()], hello.len());
+    let binder = verify_data(&derive(&extract(&[0; 32], psk), "res binder", b""), bound);
+    hello[len - 32..].copy_from_slice(&binder);
 
     let (early, mut side) =
         (early_key(psk, &hello).seal(DATA, REQUEST), Side::server(server, SystemTime::now()));
     side.feed(&[record(HANDSHAKE, &hello), early.clone()].concat());
+    (side, hello, early)
+}
+
+fn resume(server: &ServerConfig, ticket: &[u8], psk: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    let (side, hello, early) = offer(server, ticket, psk, 0);
     assert_eq!((side.error, &side.early_data[..]), (None, REQUEST), "the ticket's key is as specified");
     (hello, early)
+}
+
+#[test]
+fn only_the_first_four_tickets_are_tried_and_only_the_first_brings_early_data() {
+    let server = P256.server().early_data(100).built();
+    let first = connect(&server, false);
+    let (resumption, tickets) = first.recording.read_tickets(&first.handshake_input).unwrap();
+    for (decoys, selected) in [(1, Some(vec![0, 1])), (3, Some(vec![0, 3])), (4, None)] {
+        let (side, ..) = offer(&server, &tickets[0], &ticket_key(&resumption, &tickets[0], None), decoys);
+        assert_eq!(find_extension(&super::first_message(&side.out), 41), selected);
+        assert!(side.error.is_none() && side.early_data.is_empty());
+    }
 }
 
 #[test]
