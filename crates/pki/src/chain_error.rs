@@ -163,9 +163,7 @@ impl ChainError {
             E::NameConstraintViolation => Self::invalid("it holds a name that its CA may not certify"),
             E::InvalidCertValidity => Self::invalid("a certificate expires before it starts"),
             E::MaximumPathDepthExceeded => Self::invalid("it has more than 6 intermediates"),
-            E::MaximumSignatureChecksExceeded
-            | E::MaximumPathBuildCallsExceeded
-            | E::MaximumNameConstraintComparisonsExceeded => Self::invalid("it takes too much work to check"),
+            spent if crate::search::is_exhausted(&spent) => Self::invalid("it takes too much work to check"),
             E::BadDer | E::BadDerTime | E::TrailingData(_) => Self::malformed("it is not valid DER"),
             E::MalformedExtensions | E::ExtensionValueInvalid => Self::malformed("an extension is invalid"),
             other => Self::invalid(text::printable(&other.to_string())),

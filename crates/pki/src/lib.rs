@@ -20,12 +20,14 @@
 pub mod ca;
 mod cert;
 mod chain_error;
+mod constraints;
 mod credential;
 mod crl;
 mod error;
 pub mod files;
 pub mod inspect;
 mod names;
+mod search;
 mod text;
 mod tlv;
 mod trust;

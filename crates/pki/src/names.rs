@@ -75,6 +75,14 @@ impl Name {
         Err(Error::Name { name: typed.into(), reason })
     }
 
+    /// Reads one of the names that [`presented`] returns.
+    pub fn from_presented(text: String) -> Self {
+        match Host::parse(&text) {
+            Ok(host) if !is_uri(&text) => Self::Host(host),
+            _ => Self::Uri(text),
+        }
+    }
+
     /// Whether a certificate that presents these names holds this one, itself or through a wildcard.
     pub fn is_among(&self, presented: &[String]) -> bool {
         let text = self.to_string();

@@ -14,7 +14,7 @@ use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, KeyUsag
 use crate::cert::{Cert, is_quantum_safe_signature};
 use crate::names::Name;
 use crate::verified::{Facts, Validated, split_leaf};
-use crate::{ChainError, Crl, Error, VerifiedChain, crl, files, text};
+use crate::{ChainError, Crl, Error, VerifiedChain, constraints, crl, files, search, text};
 
 type Verifier = &'static dyn SignatureVerificationAlgorithm;
 
@@ -290,14 +290,20 @@ impl Trust {
         let expires = if purpose.is_none() && leaf.is_ca() {
             self.check_authority(leaf, now)?
         } else {
-            let search = |verifiers| self.find_path(&end_entity, intermediates, verifiers, purpose, now);
+            let intermediates = search::candidates(intermediates)?;
+            let find = |verifiers| self.find_path(&end_entity, &intermediates, verifiers, purpose, now);
             // A path found with post-quantum verifiers alone is quantum-safe, and none is missed.
             // webpki checks from the root down, so under a classical root this costs no signature.
-            let quantum_safe = facts.quantum_safe.then(|| search(&QUANTUM_SAFE_VERIFIERS).ok()).flatten();
+            let quantum_safe = match facts.quantum_safe.then(|| find(&QUANTUM_SAFE_VERIFIERS)) {
+                Some(Err(NoPath::Webpki(error))) if search::is_exhausted(&error) => {
+                    return Err(explain(error));
+                }
+                outcome => outcome.and_then(Result::ok),
+            };
             facts.quantum_safe = quantum_safe.is_some();
             match quantum_safe {
                 Some(expires) => expires,
-                None => search(certificate_verifiers()).map_err(|failure| match failure {
+                None => find(certificate_verifiers()).map_err(|failure| match failure {
                     NoPath::Webpki(error) => explain(error),
                     NoPath::Refused(error) => error,
                 })?,
@@ -342,11 +348,23 @@ impl Trust {
         };
         anchor.check_dates(now)?;
         intermediates.iter().try_for_each(Cert::check_signs_certificates)?;
-        let depth = intermediates.iter().filter(|issuer| !issuer.is_self_issued()).count();
+        // A CA's own certificate counts as a step, or it would pass where nothing that it signs can.
+        let authorities = intermediates.iter().chain(Some(leaf).filter(|leaf| leaf.is_ca()));
+        let depth = authorities.filter(|issuer| !issuer.is_self_issued()).count();
         if anchor.extensions.path_length().is_some_and(|allowed| depth > allowed as usize) {
             return Err(ChainError::invalid(format!("it is longer than \"{}\" allows", anchor.describe())));
         }
         path.iter().try_for_each(|cert| self.check_algorithms(cert))?;
+        if path[1..].iter().any(|issuer| issuer.extensions.name_constraints.is_some()) {
+            // webpki has judged the hosts of a leaf, and never sees a CA's own certificate.
+            let is_unjudged = |name: &Name| leaf.is_ca() || matches!(name, Name::Uri(_));
+            let names: Vec<_> =
+                leaf.names().into_iter().map(Name::from_presented).filter(is_unjudged).collect();
+            path[1..]
+                .iter()
+                .try_for_each(|issuer| constraints::check(issuer, &names))
+                .map_err(ChainError::invalid)?;
+        }
 
         let mut expires = anchor.validity.not_after;
         // From the root down, so that a revoked intermediate is named before its missing CRL.
@@ -387,6 +405,7 @@ impl Trust {
         let found = leaf.verify_for_usage(verifiers, anchors, intermediates, time, usage, None, Some(&check));
         match (found, last_checked.take()) {
             (Ok(_), Some(Ok(expires))) => Ok(expires),
+            (Err(error), _) if search::is_exhausted(&error) => Err(NoPath::Webpki(error)),
             (_, Some(Err(refusal))) => Err(NoPath::Refused(refusal)),
             (found, _) => Err(NoPath::Webpki(found.err().unwrap_or(webpki::Error::UnknownIssuer))),
         }

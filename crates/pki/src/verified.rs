@@ -61,7 +61,13 @@ impl VerifiedChain {
     /// Accepts a chain that **the caller has validated** by other means, such as a Java trust manager.
     ///
     /// No signature, date or name is checked here, only that the leaf's key usage fits its key.
-    /// The verdict and expiry are those of the chain as given.
+    ///
+    /// The verdict and expiry are those of the chain as given. So give it **the whole path that the
+    /// caller built**, from the leaf to the trust anchor, and not what the peer sent: a peer that left
+    /// out a classically signed intermediate would be called quantum-safe.
+    ///
+    /// No [`Trust`](crate::Trust) is consulted, so neither CRLs nor a profile's limits on algorithms
+    /// ([`Trust::only`](crate::Trust::only)) apply to the chain. Those are the caller's to enforce.
     pub fn vouch_for(chain: Vec<CertificateDer<'static>>) -> Result<Self, ChainError> {
         let (leaf, issuers) = split_leaf(&chain)?;
         let leaf = Cert::parse(leaf)?;

@@ -1,16 +1,15 @@
 //! Name constraints (RFC 5280, section 4.2.1.10): writing them, and keeping to them when issuing.
 
-use std::net::IpAddr;
-
+use der::Encode;
 use der::asn1::{Ia5String, OctetString};
-use der::{Decode, Encode};
 use x509_cert::ext::pkix::NameConstraints;
 use x509_cert::ext::pkix::constraints::name::GeneralSubtree;
 use x509_cert::ext::pkix::name::GeneralName;
 
+use crate::Error;
 use crate::cert::Cert;
+use crate::constraints::{self, octets};
 use crate::names::{Host, Name};
-use crate::{Error, text};
 
 /// The value of the extension, if there is anything to constrain.
 pub(super) fn encode(permit: &[String], exclude: &[String]) -> Result<Option<Vec<u8>>, Error> {
@@ -61,65 +60,7 @@ fn subtree(typed: &str) -> Result<GeneralName, Error> {
     OctetString::new([address, mask].concat()).map(GeneralName::IpAddress).map_err(Error::issue)
 }
 
-fn octets(address: IpAddr) -> Vec<u8> {
-    match address {
-        IpAddr::V4(address) => address.octets().into(),
-        IpAddr::V6(address) => address.octets().into(),
-    }
-}
-
-/// Fails if `authority` may not certify one of `names`. A URI is judged by its host.
+/// Fails if `authority` may not certify one of `names`.
 pub(super) fn check(authority: &Cert<'_>, names: &[Name]) -> Result<(), Error> {
-    let Some(value) = authority.extensions.name_constraints else { return Ok(()) };
-    let constraints = NameConstraints::from_der(value).map_err(Error::issue)?;
-    let allows = |host: Host| {
-        let permitted = constraints.permitted_subtrees.iter().flatten();
-        let mut excluded = constraints.excluded_subtrees.iter().flatten();
-        permitted.filter_map(|subtree| holds(&subtree.base, &host)).max().unwrap_or(true)
-            && !excluded
-                .any(|subtree| holds(&subtree.base, &host) == Some(true) || reaches(&host, &subtree.base))
-    };
-    match names.iter().find(|name| !host_of(name).is_some_and(allows)) {
-        Some(name) => Err(Error::issue(format!(
-            "the name constraints of \"{}\" do not allow {}",
-            authority.describe(),
-            text::printable(&name.to_string())
-        ))),
-        None => Ok(()),
-    }
-}
-
-fn host_of(name: &Name) -> Option<Host> {
-    let uri = match name {
-        Name::Host(host) => return Some(host.clone()),
-        Name::Uri(uri) => uri,
-    };
-    let authority = uri.split_once("://")?.1.split(['/', '?', '#']).next()?;
-    let without_port = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-    Host::parse(without_port.map_or(authority, |(host, _)| host)).ok()
-}
-
-/// Whether `host` lies within `base`, or `None` if they are different kinds of name.
-fn holds(base: &GeneralName, host: &Host) -> Option<bool> {
-    match (base, host) {
-        (GeneralName::DnsName(base), Host::Dns(name)) => {
-            let base = base.as_str().to_ascii_lowercase();
-            let is_boundary = |head: &str| head.is_empty() || head.ends_with('.') || base.starts_with('.');
-            Some(base.is_empty() || name.strip_suffix(&base).is_some_and(is_boundary))
-        }
-        (GeneralName::IpAddress(base), Host::Ip(address)) => {
-            let (address, base) = (octets(*address), base.as_bytes());
-            let (network, mask) = base.split_at(base.len() / 2);
-            let agrees = |at: usize| (address[at] ^ network[at]) & mask[at] == 0;
-            Some(network.len() == address.len() && (0..address.len()).all(agrees))
-        }
-        _ => None,
-    }
-}
-
-/// Whether `host` is a wildcard that could stand for `base`.
-fn reaches(host: &Host, base: &GeneralName) -> bool {
-    let (Host::Dns(name), GeneralName::DnsName(base)) = (host, base) else { return false };
-    let parents = name.strip_prefix("*.").zip(base.as_str().split_once('.'));
-    parents.is_some_and(|(parent, (_, other))| parent.eq_ignore_ascii_case(other))
+    constraints::check(authority, names).map_err(Error::issue)
 }

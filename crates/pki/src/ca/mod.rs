@@ -192,6 +192,12 @@ fn check_certifiable(key: &PublicKey) -> Result<(), Error> {
             "{algorithm} has no OID; a composite such as MLKEM768-X25519-SHA3-256 has one"
         )));
     }
+    // RFC 8410, section 5, allows these keyAgreement alone, and no handshake authenticates with that.
+    if [KeyAlgorithm::X25519, KeyAlgorithm::X448].contains(&algorithm) {
+        return Err(Error::issue(format!(
+            "TLS cannot authenticate with an {algorithm} key; use a signing key, or a KEM such as MLKEM768-X25519"
+        )));
+    }
     // The value of a KEM key is checked only when it is used.
     if algorithm.is_kem() {
         key.encapsulate().map_err(Error::issue)?;

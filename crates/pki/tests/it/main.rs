@@ -4,6 +4,7 @@ mod authority;
 mod credential;
 mod files;
 mod key_files;
+mod limits;
 mod local;
 mod published;
 mod revocation;
