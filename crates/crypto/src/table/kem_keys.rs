@@ -22,18 +22,19 @@ const fn composite_id(last: u8) -> [u8; 10] {
     [6, 8, 0x2b, 6, 1, 5, 5, 7, 6, last]
 }
 
-/// The project's arc for KEM keys, under the UUID c31d6430-8e0e-4bea-bc89-ff1f53ca07ca (X.667).
+/// The project's arc for KEM keys: the GUID c31d6430-8e0e-4bea-bc89-ff1f53ca07ca, under the arc that
+/// Microsoft keeps for anyone's GUIDs. Under 2.25 it would be one number, too large for many parsers.
 macro_rules! private_arc {
     () => {
-        "2.25.259352067874832425932915963663198324682.1"
+        "1.2.840.113556.1.8000.2554.49949.25648.36366.19434.48265.16719699.13240266.1"
     };
 }
 
 /// `last` under `private_arc!`.
-pub(super) const fn private_id(last: u8) -> [u8; 24] {
-    let mut id =
-        *b"\x06\x16\x69\x83\x86\x9d\xb2\x8c\x91\xe0\xf2\xaf\xd5\xbc\xc4\xff\xe3\xf5\x9e\xa8\x8f\x4a\x01\0";
-    id[23] = last;
+pub(super) const fn private_id(last: u8) -> [u8; 38] {
+    let mut id = *b"\x06\x24\x2a\x86\x48\x86\xf7\x14\x01\xbe\x40\x93\x7a\x83\
+        \x86\x1d\x81\xc8\x30\x82\x9c\x0e\x81\x97\x6a\x82\xf9\x09\x87\xfc\xbe\x53\x86\xa8\x8f\x4a\x01\0";
+    id[37] = last;
     id
 }
 

@@ -63,8 +63,11 @@ fn x25519_and_x448() {
 #[test]
 fn the_private_oid_is_the_documented_one() {
     let Some(openssl) = OpenSsl::new() else { return };
-    let oid = openssl.output("asn1parse -noout -genstr OID:2.25.259352067874832425932915963663198324682.1.9");
-    assert_eq!(oid, KeyAlgorithm::MLKEM512_P256.id());
+    let dotted = "1.2.840.113556.1.8000.2554.49949.25648.36366.19434.48265.16719699.13240266.1.9";
+    let id = KeyAlgorithm::MLKEM512_P256.id();
+    assert_eq!(openssl.output(&format!("asn1parse -noout -genstr OID:{dotted}")), id);
+    let read: der::asn1::ObjectIdentifier = der::Decode::from_der(id).unwrap();
+    assert_eq!(read.to_string(), dotted);
 }
 
 #[test]

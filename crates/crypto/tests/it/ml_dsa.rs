@@ -141,6 +141,11 @@ fn rfc_9881_bad_keys_are_refused() {
     for number in 1..=3 {
         let Some(der) = example(&format!("bad-ML-DSA-44-{number}.priv")) else { return };
         let loaded = PrivateKey::from_der(&der);
+        if is_fips() && number == 3 {
+            // This key's t0 is wrong, and the module neither checks t0 nor offers a way to compute it.
+            assert!(loaded.is_ok(), "the module now checks t0, so docs/algorithms.md can drop that limit");
+            continue;
+        }
         assert!(
             matches!(loaded, Err(Error::InvalidPrivateKey(why)) if why.contains("disagree")),
             "{number}: {loaded:?}"
