@@ -1,0 +1,61 @@
+//! Keys, and the trait for whatever supplies them.
+
+use std::pin::Pin;
+
+use kemward_crypto::Secret;
+use serde_json::{Map, Value};
+
+use crate::Unavailable;
+
+pub(crate) type Id = [u8; 16];
+
+/// The most IDs in one [`Keys`]: 512 kB in keys of 256 bits.
+pub(crate) const MAX_IDS: usize = 16_384;
+/// The most that a configuration may ask for at once.
+pub(crate) const MAX_WANTED_BYTES: usize = 512 << 10;
+/// The most bytes in one [`Keys`], which leaves room to round up to whole keys.
+pub(crate) const MAX_BYTES: usize = 2 * MAX_WANTED_BYTES;
+pub(crate) const MIN_PAD_BYTES: usize = 256;
+
+/// What keys are for, which decides their size and where they may come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// A connection's key: `key_bits` from the key manager, or else from the reserve.
+    Traffic,
+    /// A one-time pad: `pad_bytes` from the key manager alone.
+    Pad,
+    /// A few traffic keys from the key manager, for [`Peer::keep`](crate::Peer::keep).
+    Reserve,
+}
+
+/// Whole keys of one size. Together they can be longer than what the configuration asks for.
+#[derive(Debug)]
+pub struct Keys {
+    /// Their UUIDs, 16,384 at most.
+    pub ids: Vec<[u8; 16]>,
+    /// The keys, concatenated in the same order.
+    pub bytes: Secret,
+}
+
+impl Keys {
+    pub(crate) fn join(keys: &[(Id, Secret)]) -> Self {
+        let mut bytes = Vec::with_capacity(keys.iter().map(|(_, key)| key.expose().len()).sum());
+        keys.iter().for_each(|(_, key)| bytes.extend_from_slice(key.expose()));
+        Self { ids: keys.iter().map(|(id, _)| *id).collect(), bytes: bytes.into() }
+    }
+}
+
+pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Unavailable>> + Send + 'a>>;
+
+/// The local end of a QKD link. `peer` is the SAE ID at the other end, and the caller bounds the time.
+pub(crate) trait Source: Send + Sync {
+    /// Takes new keys: from one to `sets` sets, each of at least `bytes`.
+    fn draw<'a>(&'a self, peer: &'a str, bytes: usize, sets: usize) -> Pending<'a, Keys>;
+
+    /// Takes the keys that the peer drew, in the order of `ids`.
+    fn fetch<'a>(&'a self, peer: &'a str, ids: &'a [Id]) -> Pending<'a, Keys>;
+
+    /// The status fields of ETSI GS QKD 014, section 6.1, as far as they are known.
+    fn status<'a>(&'a self, peer: &'a str) -> Pending<'a, Map<String, Value>>;
+}

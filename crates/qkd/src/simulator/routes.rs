@@ -1,0 +1,153 @@
+//! The three routes of ETSI GS QKD 014, section 5.
+
+use std::fmt::Display;
+
+use base64ct::{Base64, Encoding};
+use kemward_crypto::Secret;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::SAES;
+use super::server::Manager;
+use super::stock::KEY_BITS;
+use crate::etsi::{API, wire};
+use crate::http::Request;
+use crate::keys::Id;
+use crate::worker::lock;
+
+const MAX_PER_REQUEST: u64 = 128;
+const MIN_KEY_BITS: u64 = 64;
+const MAX_KEY_BITS: u64 = 8192;
+
+pub struct Refusal(pub u16, pub String);
+
+pub type Answer = Result<Value, Refusal>;
+
+impl Refusal {
+    pub fn bad(message: impl Display) -> Self {
+        Self(400, message.to_string())
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct KeyRequest {
+    number: Option<u64>,
+    size: Option<u64>,
+    #[serde(rename = "additional_slave_SAE_IDs")]
+    additional_slaves: Option<Vec<String>>,
+    extension_mandatory: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize)]
+struct KeyIds {
+    #[serde(rename = "key_IDs")]
+    ids: Vec<KeyId>,
+}
+
+#[derive(Deserialize)]
+struct KeyId {
+    #[serde(rename = "key_ID")]
+    id: String,
+}
+
+impl Manager {
+    pub fn route(&self, request: &Request) -> Answer {
+        let not_found = || Refusal(404, format!("the routes are {API}/SAE_ID/status, enc_keys and dec_keys"));
+        let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+        let rest = path.strip_prefix(API).and_then(|rest| rest.strip_prefix('/'));
+        let (sae, route) = rest.and_then(|rest| rest.split_once('/')).ok_or_else(not_found)?;
+        let peer = SAES[1 - self.side];
+        if sae != peer {
+            return Err(Refusal::bad(format_args!("the only SAE at the other end is {peer}")));
+        }
+        let parameter =
+            |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let number = |name| {
+            let parsed = parameter(name).map(str::parse).transpose();
+            parsed.map_err(|_| Refusal::bad(format_args!("{name} shall be a number")))
+        };
+        match (request.method.as_str(), route) {
+            ("GET", "status") => Ok(self.status()),
+            ("GET", "enc_keys") => self.enc_keys(KeyRequest {
+                number: number("number")?,
+                size: number("size")?,
+                ..Default::default()
+            }),
+            ("POST", "enc_keys") if request.body.is_empty() => self.enc_keys(KeyRequest::default()),
+            ("POST", "enc_keys") => self.enc_keys(parse(&request.body)?),
+            ("GET", "dec_keys") => self.dec_keys(parameter("key_ID").into_iter()),
+            ("POST", "dec_keys") => {
+                self.dec_keys(parse::<KeyIds>(&request.body)?.ids.iter().map(|key| &*key.id))
+            }
+            (_, "status" | "enc_keys" | "dec_keys") => Err(Refusal(405, "the method is not allowed".into())),
+            _ => Err(not_found()),
+        }
+    }
+
+    fn status(&self) -> Value {
+        let (own, peer, stock) = (SAES[self.side], SAES[1 - self.side], lock(&self.stock));
+        json!({
+            "source_KME_ID": format!("simulated-{own}-kme"),
+            "target_KME_ID": format!("simulated-{peer}-kme"),
+            "master_SAE_ID": own,
+            "slave_SAE_ID": peer,
+            "key_size": KEY_BITS,
+            "stored_key_count": stock.count(),
+            "max_key_count": stock.capacity,
+            "max_key_per_request": MAX_PER_REQUEST,
+            "max_key_size": MAX_KEY_BITS,
+            "min_key_size": MIN_KEY_BITS,
+            "max_SAE_ID_count": 0,
+        })
+    }
+
+    fn enc_keys(&self, request: KeyRequest) -> Answer {
+        let (number, size) = (request.number.unwrap_or(1), request.size.unwrap_or(KEY_BITS));
+        check_count(number)?;
+        if !size.is_multiple_of(8) {
+            return Err(Refusal::bad("size shall be a multiple of 8"));
+        }
+        if !(MIN_KEY_BITS..=MAX_KEY_BITS).contains(&size) {
+            return Err(Refusal::bad(format_args!("size shall be from {MIN_KEY_BITS} to {MAX_KEY_BITS}")));
+        }
+        if request.additional_slaves.is_some_and(|slaves| !slaves.is_empty()) {
+            return Err(Refusal::bad("additional slave SAEs are not supported"));
+        }
+        if request.extension_mandatory.is_some_and(|extensions| !extensions.is_empty()) {
+            return Err(Refusal::bad("not all extension_mandatory parameters are supported"));
+        }
+        let keys = lock(&self.stock).draw(1 - self.side, number, size);
+        keys.map(|keys| container(&keys)).map_err(|cause| Refusal(503, cause.into()))
+    }
+
+    fn dec_keys<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Answer {
+        let ids: Option<Vec<_>> = ids.map(wire::parse_id).collect();
+        let ids = ids.ok_or_else(|| Refusal::bad("a key_ID shall be a UUID"))?;
+        check_count(ids.len() as u64)?;
+        let keys = lock(&self.stock).collect(self.side, &ids);
+        let mut keys = keys.ok_or_else(|| Refusal::bad("one or more keys specified are not found on KME"))?;
+        if lock(&self.control).take_mismatch(self.side) {
+            // One wrong bit is the least that key confirmation must notice.
+            keys.iter_mut().for_each(|(_, key)| key.expose_mut()[0] ^= 1);
+        }
+        Ok(container(&keys))
+    }
+}
+
+fn check_count(count: u64) -> Result<(), Refusal> {
+    match count {
+        1..=MAX_PER_REQUEST => Ok(()),
+        _ => Err(Refusal::bad(format_args!("a request shall be for 1 to {MAX_PER_REQUEST} keys"))),
+    }
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    serde_json::from_slice(body)
+        .map_err(|cause| Refusal::bad(format_args!("the request is malformed: {cause}")))
+}
+
+fn container(keys: &[(Id, Secret)]) -> Value {
+    let entry = |(id, key): &(Id, Secret)| json!({ "key_ID": wire::format_id(id), "key": Base64::encode_string(key.expose()) });
+    json!({ "keys": keys.iter().map(entry).collect::<Vec<_>>() })
+}

@@ -1,0 +1,69 @@
+//! Text from files and key managers.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+const MAX_CHARACTERS: usize = 300;
+const MAX_FILE_SIZE: usize = 1 << 20;
+
+/// Makes untrusted text safe for one line of a terminal or log.
+pub(crate) fn printable(text: &str) -> String {
+    let mut characters = text.chars();
+    let mut shown = String::new();
+    for character in characters.by_ref().take(MAX_CHARACTERS) {
+        match character {
+            '\'' | '"' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    if characters.next().is_some() { shown + "..." } else { shown }
+}
+
+pub(crate) fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::other(format!("it is larger than {limit} bytes")));
+    }
+    Ok(bytes)
+}
+
+/// A TOML file, which can say on which line a fault is.
+pub(crate) struct Document<'a> {
+    pub path: &'a Path,
+    pub text: String,
+}
+
+impl<'a> Document<'a> {
+    pub fn read(path: &'a Path) -> Result<Self, Error> {
+        let bytes = read_at_most(path, MAX_FILE_SIZE).map_err(|cause| Error::file(path, cause))?;
+        // Windows PowerShell's `>` writes UTF-16.
+        let utf16 = |unit: fn([u8; 2]) -> u16| {
+            String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        };
+        let text = match bytes[..] {
+            [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
+            _ => String::from_utf8_lossy(&bytes).into_owned(),
+        };
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Ok(Self { path, text })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.fault(error.span().unwrap_or_default(), printable(error.message())))
+    }
+
+    pub fn fault(&self, span: Range<usize>, cause: impl Display) -> Error {
+        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        Error::file(self.path, format_args!("line {line}: {cause}"))
+    }
+}
