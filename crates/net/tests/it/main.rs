@@ -3,6 +3,7 @@
 mod blocking;
 mod early_data;
 mod examples;
+mod kemtls;
 mod support;
 mod tokio_streams;
 #[cfg(feature = "valkey")]
