@@ -8,9 +8,10 @@ use kemward_pki::{CertificateDer, ServerName};
 
 use crate::error::Result;
 use crate::established::Established;
+use crate::qkd::{self, Exchange};
 use crate::record::{ACROSS_KEYS, Content, Joiner};
 use crate::state::{Channel, Continuation, Next, State};
-use crate::{Answer, ClientConfig, Error, Protection, Request, ServerConfig, hello};
+use crate::{Alert, Answer, ClientConfig, Error, Protection, Request, ServerConfig, hello};
 
 const TOO_EARLY: Error = Error::Misuse("the handshake is not complete");
 
@@ -146,12 +147,20 @@ impl Connection {
             match content {
                 Content::Handshake(range) => self.joiner.push(&record[range]),
                 Content::Data(range) => {
-                    self.established_mut()?.note_data();
-                    return Ok((consumed, Event::Data(in_input(range))));
+                    let established = self.established_mut().or(Err(Error::Unexpected("data record")))?;
+                    established.note_data();
+                    let len = established
+                        .with_exchange(|exchange| exchange.receive_data(&mut record[range.clone()]))?;
+                    return Ok((
+                        consumed,
+                        Event::Data(in_input(
+                            len.map_or(range.clone(), |len| range.start..range.start + len),
+                        )),
+                    ));
                 }
                 Content::EarlyData(range) => return Ok((consumed, Event::EarlyData(in_input(range)))),
                 Content::CloseNotify => {
-                    self.established_mut()?.stop_collecting_tickets();
+                    self.established_mut().or(Err(Error::PeerAlert(Alert::CLOSE_NOTIFY)))?.note_peer_closed();
                     self.peer_has_closed = true;
                 }
                 Content::Nothing => {}
@@ -200,6 +209,11 @@ impl Connection {
     /// Goes on with a handshake that gave [`Event::Request`]. Call [`Connection::receive`] next.
     pub fn answer(&mut self, answer: Answer, now: SystemTime, out: &mut Vec<u8>) -> Result<()> {
         self.check_alive()?;
+        if let Phase::Established(established) = &mut self.phase {
+            let (answer, mut link) = (answer.into_keys()?, self.channel.link(now, out));
+            let outcome = established.with_exchange(|exchange| exchange.answer(answer, &mut link));
+            return outcome.map(drop).map_err(|error| self.fail(error, out));
+        }
         match self.phase.take() {
             Phase::Suspended(then) => then(answer, &mut self.channel.link(now, out))
                 .and_then(|next| self.enter(next, out))
@@ -211,13 +225,55 @@ impl Connection {
         }
     }
 
-    /// Encrypts `data`, of any length. Keys are updated before they reach their usage limit.
+    /// Does what a QKD connection has due: a rekey, more pad, a timeout, or a close that had to wait.
+    ///
+    /// Call it after each other call and at the [deadline](Connection::deadline). A request from here does not
+    /// suspend the connection, and its answer can be given at any later time. Without QKD it does nothing.
+    pub fn maintain(&mut self, now: SystemTime, out: &mut Vec<u8>) -> Result<Option<Request>> {
+        let Phase::Established(established) = &mut self.phase else {
+            return self.check_alive().map(|()| None);
+        };
+        established.expire(now);
+        let mut link = self.channel.link(now, out);
+        let request = established.with_exchange(|exchange| exchange.advance(&mut link));
+        request.map(|request| request.flatten().map(Request::Keys)).map_err(|error| self.fail(error, out))
+    }
+
+    /// Where QKD keying stands, if both sides use it.
+    pub fn qkd_status(&self) -> Option<&qkd::Status> {
+        self.exchange().map(|exchange| &exchange.status)
+    }
+
+    /// The most that [`Connection::send`] takes now. Only a one-time pad limits it.
+    pub fn send_room(&self) -> usize {
+        self.exchange().map_or(usize::MAX, Exchange::room)
+    }
+
+    /// Whether the close_notify waits for a QKD exchange to end. [`Connection::maintain`] sends it.
+    pub fn is_closing(&self) -> bool {
+        self.exchange().is_some_and(Exchange::is_closing)
+    }
+
+    fn exchange(&self) -> Option<&Exchange> {
+        if let Phase::Established(established) = &self.phase { established.exchange.as_deref() } else { None }
+    }
+
+    /// Encrypts `data`, up to the [room](Connection::send_room) for it. Keys are updated before they reach their usage limit.
     pub fn send(&mut self, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.check_may_send()?;
-        if let Ok(established) = self.established_mut() {
-            established.note_data();
+        if data.len() > self.send_room() {
+            return Err(Error::Misuse("the one-time pad has no room for this much yet"));
         }
-        self.channel.outbound.data(data, out).map_err(|error| self.fail(error, out))
+        let (mut exchange, outbound) = (None, &mut self.channel.outbound);
+        if let Phase::Established(established) = &mut self.phase {
+            established.note_data();
+            exchange = established.exchange.as_mut();
+        }
+        let sent = match exchange {
+            Some(exchange) => exchange.send_data(data, outbound, out),
+            None => outbound.data(data, out),
+        };
+        sent.map_err(|error| self.fail(error, out))
     }
 
     /// Changes this side's key now, and asks the peer to change its own.
@@ -229,8 +285,12 @@ impl Connection {
     /// Tells the peer that no more data comes. Receiving goes on.
     ///
     /// A server that does this before [`Event::Established`] can no longer send tickets.
+    /// Under QKD the alert is left to [`Connection::maintain`].
     pub fn close(&mut self, out: &mut Vec<u8>) {
-        self.channel.outbound.alert(Some(crate::Alert::CLOSE_NOTIFY), out);
+        match self.established_mut().ok().and_then(|established| established.exchange.as_mut()) {
+            Some(exchange) => exchange.close(),
+            None => self.channel.outbound.alert(Some(Alert::CLOSE_NOTIFY), out),
+        }
     }
 
     /// Fills `output` with keying material that both sides can derive (RFC 8446, section 7.5).
@@ -278,7 +338,7 @@ impl Connection {
         self.established()?.early_data_accepted.ok_or(Error::EarlyDataProtocolChanged)
     }
 
-    /// When to call [`Connection::receive`] even with no new input, so that a spare key is erased on time.
+    /// When to call [`Connection::maintain`] even if nothing has happened: to erase a spare key, or to rekey.
     pub fn deadline(&self) -> Option<SystemTime> {
         self.established().ok()?.deadline()
     }
@@ -300,7 +360,7 @@ impl Connection {
         if self.channel.early_protection.is_none() {
             self.established()?;
         }
-        self.channel.outbound.check_open()
+        self.channel.outbound.check_open(self.is_closing())
     }
 
     fn fail(&mut self, error: Error, out: &mut Vec<u8>) -> Error {

@@ -87,6 +87,15 @@ pub enum Error {
     /// required key out of the hello. That is now forgotten, so one new connection does without it.
     #[error("{0}, with a remembered key")]
     RememberedKeyFailed(Box<Error>),
+    /// The server accepted a QKD key, and did not show that it holds the same one.
+    #[error("the server's confirmation does not match the QKD key")]
+    BadKeyConfirmation,
+    /// The peer left a QKD exchange unanswered.
+    #[error("the peer left a QKD exchange unanswered for 60 seconds")]
+    QkdTimeout,
+    /// There is more to send than the one-time pad allows, and no more can come since one side has closed.
+    #[error("the one-time pad ran out after one side had closed")]
+    PadExhausted,
     /// The server rejected early data and chose another ALPN protocol than the data was meant for.
     #[error("the server rejected the early data and chose another application protocol")]
     EarlyDataProtocolChanged,
@@ -150,9 +159,13 @@ impl Error {
             Self::MissingExtension(_) => Alert::MISSING_EXTENSION,
             Self::UnsolicitedExtension(_) => Alert::UNSUPPORTED_EXTENSION,
             Self::BadRecord => Alert::BAD_RECORD_MAC,
-            Self::BadSignature | Self::BadFinished | Self::BadBinder => Alert::DECRYPT_ERROR,
+            Self::BadSignature | Self::BadFinished | Self::BadBinder | Self::BadKeyConfirmation => {
+                Alert::DECRYPT_ERROR
+            }
             Self::TicketDowngrade => Alert::INSUFFICIENT_SECURITY,
-            Self::Misuse(_) | Self::Crypto(_) => Alert::INTERNAL_ERROR,
+            Self::Misuse(_) | Self::Crypto(_) | Self::QkdTimeout | Self::PadExhausted => {
+                Alert::INTERNAL_ERROR
+            }
         })
     }
 

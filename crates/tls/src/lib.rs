@@ -40,6 +40,7 @@ mod limits;
 mod policy;
 mod profile;
 mod protection;
+pub mod qkd;
 mod record;
 mod request;
 mod schedule;

@@ -9,6 +9,8 @@ use crate::error::Result;
 pub const MESSAGE_LEN: usize = 64 * 1024;
 /// The body of a Certificate message: room for five of the largest SLH-DSA certificates.
 pub const CERTIFICATE_LEN: usize = 256 * 1024;
+/// The body of a message that names keys: room for 16,384 UUIDs.
+pub const KEY_LIST_LEN: usize = 257 * 1024;
 pub const CHAIN_CERTIFICATES: usize = 16;
 /// A cookie and a ticket must fit together in one ClientHello.
 pub const COOKIE_LEN: usize = 16 * 1024;

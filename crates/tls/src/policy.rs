@@ -64,6 +64,8 @@ pub struct Refusal {
     pub protection: Protection,
     /// What it lacked.
     pub cause: Shortfall,
+    /// More about the cause, if there is any.
+    pub detail: Option<String>,
 }
 
 /// What a refused connection lacked.
@@ -78,6 +80,8 @@ pub enum Shortfall {
     ClientAuthentication,
     /// A client name on the list of those allowed.
     NotAllowed,
+    /// A QKD key.
+    QkdKey,
 }
 
 impl Shortfall {
@@ -99,6 +103,9 @@ impl fmt::Display for Refusal {
             }
             Shortfall::ClientAuthentication => {
                 f.write_str("the client's certificate chain is not quantum-safe")
+            }
+            Shortfall::QkdKey => {
+                write!(f, "there is no QKD key: {}", self.detail.as_deref().unwrap_or_default())
             }
             Shortfall::NotAllowed => match peer_names.first() {
                 Some(name) => write!(f, "the client {name:?} is not among those allowed"),
@@ -168,7 +175,7 @@ impl Policy {
 
 fn judge(shortfall: Option<Shortfall>, protection: Protection) -> Result<Protection> {
     match shortfall {
-        Some(cause) => Err(Error::Refused(Box::new(Refusal { protection, cause }))),
+        Some(cause) => Err(Error::Refused(Box::new(Refusal { protection, cause, detail: None }))),
         None => Ok(protection),
     }
 }

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::auth::{Identities, Method};
 use crate::hello::Negotiated;
+use crate::qkd::extension::Agreement;
 
 /// What protects a connection. It serializes to the fields of docs/protection-report.md.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -94,8 +95,14 @@ pub enum Authentication {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Qkd {
-    /// None.
+    /// None, and none was asked for.
     Off,
+    /// The traffic keys depend on the key that was last due.
+    Keyed,
+    /// As `Keyed`, and data is also under a one-time pad.
+    Otp,
+    /// The key that was last due could not be had, so the connection goes on under the keys that it has.
+    Fallback,
 }
 
 /// What became of 0-RTT data.
@@ -133,7 +140,7 @@ impl Protection {
             cipher_suite: negotiated.suite,
             retry: negotiated.retry,
             hqrt: negotiated.hqrt || ticket.is_some_and(|ticket| ticket.hqrt),
-            qkd: Qkd::Off,
+            qkd: if negotiated.qkd == Agreement::Off { Qkd::Off } else { Qkd::Fallback },
             early_data: negotiated.early_data,
             server_name: negotiated.server_name.clone(),
             alpn: negotiated.alpn.clone(),

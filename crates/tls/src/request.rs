@@ -9,6 +9,7 @@ use kemward_pki::{CertificateDer, ChainError, ServerName, Trust, VerifiedChain};
 
 use crate::Error;
 use crate::error::Result;
+use crate::qkd::{KeyAnswer, KeyRequest};
 use crate::state::{Link, Next};
 use crate::ticket::{EarlyDataStore, TicketId};
 
@@ -23,6 +24,8 @@ pub enum Request {
     CheckChain(ChainRequest),
     /// Register or claim tickets in the store that keeps early data to one use.
     Store(StoreRequest),
+    /// Take or keep QKD keys.
+    Keys(KeyRequest),
 }
 
 /// The result of a [`Request`], for [`Connection::answer`](crate::Connection::answer).
@@ -34,6 +37,7 @@ enum Reply {
     Chain(Result<VerifiedChain>),
     Registered(Vec<TicketId>),
     Claimed(bool),
+    Keys(KeyAnswer),
 }
 
 /// A signature to make.
@@ -70,7 +74,7 @@ enum StoreCall {
 }
 
 impl Request {
-    /// Does the work. Only a call to an outside store ever waits.
+    /// Does the work. Only a call to an outside store or key manager ever waits.
     pub async fn perform(self) -> Answer {
         Answer(match self {
             Self::Sign(SignRequest { key, scheme, message }) => {
@@ -86,6 +90,7 @@ impl Request {
                 };
                 Reply::Chain(outcome.map_err(Error::from))
             }
+            Self::Keys(request) => Reply::Keys(request.perform().await),
             Self::Store(StoreRequest { store, call }) => match call {
                 StoreCall::Register { count, lifetime } => {
                     Reply::Registered(store.register(count, lifetime).await)
@@ -149,6 +154,21 @@ pub(crate) fn decapsulate(request: DecapsulateRequest, then: impl Then<Secret>) 
     suspend!(Request::Decapsulate(request), Secret(secret) => secret?, then)
 }
 
+pub(crate) fn take_keys(request: KeyRequest, then: impl Then<KeyAnswer>) -> Result<Next> {
+    suspend!(Request::Keys(request), Keys(answer) => answer, then)
+}
+
+impl Answer {
+    /// Only keys are asked for after the handshake.
+    pub(crate) fn into_keys(self) -> Result<KeyAnswer> {
+        if let Reply::Keys(answer) = self.0 {
+            Ok(answer)
+        } else {
+            Err(Error::Misuse("the answer is to another request"))
+        }
+    }
+}
+
 pub(crate) fn register(
     store: Arc<dyn EarlyDataStore>,
     (count, lifetime): (usize, Duration),
@@ -170,6 +190,7 @@ impl fmt::Debug for Request {
             Self::Decapsulate(_) => "Decapsulate",
             Self::CheckChain(_) => "CheckChain",
             Self::Store(_) => "Store",
+            Self::Keys(_) => "Keys",
         })
     }
 }

@@ -7,11 +7,12 @@ use super::{Authenticated, FinishedChecked, Keys};
 use crate::error::Result;
 use crate::established::Established;
 use crate::hello::Negotiated;
+use crate::qkd::first::{Confirmed, Ready};
 use crate::schedule::{ExporterSecret, FinishedKey, MainSecret, TrafficSecret};
 use crate::state::{Link, Next, State};
 use crate::ticket::{Collector, Issuer};
 use crate::wire::{Kind, Message};
-use crate::{ClientConfig, ServerConfig, cache, hqrt};
+use crate::{ClientConfig, ServerConfig, cache, hqrt, qkd};
 
 /// The main secret, and the keys of both Finished messages.
 pub(super) struct Ending {
@@ -76,21 +77,35 @@ impl ClientHandshake {
     pub(super) fn conclude(
         self,
         main: &MainSecret,
-        mut established: Box<Established>,
-        link: &Link<'_>,
-    ) -> Next {
+        established: Box<Established>,
+        link: &mut Link<'_>,
+    ) -> Result<Next> {
         let Self { config, name, keys, negotiated, ticket_key, early_data_accepted } = self;
-        let collector = config.side().sessions.clone().map(|store| {
-            let secret = main.resumption(&keys.transcript.hash());
-            let provenance = established.provenance(config.side().scope);
-            cache::remember(&*store, &name, &established, config.side().scope);
-            Collector::new(store, &name, negotiated.group, (provenance, secret), ticket_key, link.now)
-        });
-        established.expect_tickets(collector);
-        established.early_data_accepted = early_data_accepted;
-        established.expire(link.now);
-        Next::Established(established)
+        let (store, scope) = (config.side().sessions.clone(), config.side().scope);
+        let confirmed = confirmed((established, main), (&keys, &negotiated), store.is_some(), true);
+        qkd::first::run(config.common(), confirmed, link, move |(mut established, secret): Ready, link| {
+            let collector = store.zip(secret).map(|(store, secret)| {
+                cache::remember(&*store, &name, &established, scope);
+                let provenance = established.provenance(scope);
+                Collector::new(store, &name, negotiated.group, (provenance, secret), ticket_key, link.now)
+            });
+            established.expect_tickets(collector);
+            established.early_data_accepted = early_data_accepted;
+            established.expire(link.now);
+            Ok(Next::Established(established))
+        })
     }
+}
+
+fn confirmed(
+    (established, main): (Box<Established>, &MainSecret),
+    (keys, negotiated): (&Keys, &Negotiated),
+    has_tickets: bool,
+    is_client: bool,
+) -> Confirmed {
+    let resumption = has_tickets.then(|| main.resumption(&keys.transcript.hash()));
+    let base = negotiated.qkd.is_on().then(|| main.qkd_base(&keys.transcript.hash()));
+    Confirmed { ready: (established, resumption), base, is_client }
 }
 
 impl ClientFinishing {
@@ -98,7 +113,7 @@ impl ClientFinishing {
         let Self { mut handshake, ending, own_traffic, established } = self;
         handshake.keys.send_finished(&ending.client, link);
         link.outbound.set_key(&own_traffic, link.out)?;
-        Ok(handshake.conclude(&ending.main, established, link))
+        handshake.conclude(&ending.main, established, link)
     }
 }
 
@@ -148,12 +163,17 @@ impl ServerHandshake {
     ) -> Result<Next> {
         let Self { config, keys, negotiated, tickets, client_kem } = self;
         let established = Established::new(&negotiated, proofs, &config.common().policy, exporter)?;
-        if tickets == 0 {
-            return Ok(Next::Established(established));
-        }
-        let secret = main.resumption(&keys.transcript.hash());
-        let provenance = established.provenance(config.side().scope);
-        Issuer { config, count: tickets, provenance, secret, client_kem }.issue(established, link)
+        let confirmed = confirmed((established, main), (&keys, &negotiated), tickets > 0, false);
+        qkd::first::run(
+            config.clone().common(),
+            confirmed,
+            link,
+            move |(established, secret): Ready, link| {
+                let Some(secret) = secret else { return Ok(Next::Established(established)) };
+                let provenance = established.provenance(config.side().scope);
+                Issuer { config, count: tickets, provenance, secret, client_kem }.issue(established, link)
+            },
+        )
     }
 }
 

@@ -119,6 +119,9 @@ impl Builder<ClientSide> {
         }
         self.common.apply_profile(self.side.trust.as_mut())?;
         self.settle_kemtls()?;
+        if self.common.qkd.is_some() && self.common.credentials.is_empty() {
+            return Err(ConfigError::QkdWithoutClientCertificate);
+        }
         let extensions = [self.common.hqrt.preference, self.common.kemtls.preference];
         self.common.validate(extensions != [Preference::Off; 2])?;
         let credentials = self.common.credentials.iter().map(|presenter| &presenter.credential);

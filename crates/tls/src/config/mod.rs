@@ -14,7 +14,7 @@ pub use server::{ServerConfig, ServerSide};
 use crate::auth::certificate::Presenter;
 use crate::auth::kem;
 use crate::policy::Policy;
-use crate::{Preference, Profile, Require, hqrt};
+use crate::{Preference, Profile, Require, hqrt, qkd};
 
 /// With the other limits, this keeps a ClientHello within its length fields.
 const ALPN_LIST_LEN: usize = 4096;
@@ -42,6 +42,9 @@ pub enum ConfigError {
     /// KEMTLS is off, and every credential holds a KEM key.
     #[error("every certificate given holds a KEM key, which cannot sign, and KEMTLS is off")]
     NoSigningCredential,
+    /// QKD is on, and the client has no certificate or the server asks for none.
+    #[error("QKD needs client certificates, since they say whose keys to spend")]
+    QkdWithoutClientCertificate,
     /// The profile leaves nothing of the named kind.
     #[error("the profile {0} allows none of the configured {1}")]
     OutsideProfile(Profile, &'static str),
@@ -79,6 +82,7 @@ pub(crate) struct Common {
     pub policy: Policy,
     pub hqrt: hqrt::Settings,
     pub kemtls: kem::Settings,
+    pub qkd: Option<(Preference, qkd::Settings)>,
     pub key_log: Option<Arc<dyn KeyLog>>,
 }
 
@@ -95,6 +99,7 @@ impl<Side> Builder<Side> {
             policy: Policy { require, allowed: Vec::new() },
             hqrt: hqrt::Settings::new(extensions),
             kemtls: kem::Settings::new(extensions),
+            qkd: None,
             key_log: None,
         };
         Self { common, side }
@@ -162,6 +167,12 @@ impl<Side> Builder<Side> {
     /// Sets the use of KEMTLS. The default is off for a client; a server with a KEM credential answers when it is offered.
     pub fn kemtls(mut self, preference: Preference) -> Self {
         self.common.kemtls.preference = preference;
+        self
+    }
+
+    /// Mixes QKD keys into each connection's keys. Clients must show certificates, and there is no 0-RTT data.
+    pub fn qkd(mut self, preference: Preference, settings: qkd::Settings) -> Self {
+        self.common.qkd = (preference != Preference::Off).then_some((preference, settings));
         self
     }
 

@@ -150,6 +150,9 @@ impl Builder<ServerSide> {
         if !self.common.policy.allowed.is_empty() && self.side.client_trust.is_none() {
             return Err(ConfigError::AllowWithoutClientTrust);
         }
+        if self.common.qkd.is_some() && self.side.client_trust.is_none() {
+            return Err(ConfigError::QkdWithoutClientCertificate);
+        }
         if self.side.tickets > limits::TICKETS {
             return invalid("a connection can get at most 8 tickets");
         }

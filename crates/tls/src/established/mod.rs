@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::hello::Negotiated;
 use crate::limits::{self, Allowance};
 use crate::policy::Policy;
+use crate::qkd::{self, Exchange};
 use crate::schedule::ExporterSecret;
 use crate::state::Link;
 use crate::ticket::{Collector, Provenance, Scope};
@@ -19,8 +20,9 @@ use crate::{Error, Protection};
 pub struct Established {
     protection: Protection,
     authenticated: Authenticated,
-    exporter: ExporterSecret,
-    expects: &'static [Kind],
+    pub exporter: ExporterSecret,
+    pub exchange: Option<Box<Exchange>>,
+    expects_tickets: bool,
     collector: Option<Box<Collector>>,
     idle_messages: Allowance,
     /// `None` if rejected early data must not be sent again.
@@ -40,7 +42,8 @@ impl Established {
             protection,
             authenticated,
             exporter,
-            expects: &[Kind::KEY_UPDATE],
+            exchange: None,
+            expects_tickets: false,
             collector: None,
             idle_messages: limits::IDLE_MESSAGES,
             early_data_accepted: Some(0),
@@ -49,7 +52,7 @@ impl Established {
 
     /// Lets a client receive tickets. With no collector they are dropped.
     pub fn expect_tickets(&mut self, collector: Option<Collector>) {
-        self.expects = &[Kind::KEY_UPDATE, Kind::NEW_SESSION_TICKET];
+        self.expects_tickets = true;
         self.collector = collector.map(Box::new);
     }
 
@@ -76,10 +79,25 @@ impl Established {
     }
 
     pub fn expects(&self) -> &'static [Kind] {
-        self.expects
+        const KINDS: &[Kind] = &[Kind::NEW_SESSION_TICKET, Kind::KEY_UPDATE, Kind::QKD];
+        &KINDS[usize::from(!self.expects_tickets)..2 + usize::from(self.exchange.is_some())]
+    }
+
+    /// Runs a step of the QKD exchange, if it is on, and then brings the report up to date and applies policy.
+    pub fn with_exchange<T>(&mut self, step: impl FnOnce(&mut Exchange) -> Result<T>) -> Result<Option<T>> {
+        let Some(exchange) = &mut self.exchange else { return Ok(None) };
+        let value = step(exchange)?;
+        self.protection.qkd = exchange.status.state;
+        match exchange.status.reason.as_ref().filter(|_| exchange.is_required) {
+            Some(reason) => Err(qkd::extension::refusal(self.protection.clone(), reason)),
+            None => Ok(Some(value)),
+        }
     }
 
     pub fn handle(&mut self, message: Message<'_>, link: &mut Link<'_>) -> Result<()> {
+        if message.kind == Kind::QKD {
+            return self.with_exchange(|exchange| exchange.handle(message, link)).map(drop);
+        }
         self.idle_messages.spend(1)?;
         if message.kind == Kind::KEY_UPDATE {
             match message.body().all(Reader::u8)? {
@@ -103,7 +121,8 @@ impl Established {
     }
 
     pub fn deadline(&self) -> Option<SystemTime> {
-        self.collector.as_ref()?.deadline()
+        let tickets = self.collector.as_ref().and_then(|collector| collector.deadline());
+        tickets.into_iter().chain(self.exchange.as_ref().and_then(|exchange| exchange.deadline())).min()
     }
 
     /// Wipes the secrets that only tickets need, once no more can come.
@@ -111,7 +130,8 @@ impl Established {
         self.collector.take_if(|collector| collector.is_done(now));
     }
 
-    pub fn stop_collecting_tickets(&mut self) {
+    pub fn note_peer_closed(&mut self) {
         self.collector = None;
+        self.exchange.iter_mut().for_each(|exchange| exchange.stop());
     }
 }

@@ -9,6 +9,7 @@ use crate::auth::{ClientHandshake, Keys, SecretLog, certificate, pdk, psk};
 use crate::cache::{self, KnownChain};
 use crate::error::Result;
 use crate::limits::{COOKIE_LEN, check_size};
+use crate::qkd::{self, extension::Agreement};
 use crate::schedule::Transcript;
 use crate::state::{Link, Next, State, expect};
 use crate::ticket::{Provenance, Session};
@@ -160,6 +161,7 @@ impl State for ExpectServerHello {
             hqrt: ticket_key.is_some(),
             ticket: ticket.as_ref().map(|ticket| ticket.strength),
             cached_certificate: false,
+            qkd: Agreement::Off,
             early_data: if sent.is_some() { EarlyData::Rejected } else { EarlyData::None },
             sent_classical_early_data: sent
                 .as_ref()
@@ -271,7 +273,9 @@ impl State for ExpectEncryptedExtensions {
             None => (EarlyData::None, Some(0)),
         };
         let cached_certificate = cache::is_acknowledged(&extensions)?;
-        let negotiated = Negotiated { alpn, early_data, cached_certificate, ..so_far };
+        let qkd = qkd::extension::conclude(config.common(), &extensions)?;
+        let negotiated = Negotiated { alpn, early_data, cached_certificate, qkd, ..so_far };
+        qkd.admit(config.common(), || Protection::new(&negotiated, None))?;
         // A KEM that authenticates the server would add a secret that is not known of yet.
         if !config.common().kemtls.accepted().kems {
             config.common().policy.admit_so_far(Protection::new(&negotiated, None))?;

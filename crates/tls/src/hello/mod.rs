@@ -9,6 +9,7 @@ pub mod server;
 use kemward_crypto::{CipherSuite, Group};
 
 use crate::EarlyData;
+use crate::qkd::extension::Agreement;
 use crate::ticket::Strength;
 
 /// What the hellos settled. Authentication reads it and never changes it.
@@ -24,6 +25,7 @@ pub struct Negotiated {
     pub ticket: Option<Strength>,
     /// Whether the server names its chain in place of sending it.
     pub cached_certificate: bool,
+    pub qkd: Agreement,
     pub early_data: EarlyData,
     /// Only a client knows this of data that the server rejected.
     pub sent_classical_early_data: bool,

@@ -15,7 +15,7 @@ use crate::wire::extension::{Extension, Offered};
 use crate::wire::hello::{ClientHello, Protocols, Share, TLS_1_3, encode_server_name};
 use crate::wire::ticket::{OfferedTicket, PSK_DHE_KE};
 use crate::wire::{Kind, Write};
-use crate::{ClientConfig, hqrt};
+use crate::{ClientConfig, hqrt, qkd};
 
 /// Roots are named only when that is cheap: a public store would take kilobytes.
 const AUTHORITIES_LEN: usize = 256;
@@ -78,6 +78,7 @@ impl Offer {
     pub fn early_data_room(&self) -> Option<usize> {
         let (common, state) = (self.config.common(), &self.ticket.as_ref()?.0.state);
         let is_possible = state.max_early_data > 0
+            && common.qkd.is_none()
             && !self.shares.is_empty()
             && common.suites.contains(&state.provenance.suite)
             && state.provenance.alpn.as_ref().is_none_or(|alpn| common.alpn.contains(alpn));
@@ -145,6 +146,7 @@ impl Offer {
         offered.encode(Extension::KeyShare, out, |out| {
             out.vector::<2>(|out| self.shares.iter().for_each(|key| Share::of(key).encode(out)));
         });
+        qkd::extension::offer(common, out, offered);
         self.hqrt.encode(&common.hqrt, out, offered);
     }
 }

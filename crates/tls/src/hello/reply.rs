@@ -115,6 +115,7 @@ fn encode_extensions(negotiated: &Negotiated, out: &mut Vec<u8>) {
     if negotiated.early_data == EarlyData::Accepted {
         Extension::EarlyData.encode(out, |_| {});
     }
+    negotiated.qkd.encode(out);
     if negotiated.cached_certificate {
         cache::acknowledge(out);
     }

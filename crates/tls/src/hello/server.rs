@@ -15,7 +15,7 @@ use crate::wire::certificate::Verifiable;
 use crate::wire::extension::Extension;
 use crate::wire::hello::{ClientHello, RETRY_RANDOM, ServerHello, Share, parse_server_name};
 use crate::wire::{Kind, Message, Write};
-use crate::{EarlyData, Error, Protection, ServerConfig, cache, hqrt};
+use crate::{EarlyData, Error, Protection, ServerConfig, cache, hqrt, qkd};
 
 pub fn start(config: &ServerConfig) -> Box<dyn State> {
     Box::new(ExpectClientHello { config: config.clone(), retry: None })
@@ -143,6 +143,7 @@ impl ExpectClientHello {
             hqrt: hqrt.is_on(),
             ticket: strength,
             cached_certificate,
+            qkd: qkd::extension::select(common, extensions)?,
             early_data: match retry {
                 Some(retry) => retry.first.early_data,
                 None if offers_early_data => EarlyData::Rejected,
@@ -150,7 +151,9 @@ impl ExpectClientHello {
             },
             sent_classical_early_data: false,
         };
-        common.policy.admit_so_far(Protection::new(&negotiated, Some(&identities)))?;
+        let so_far = || Protection::new(&negotiated, Some(&identities));
+        common.policy.admit_so_far(so_far())?;
+        negotiated.qkd.admit(common, so_far)?;
         Ok(Plan {
             negotiated,
             arm,

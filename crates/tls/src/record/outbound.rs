@@ -103,8 +103,12 @@ impl Outbound {
         *self = Self { closed: true, ..Self::default() };
     }
 
-    pub fn check_open(&self) -> Result<()> {
-        if self.closed { Err(Error::Misuse("the connection is closed for writing")) } else { Ok(()) }
+    pub fn check_open(&self, is_closing: bool) -> Result<()> {
+        if self.closed || is_closing {
+            Err(Error::Misuse("the connection is closed for writing"))
+        } else {
+            Ok(())
+        }
     }
 
     fn write(&mut self, content_type: u8, content: &[u8], out: &mut Vec<u8>) -> Result<()> {

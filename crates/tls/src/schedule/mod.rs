@@ -84,6 +84,11 @@ impl MainSecret {
         ExporterSecret { hash: self.0.hash(), secret: self.0.derive("exp master", through_server_finished) }
     }
 
+    /// The start of the chain that QKD keys are mixed into.
+    pub fn qkd_base(&self, whole_handshake: &Digest) -> Secret {
+        self.0.derive("qkd base", whole_handshake)
+    }
+
     pub fn resumption(&self, through_client_finished: &Digest) -> ResumptionSecret {
         ResumptionSecret { hash: self.0.hash(), secret: self.0.derive("res master", through_client_finished) }
     }
@@ -91,7 +96,7 @@ impl MainSecret {
 
 /// The source of exported keying material (section 7.5).
 pub struct ExporterSecret {
-    hash: Hash,
+    pub hash: Hash,
     pub secret: Secret,
 }
 

@@ -87,6 +87,7 @@ impl Redeemed {
         let ticket = &self.state.provenance;
         let is_acceptable = negotiated.early_data != EarlyData::None
             && !negotiated.retry
+            && !negotiated.qkd.is_on()
             && self.index == 0
             && (ticket.suite, &ticket.alpn) == (negotiated.suite, &negotiated.alpn)
             && self.state.max_early_data <= config.side().max_early_data

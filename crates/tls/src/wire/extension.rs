@@ -65,6 +65,7 @@ extensions! {
     Hqrt = 0xff51, "hqrt", in ClientHello | ServerHello | HelloRetryRequest | NewSessionTicket;
     StoredAuthKey = 0xff52, "stored_auth_key", in ClientHello | ServerHello;
     EarlyAuth = 0xff53, "early_auth", in ClientHello | ServerHello;
+    Qkd = 0xff54, "qkd", in ClientHello | EncryptedExtensions;
 }
 
 impl Extension {

@@ -1,7 +1,7 @@
 //! The kinds of handshake message (RFC 8446, section 4).
 
 use super::{Reader, Write};
-use crate::limits::{CERTIFICATE_LEN, MESSAGE_LEN};
+use crate::limits::{CERTIFICATE_LEN, KEY_LIST_LEN, MESSAGE_LEN};
 
 pub const HEADER_LEN: usize = 4;
 
@@ -43,6 +43,7 @@ kinds! {
     FINISHED = 20, "Finished", MESSAGE_LEN, ends_record: true;
     KEY_UPDATE = 24, "KeyUpdate", MESSAGE_LEN, ends_record: true;
     KEM_ENCAPSULATION = 30, "KEMEncapsulation", MESSAGE_LEN, ends_record: false;
+    QKD = 241, "QKD message", KEY_LIST_LEN, ends_record: true;
     MESSAGE_HASH = 254, "message_hash", 0, ends_record: false;
 }
 

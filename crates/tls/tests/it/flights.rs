@@ -55,8 +55,12 @@ impl Attack {
 /// A well-formed message of each kind.
 fn samples() -> Vec<Vec<u8>> {
     let mut tap = Wiretap::start(mode("mutual"));
-    let mut found =
-        vec![message(5, &[]), message(24, &[0]), message(30, &[&[0, 3, 0][..], &[0; 768]].concat())];
+    let mut found = vec![
+        message(5, &[]),
+        message(24, &[0]),
+        message(241, &[3, 0, 0, 0, 0]),
+        message(30, &[&[0, 3, 0][..], &[0; 768]].concat()),
+    ];
     for _ in 0..4 {
         let flight = tap.intercept();
         tap.deliver(&flight);
@@ -114,11 +118,14 @@ fn gets_through(mode: &Mode, turn: usize, attack: Option<&Attack>, mends: bool) 
         0 => [&tap.pair.server, &tap.pair.client],
         _ => [&tap.pair.client, &tap.pair.server],
     };
+    // A changed offer is one for a key that the server lacks. It is burnt, and the next one is honest.
+    let has_retried = tap.retries > 0;
     let is_last = turn + 1 == mode.flights.len();
-    receiver.was_established
-        || !receiver.data.is_empty()
-        || (turn == 0 && !receiver.early_data.is_empty())
-        || (!is_last && sender.was_established)
+    !has_retried
+        && (receiver.was_established
+            || !receiver.data.is_empty()
+            || (turn == 0 && !receiver.early_data.is_empty())
+            || (!is_last && sender.was_established))
 }
 
 fn attack_mode(mode: &Mode, samples: &[Vec<u8>]) {

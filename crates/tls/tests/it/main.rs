@@ -12,6 +12,7 @@ mod limits;
 mod negotiation;
 mod profile;
 mod properties;
+mod qkd;
 mod report;
 mod resumption;
 mod rustls_peer;

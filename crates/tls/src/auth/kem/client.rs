@@ -53,7 +53,7 @@ impl Implicit {
         let Self { mut handshake, authenticated, protection } = self;
         handshake.keys.send_finished(&ending.client, link);
         link.outbound.set_key(&handshake.keys.client_application(&ending.main), link.out)?;
-        if handshake.config.side().writes_before_confirmation {
+        if handshake.config.side().writes_before_confirmation && !handshake.negotiated.qkd.is_on() {
             *link.early_protection = Some(Box::new(Protection { peer_names: Vec::new(), ..protection }));
         }
         expect(ExpectFinished { handshake, ending, authenticated })
@@ -94,6 +94,6 @@ impl State for ExpectFinished {
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
         let Self { mut handshake, ending, authenticated } = *self;
         let established = handshake.establish(&ending, authenticated, message, link)?;
-        Ok(handshake.conclude(&ending.main, established, link))
+        handshake.conclude(&ending.main, established, link)
     }
 }

@@ -1,5 +1,6 @@
 //! Credentials and configurations that many tests share.
 
+pub mod key_link;
 pub mod modes;
 pub mod pair;
 pub mod reference;

@@ -2,6 +2,7 @@
 
 use kemward_tls::{Builder, ClientSide, Group, Preference, ServerKey, ServerSide};
 
+use super::key_link::KeyLink;
 use super::{P256, QUICK_KEM};
 
 /// What happened before the connection under test.
@@ -59,6 +60,17 @@ fn mutual_kem_server() -> Builder<ServerSide> {
 
 fn stale_key() -> ServerKey {
     ServerKey::Pinned(QUICK_KEM.client.key().public_key().clone())
+}
+
+thread_local!(static LINK: KeyLink = KeyLink::default());
+
+fn qkd_client() -> Builder<ClientSide> {
+    let client = P256.mutual_client().groups([Group::MLKEM512]).sessions(None);
+    LINK.with(|link| client.qkd(Preference::Prefer, link.client()))
+}
+
+fn qkd_server() -> Builder<ServerSide> {
+    LINK.with(|link| P256.mutual_server().qkd(Preference::Prefer, link.server()))
 }
 
 pub const MODES: &[Mode] = &[
@@ -175,6 +187,13 @@ pub const MODES: &[Mode] = &[
         client: || kem_client().server_key(stale_key()),
         server: kem_server,
     },
+    Mode {
+        name: "QKD",
+        flights: &["CH", "SH | EE CR Cert CV Fin", "Cert CV Fin | QKD", "QKD", "QKD"],
+        history: History::None,
+        client: qkd_client,
+        server: qkd_server,
+    },
 ];
 
 impl Mode {
@@ -200,4 +219,5 @@ pub const MESSAGE_NAMES: &[(u8, &str)] = &[
     (20, "Fin"),
     (24, "KU"),
     (30, "KE"),
+    (241, "QKD"),
 ];

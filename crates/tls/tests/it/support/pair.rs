@@ -53,7 +53,14 @@ impl Side {
 
     pub fn feed(&mut self, bytes: &[u8]) {
         self.input.extend_from_slice(bytes);
-        self.error = self.drain().err();
+        self.error = self.drain().and_then(|()| self.maintain()).err();
+    }
+
+    fn maintain(&mut self) -> Result<(), Error> {
+        while let Some(request) = self.tls.maintain(self.now, &mut self.out)? {
+            self.tls.answer(perform(request), self.now, &mut self.out)?;
+        }
+        Ok(())
     }
 
     fn drain(&mut self) -> Result<(), Error> {

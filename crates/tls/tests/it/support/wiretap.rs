@@ -55,6 +55,8 @@ pub struct Wiretap {
     pub pair: Pair,
     /// The longest content that goes into one record.
     pub fragment_len: usize,
+    /// How many QKD offers the server has turned down.
+    pub retries: usize,
     /// How many flights have been passed on. The client sends the even ones.
     turn: usize,
     logs: [Arc<Secrets>; 2],
@@ -78,7 +80,16 @@ impl Wiretap {
             matches!(mode.history, History::EarlyData | History::ForeignEarlyData).then_some(EARLY_DATA);
         let pair = Pair::start(&client, &server, early, SystemTime::now());
         let [openers, sealers] = Default::default();
-        Self { pair, fragment_len: 1 << 14, turn: 0, logs, openers, sealers, transcript: Vec::new() }
+        Self {
+            pair,
+            fragment_len: 1 << 14,
+            retries: 0,
+            turn: 0,
+            logs,
+            openers,
+            sealers,
+            transcript: Vec::new(),
+        }
     }
 
     /// Starts, and passes on the first `turns` flights.
@@ -167,6 +178,10 @@ impl Wiretap {
             self.transcript = message(254, &sha256(&self.transcript));
         }
         flight.iter().filter(|item| item.is_message()).for_each(|item| self.transcript.extend(&item.bytes));
+        self.retries += flight
+            .iter()
+            .filter(|item| self.turn % 2 == 1 && item.bytes.starts_with(&[241, 0, 0, 5, 4]))
+            .count();
         let wire = self.encode(flight);
         let mut rest = &wire[..];
         while !rest.is_empty() {

@@ -1,0 +1,195 @@
+//! A second client, written from docs/qkd-spec.md. It knows every secret of its own handshake, and resumes with
+//! a ticket of the engine's client so that it need not sign.
+
+use std::time::SystemTime;
+
+use aws_lc_rs::kem;
+use kemward_crypto::one_time_tag;
+use kemward_tls::qkd::Purpose;
+use kemward_tls::{CipherSuite, Error, Preference, Qkd};
+
+use super::server;
+use crate::resumption::shared_sessions;
+use crate::support::key_link::KeyLink;
+use crate::support::modes::mode;
+use crate::support::reference::{
+    DATA, HANDSHAKE, RecordKey, derive, expand, extension, extract, find_extension, message, next_stage,
+    record, records, sha256, vector, verify_data,
+};
+use crate::support::wiretap::Wiretap;
+use crate::support::{Built, NAME, P256, Pair, Side};
+
+struct Client {
+    server: Side,
+    link: KeyLink,
+    chain: Vec<u8>,
+    epoch: u32,
+    writer: RecordKey,
+    reader: RecordKey,
+}
+
+impl Client {
+    /// Runs a resumed handshake through both Finished messages.
+    fn connect(mode: u8) -> Self {
+        let (link, sessions) = (KeyLink::default(), shared_sessions());
+        let config = server(Preference::Prefer, link.server().one_time_pad(mode == 2)).tickets(1).built();
+        Pair::connect(
+            P256.mutual_client().cipher_suites([CipherSuite::AES_128_GCM]).sessions(sessions.clone()),
+            &config,
+        );
+        // A stored session ends with its key, the server's name, a group and the ticket.
+        let session = sessions.unwrap().take(NAME, &|_| true).unwrap().to_bytes();
+        let at = session.expose().windows(NAME.len()).rposition(|window| window == NAME.as_bytes()).unwrap();
+        let (psk, ticket) = (&session.expose()[at - 33..at - 1], &session.expose()[at + NAME.len() + 2..]);
+
+        let key = kem::DecapsulationKey::generate(&kem::ML_KEM_768).unwrap();
+        let share = [&[2, 1][..], &vector(2, key.encapsulation_key().unwrap().key_bytes().unwrap().as_ref())]
+            .concat();
+        let extensions = [
+            extension(0, &vector(2, &[vec![0], vector(2, NAME.as_bytes())].concat())),
+            extension(43, &[2, 3, 4]),
+            extension(10, &[0, 2, 2, 1]),
+            extension(45, &[1, 1]),
+            extension(51, &vector(2, &share)),
+            extension(0xff54, &[mode]),
+            extension(
+                41,
+                &[vector(2, &[ticket, &[0; 4]].concat()), vector(2, &vector(1, &[0; 32]))].concat(),
+            ),
+        ];
+        let body =
+            [&[3, 3][..], &[7; 32], &[0, 0, 2, 0x13, 1, 1, 0], &vector(2, &extensions.concat())].concat();
+        let (mut transcript, early) = (message(1, &body), extract(&[0; 32], psk));
+        let start = transcript.len() - 32;
+        let binder = verify_data(&derive(&early, "res binder", b""), &transcript[..start - 3]);
+        transcript[start..].copy_from_slice(&binder);
+
+        let mut server = Side::server(&config, SystemTime::now());
+        server.feed(&record(HANDSHAKE, &transcript));
+        let [hello, flight] = records(&server.take()).try_into().unwrap();
+        transcript.extend(&hello[5..]);
+        let shared = key.decapsulate(find_extension(&hello[5..], 51).unwrap()[4..].into()).unwrap();
+        let handshake = next_stage(&early, shared.as_ref());
+        let [ours, theirs] =
+            ["c hs traffic", "s hs traffic"].map(|label| derive(&handshake, label, &transcript));
+        transcript.extend(RecordKey::new(&theirs).open(&flight).unwrap().1);
+        let main = next_stage(&handshake, &[0; 32]);
+        let [writer, reader] =
+            ["c ap traffic", "s ap traffic"].map(|label| RecordKey::new(&derive(&main, label, &transcript)));
+        let finished = message(20, &verify_data(&ours, &transcript));
+        server.feed(&RecordKey::new(&ours).seal(HANDSHAKE, &finished));
+        transcript.extend(finished);
+        Self { server, link, chain: derive(&main, "qkd base", &transcript), epoch: 0, writer, reader }
+    }
+
+    fn send(&mut self, kind: u8, body: &[u8]) {
+        let message = message(241, &[&[kind][..], &self.epoch.to_be_bytes(), body].concat());
+        self.server.feed(&self.writer.seal(HANDSHAKE, &message));
+    }
+
+    fn receive(&mut self) -> Vec<u8> {
+        self.reader.open(&records(&self.server.take())[0]).expect("it is under the specified key").1
+    }
+
+    /// The list of IDs, the key, and the context.
+    fn draw(&self, purpose: Purpose) -> (Vec<u8>, Vec<u8>, Vec<u8>) {
+        let (id, key) = self.link.state().draw(purpose);
+        let fields = [&self.epoch.to_be_bytes()[..], b"alice", b"bob", &id].map(|field| vector(3, field));
+        (vector(3, &id), key, sha256(&fields.concat()))
+    }
+
+    /// Mixes in a key, and gives the exporter secret that it makes.
+    fn rekey(&mut self) -> Vec<u8> {
+        let (ids, key, context) = self.draw(Purpose::Traffic);
+        let next = next_stage(&self.chain, &key);
+        let value = |label| expand(&next, label, &context, 32);
+        self.send(1, &[ids, vector(1, &value("qkd c confirm"))].concat());
+        assert_eq!(
+            self.receive()[4..],
+            [&[2][..], &self.epoch.to_be_bytes(), &vector(1, &value("qkd s confirm"))].concat()
+        );
+        self.reader = RecordKey::new(&value("qkd s traffic"));
+        self.send(3, &[]);
+        self.writer = RecordKey::new(&value("qkd c traffic"));
+        let exporter = value("qkd exporter");
+        (self.chain, self.epoch) = (next, self.epoch + 1);
+        exporter
+    }
+
+    fn pad(&mut self, direction: u8) -> Vec<u8> {
+        let (ids, bytes, context) = self.draw(Purpose::Pad);
+        let covered = [&context[..], &[direction], &bytes[64..]].concat();
+        let [ours, theirs] =
+            [0, 32].map(|at| vector(1, &one_time_tag(bytes[at..at + 32].try_into().unwrap(), &covered)));
+        self.send(9, &[vec![direction], ids, ours].concat());
+        assert_eq!(self.receive()[9..], theirs);
+        bytes[64..].to_vec()
+    }
+}
+
+fn padded(pad: &[u8], (direction, sequence, position): (u8, u64, usize), data: &[u8]) -> Vec<u8> {
+    let (key, pad) = pad[position..].split_first_chunk().unwrap();
+    let ciphertext: Vec<u8> = data.iter().zip(pad).map(|(byte, pad)| byte ^ pad).collect();
+    let covered =
+        [&[direction][..], &sequence.to_be_bytes(), &(position as u64).to_be_bytes(), &ciphertext].concat();
+    [ciphertext, one_time_tag(key, &covered).into()].concat()
+}
+
+#[test]
+fn keys_and_the_exporter_follow_the_specified_chain() {
+    let mut client = Client::connect(1);
+    let exporter = client.rekey();
+    assert_eq!(client.receive()[0], 4, "the ticket comes only now");
+    let mut exported = [0; 32];
+    client.server.tls.export(b"label", b"context", &mut exported).unwrap();
+    assert_eq!(exported[..], expand(&derive(&exporter, "label", b""), "exporter", &sha256(b"context"), 32));
+    for _ in 0..2 {
+        client.rekey();
+        client.server.feed(&client.writer.seal(DATA, b"ping"));
+        client.server.send(b"pong");
+        assert_eq!((client.receive(), client.server.report().qkd), (b"pong".into(), Qkd::Keyed));
+    }
+    assert_eq!(client.server.data, b"pingping");
+}
+
+#[test]
+fn the_pad_layer_is_as_specified_and_its_tag_is_checked() {
+    let mut client = Client::connect(2);
+    client.rekey();
+    client.receive();
+    let [up, down] = [0, 1].map(|direction| client.pad(direction));
+    for (sequence, position) in [(0, 0), (1, 36)] {
+        client.server.feed(&client.writer.seal(DATA, &padded(&up, (0, sequence, position), b"ping")));
+        client.server.send(b"pong");
+        assert_eq!(client.receive(), padded(&down, (1, sequence, position), b"pong"));
+    }
+    let mut forged = padded(&up, (0, 2, 72), b"ping");
+    forged[0] ^= 1;
+    client.server.feed(&client.writer.seal(DATA, &forged));
+    assert_eq!((&client.server.data[..], client.server.error), (&b"pingping"[..], Some(Error::BadRecord)));
+}
+
+#[test]
+fn a_server_takes_no_data_pad_or_finish_before_the_first_key() {
+    type Step = fn(&mut Client);
+    let steps: [Step; 4] = [
+        |client| client.server.feed(&client.writer.seal(DATA, b"too soon")),
+        |client| client.send(3, &[]),
+        |client| client.send(9, &[vec![0], vector(3, &[0; 16]), vector(1, &[0; 16])].concat()),
+        |client| client.send(6, &[]),
+    ];
+    for step in steps {
+        let mut client = Client::connect(2);
+        step(&mut client);
+        assert!(matches!(client.server.error, Some(Error::Unexpected(_))) && client.server.data.is_empty());
+    }
+}
+
+#[test]
+fn a_client_aborts_on_an_accept_that_does_not_show_the_key() {
+    let mut tap = Wiretap::at(mode("QKD"), 3);
+    let mut flight = tap.intercept();
+    *flight[0].bytes.last_mut().unwrap() ^= 1;
+    tap.deliver(&flight);
+    assert_eq!(tap.pair.client.error, Some(Error::BadKeyConfirmation));
+}
