@@ -8,11 +8,11 @@ use std::{fs, io};
 
 use clap::Args;
 use kemward_proxy::Target;
-use kemward_tls::{Authentication, EarlyData, HandshakeKind, Protection};
+use kemward_tls::{Authentication, EarlyData, HandshakeKind, Protection, Qkd};
 
 use crate::failure::{Failure, Result};
 use crate::flags::ClientFlags;
-use crate::message::{say, word};
+use crate::message::{say, warn, word};
 use crate::session_file::SessionFile;
 
 const MAX_EARLY_FILE: u64 = 16 << 20;
@@ -49,6 +49,9 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
     let on_handshake = |json: &[u8], protection: Option<&Protection>| {
         if let Some(protection) = protection.filter(|_| !early.is_empty()) {
             explain_early_data(protection, session.is_some());
+        }
+        if protection.is_some_and(|protection| protection.qkd == Qkd::Fallback) {
+            warn("this connection has no QKD key, and rests on its post-quantum key exchange alone");
         }
         write_report(json)
     };

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use kemward_crypto::{PrivateKey, SignatureScheme};
+use kemward_net::qkd;
 use kemward_pki::{Credential, Crl, ServerName, Trust, files};
 use kemward_proxy::{Client, Limits, Target};
 use kemward_tls::ticket::SessionStore;
@@ -62,6 +63,12 @@ pub struct TlsFlags {
     /// Use KEMTLS, which authenticates with a KEM certificate: off, prefer or require [default: prefer for serve, else off]
     #[arg(long, value_name = "POLICY")]
     pub kemtls: Option<Preference>,
+    /// Mix in keys from quantum key distribution: off, prefer or require [default: off]
+    #[arg(long, value_name = "POLICY")]
+    qkd: Option<Preference>,
+    /// The key manager and the peers, as in the files that `kemward qkd simulate` writes
+    #[arg(long, value_name = "FILE")]
+    qkd_config: Option<PathBuf>,
     /// Append traffic secrets to FILE, for Wireshark
     #[arg(long, value_name = "FILE")]
     pub key_log: Option<PathBuf>,
@@ -101,6 +108,9 @@ macro_rules! apply {
         if let Some(policy) = flags.kemtls {
             builder = builder.kemtls(policy);
         }
+        if let Some((policy, settings)) = flags.qkd()? {
+            builder = builder.qkd(policy, settings);
+        }
         if let Some(path) = &flags.key_log {
             builder = builder.key_log(crate::key_log::open(path)?);
         }
@@ -110,6 +120,19 @@ macro_rules! apply {
 pub(crate) use apply;
 
 impl TlsFlags {
+    pub fn qkd(&self) -> Result<Option<(Preference, kemward_tls::qkd::Settings)>> {
+        match (self.qkd, &self.qkd_config) {
+            (Some(Preference::Off), _) | (None, None) => Ok(None),
+            (Some(policy), Some(path)) => {
+                Ok(Some((policy, qkd::open(&qkd::Config::load(path)?, |warning| warn(warning))?)))
+            }
+            (Some(_), None) => Err(Failure::usage("--qkd needs --qkd-config")
+                .hint("to try it with no hardware, `kemward qkd simulate` writes a file for each side")),
+            (None, Some(_)) => Err(Failure::usage("--qkd-config does nothing without --qkd")
+                .hint("add --qkd prefer or --qkd require")),
+        }
+    }
+
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         limits.handshake_timeout = self.handshake_timeout.unwrap_or(limits.handshake_timeout);
@@ -259,6 +282,9 @@ pub fn contradiction(error: ConfigError) -> Failure {
         ConfigError::NoKemCredential => {
             "issue one with `kemward ca issue DIR NAME --algorithm ML-KEM-768 --out PREFIX` (and --client for \
              a client), and pass it as --cert and --key"
+        }
+        ConfigError::QkdWithoutClientCertificate => {
+            "give serve --client-ca, and its clients --cert and --key"
         }
         ConfigError::NoSigningCredential => {
             "pass --kemtls prefer, or a signing --cert, as from `kemward ca issue DIR NAME --out PREFIX`"

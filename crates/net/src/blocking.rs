@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use kemward_tls::{ClientConfig, EarlyData, Protection, ServerConfig};
+use kemward_tls::{Answer, ClientConfig, EarlyData, Protection, ServerConfig};
 
-use crate::driver::{Driver, Transport, Until, shared_methods};
+use crate::driver::{Driver, Job, Transport, Until, shared_methods};
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
 pub fn connect<T: Read + Write>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>> {
@@ -44,7 +44,8 @@ pub fn connect_implicit<T: Read + Write>(
 ) -> io::Result<Connected<T>> {
     let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
     stream.handshake(Until::Writable)?;
-    stream.driver.send_remainder(&mut Blocking(&mut stream.transport), data)?;
+    let rest = stream.driver.send_remainder(&mut Blocking(&mut stream.transport), data)?;
+    stream.write_all(rest)?;
     if !stream.driver.is_complete() {
         return Ok(Connected::Implicit(ImplicitStream(stream)));
     }
@@ -225,6 +226,10 @@ impl<T: Read + Write> Transport for Blocking<'_, T> {
 
     fn flush(&mut self) -> Poll<io::Result<()>> {
         attempt(|| self.0.flush())
+    }
+
+    fn wait(&mut self, job: &mut Job) -> Poll<Answer> {
+        Poll::Ready(block_on(job))
     }
 }
 

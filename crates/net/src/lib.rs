@@ -29,6 +29,8 @@ pub mod blocking;
 mod buffer;
 mod driver;
 mod error;
+#[cfg(feature = "qkd")]
+pub mod qkd;
 pub mod tokio;
 #[cfg(feature = "valkey")]
 pub mod valkey;

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 
 pub use self::early::EarlyStream;
 pub use self::implicit::ImplicitStream;
-use crate::driver::{Driver, Transport, Until, shared_methods};
+use crate::driver::{Driver, Half, Job, Transport, Until, shared_methods};
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
 pub async fn connect<T>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>>
@@ -63,7 +63,8 @@ where
     let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
     stream.handshake(Until::Writable).await?;
     let TlsStream { driver, transport } = &mut stream;
-    poll_fn(|cx| Poll::Ready(driver.send_remainder(&mut Polled(transport, cx), data))).await?;
+    let rest = poll_fn(|cx| Poll::Ready(driver.send_remainder(&mut Polled(transport, cx), data))).await?;
+    stream.write_all(rest).await?;
     if !stream.driver.is_complete() {
         return Ok(Connected::Implicit(ImplicitStream::new(stream)));
     }
@@ -130,7 +131,26 @@ shared_methods!();
 impl<T: AsyncRead + AsyncWrite + Unpin> TlsStream<T> {
     /// Sends `close_notify` as `shutdown` does, but leaves the transport alone. It is safe to cancel and repeat.
     pub async fn close(&mut self) -> io::Result<()> {
-        poll_fn(|cx| self.driver.close(&mut Polled(&mut self.transport, cx))).await
+        poll_fn(|cx| self.drive(Half::Write, cx, |driver, transport| driver.close(transport))).await
+    }
+
+    /// On a flushed stream, gives how much the next write takes at once. Only a one-time pad makes this wait.
+    pub fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        self.drive(Half::Write, cx, |driver, transport| driver.room(transport))
+    }
+
+    fn drive<'a, R>(
+        &'a mut self,
+        half: Half,
+        cx: &mut Context<'_>,
+        step: impl FnOnce(&'a mut Driver, &mut Polled<'_, '_, T>) -> R,
+    ) -> R {
+        match self.driver.shared_waker(half, cx.waker()) {
+            Some(waker) => {
+                step(&mut self.driver, &mut Polled(&mut self.transport, &mut Context::from_waker(&waker)))
+            }
+            None => step(&mut self.driver, &mut Polled(&mut self.transport, cx)),
+        }
     }
 
     /// Moves to fresh traffic keys. The stream also does so by itself before a key wears out.
@@ -176,17 +196,15 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for TlsStream<T> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { driver, transport } = self.get_mut();
-        driver
-            .read(&mut Polled(transport, cx), buffer.remaining(), |_, data| buffer.put_slice(data))
-            .map_ok(drop)
+        self.get_mut().drive(Half::Read, cx, |driver, transport| {
+            driver.read(transport, buffer.remaining(), |_, data| buffer.put_slice(data)).map_ok(drop)
+        })
     }
 }
 
 impl<T: AsyncRead + AsyncWrite + Unpin> AsyncBufRead for TlsStream<T> {
     fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
-        let Self { driver, transport } = self.get_mut();
-        driver.fill(&mut Polled(transport, cx))
+        self.get_mut().drive(Half::Read, cx, |driver, transport| driver.fill(transport))
     }
 
     fn consume(mut self: Pin<&mut Self>, amount: usize) {
@@ -196,19 +214,17 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncBufRead for TlsStream<T> {
 
 impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for TlsStream<T> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { driver, transport } = self.get_mut();
-        driver.write(&mut Polled(transport, cx), data)
+        self.get_mut().drive(Half::Write, cx, |driver, transport| driver.write(transport, data))
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { driver, transport } = self.get_mut();
-        driver.flush(&mut Polled(transport, cx))
+        self.get_mut().drive(Half::Write, cx, |driver, transport| driver.flush(transport))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { driver, transport } = self.get_mut();
-        ready!(driver.close(&mut Polled(transport, cx)))?;
-        match ready!(Pin::new(transport).poll_shutdown(cx)) {
+        let stream = self.get_mut();
+        ready!(stream.drive(Half::Write, cx, |driver, transport| driver.close(transport)))?;
+        match ready!(Pin::new(&mut stream.transport).poll_shutdown(cx)) {
             // The peer may hang up as soon as it has read close_notify.
             Err(error) if error.kind() == ErrorKind::NotConnected => Poll::Ready(Ok(())),
             result => Poll::Ready(result),
@@ -230,5 +246,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Transport for Polled<'_, '_, T> {
 
     fn flush(&mut self) -> Poll<io::Result<()>> {
         Pin::new(&mut *self.0).poll_flush(self.1)
+    }
+
+    fn wait(&mut self, job: &mut Job) -> Poll<Answer> {
+        job.as_mut().poll(self.1)
     }
 }

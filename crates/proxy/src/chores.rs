@@ -1,10 +1,11 @@
-//! What a young connection needs a clock for: a server's held tickets, and a client's HQRT key.
+//! What a connection needs a clock for: a server's held tickets, a client's HQRT key, and QKD rekeys.
 
 use std::pin::Pin;
 use std::task::Context;
 use std::time::{Duration, SystemTime};
 
 use kemward_net::tokio::TlsStream;
+use kemward_tls::qkd::Status;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// A client that has paused for this long is taken to be one that reads.
@@ -13,29 +14,39 @@ pub(crate) const QUIET: Duration = Duration::from_millis(250);
 /// Each timer is freed once its job is done.
 pub(crate) struct Chores {
     quiet: Option<Pin<Box<Sleep>>>,
-    key: Option<Pin<Box<Sleep>>>,
+    /// With the deadline that it was set for.
+    engine: Option<(SystemTime, Pin<Box<Sleep>>)>,
+    rekeys_seen: u64,
 }
 
 impl Chores {
     pub(crate) fn new<T>(tls: &TlsStream<T>) -> Self {
-        Self { quiet: tls.holds_tickets().then(|| Box::pin(sleep(QUIET))), key: None }
+        Self { quiet: tls.holds_tickets().then(|| Box::pin(sleep(QUIET))), engine: None, rekeys_seen: 0 }
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        self.quiet.iter().chain(&self.key).any(|timer| timer.is_elapsed())
+        self.quiet.iter().chain(self.engine.iter().map(|(_, timer)| timer)).any(|timer| timer.is_elapsed())
     }
 
-    pub(crate) fn erase_key_when_due<T>(&mut self, tls: &mut TlsStream<T>, cx: &mut Context<'_>) {
-        // The deadline is on the wall clock, which may be set back while the timer runs.
-        while let Some(deadline) = tls.deadline() {
-            let left = deadline.duration_since(SystemTime::now()).unwrap_or_default();
-            if self.key.get_or_insert_with(|| Box::pin(sleep(left))).as_mut().poll(cx).is_pending() {
-                return;
-            }
-            self.key = None;
+    /// Calls the stream when its deadline has come.
+    pub(crate) fn meet_deadline<T>(&mut self, tls: &mut TlsStream<T>, cx: &mut Context<'_>) {
+        let Some(deadline) = tls.deadline() else { return self.engine = None };
+        // A timer that fires too soon is set again, so only an earlier deadline moves it.
+        self.engine.take_if(|(set_for, _)| deadline < *set_for);
+        let left = || deadline.duration_since(SystemTime::now()).unwrap_or_default();
+        let (_, timer) = self.engine.get_or_insert_with(|| (deadline, Box::pin(sleep(left()))));
+        if timer.as_mut().poll(cx).is_ready() {
+            self.engine = None;
             tls.expire();
+            cx.waker().wake_by_ref();
         }
-        self.key = None;
+    }
+
+    /// The state of QKD keying, once for each attempt after a first one that succeeded.
+    pub(crate) fn take_rekey<'a, T>(&mut self, tls: &'a TlsStream<T>) -> Option<&'a Status> {
+        let status = tls.qkd_status()?;
+        let is_new = std::mem::replace(&mut self.rekeys_seen, status.attempts) != status.attempts;
+        (is_new && (status.attempts > 1 || status.reason.is_some())).then_some(status)
     }
 
     /// Whether tickets are held and nothing has moved for [`QUIET`].
@@ -80,7 +91,7 @@ mod tests {
 
         let mut chores = Chores::new(&tls);
         let erased = poll_fn(|cx| {
-            chores.erase_key_when_due(&mut tls, cx);
+            chores.meet_deadline(&mut tls, cx);
             if tls.deadline().is_none() { Poll::Ready(()) } else { Poll::Pending }
         });
         tokio::select! {

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use kemward_net::{Error, MAX_WRITE, Protection, tls_error};
+use kemward_tls::qkd::Status;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, Stdin, Stdout};
 use tokio::runtime::Builder;
 
@@ -55,7 +56,17 @@ async fn run(
     })?;
     reported.map_err(Fault::new)?;
 
-    let end = relay(&mut tls, &mut stdio, limits.idle_timeout).await;
+    let mut had_key = true;
+    let on_rekey = |status: &Status| {
+        // Of a long transfer's rekeys, a person needs to see only the losses and the recoveries.
+        if std::mem::replace(&mut had_key, status.reason.is_none()) != status.reason.is_none() {
+            let _ = io::Write::write_all(
+                &mut io::stderr(),
+                format!("{}\n", Event::rekey(server, status)).as_bytes(),
+            );
+        }
+    };
+    let end = relay(&mut tls, &mut stdio, limits.idle_timeout, on_rekey).await;
     let flushed = stdio.flush().await;
     let cause = match end {
         Ok(()) => {

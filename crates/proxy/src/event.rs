@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use kemward_net::Protection;
-use kemward_tls::{Authentication, EarlyData, HandshakeKind};
+use kemward_tls::qkd::Status;
+use kemward_tls::{Authentication, EarlyData, HandshakeKind, Qkd};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -25,6 +26,8 @@ enum Kind {
     Accept,
     /// A file was read again.
     Reload,
+    /// A QKD key was mixed in, or could not be had.
+    Qkd,
 }
 
 pub(crate) struct Event<'a> {
@@ -32,6 +35,7 @@ pub(crate) struct Event<'a> {
     peer: Option<SocketAddr>,
     caller: Option<SocketAddr>,
     file: Option<&'a str>,
+    rekey: Option<&'a Status>,
     protection: Option<&'a Protection>,
     fault: Option<Cow<'a, Fault>>,
 }
@@ -44,6 +48,7 @@ impl<'a> Event<'a> {
             peer,
             caller: None,
             file: None,
+            rekey: None,
             protection,
             fault: ended.err().map(Cow::Borrowed),
         }
@@ -81,11 +86,40 @@ impl<'a> Event<'a> {
 
     pub(crate) fn reload(file: &'a str, fault: Option<Fault>) -> Self {
         let fault = fault.map(Cow::Owned);
-        Self { kind: Kind::Reload, peer: None, caller: None, file: Some(file), protection: None, fault }
+        Self {
+            kind: Kind::Reload,
+            peer: None,
+            caller: None,
+            file: Some(file),
+            rekey: None,
+            protection: None,
+            fault,
+        }
+    }
+
+    pub(crate) fn rekey(peer: SocketAddr, status: &'a Status) -> Self {
+        let fault = status.reason.as_ref().map(|reason| Cow::Owned(Fault::new(reason)));
+        Self {
+            kind: Kind::Qkd,
+            peer: Some(peer),
+            caller: None,
+            file: None,
+            rekey: Some(status),
+            protection: None,
+            fault,
+        }
     }
 
     fn trouble(kind: Kind, peer: Option<SocketAddr>, fault: Fault) -> Self {
-        Self { kind, peer, caller: None, file: None, protection: None, fault: Some(Cow::Owned(fault)) }
+        Self {
+            kind,
+            peer,
+            caller: None,
+            file: None,
+            rekey: None,
+            protection: None,
+            fault: Some(Cow::Owned(fault)),
+        }
     }
 
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
@@ -113,6 +147,8 @@ impl<'a> Event<'a> {
             outcome: (is_handshake || self.kind == Kind::Reload).then(|| self.outcome()),
             reason: self.fault.as_deref().map(Fault::reason),
             hint: self.fault.as_deref().and_then(Fault::hint),
+            qkd: self.rekey.map(|status| status.state),
+            qkd_keys: self.rekey.map(|status| status.keys),
             protection: self.protection,
             unknown: (is_handshake && self.protection.is_none()).then(unknown_protection),
         };
@@ -137,6 +173,10 @@ struct Line<'a> {
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    qkd: Option<Qkd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    qkd_keys: Option<u32>,
     #[serde(flatten)]
     protection: Option<&'a Protection>,
     #[serde(flatten)]
@@ -178,6 +218,12 @@ impl fmt::Display for Event<'_> {
         if let Some(peer) = self.peer {
             write!(f, "{peer} ")?;
         }
+        if let Some(Status { keys, reason, .. }) = self.rekey {
+            return match reason {
+                Some(reason) => write!(f, "no QKD key, so it goes on under its present keys: {reason}"),
+                None => write!(f, "QKD key {keys} is in use"),
+            };
+        }
         let word = if self.kind == Kind::Abort { "aborted" } else { self.outcome() };
         match (&self.fault, self.protection) {
             (Some(fault), _) => {
@@ -218,6 +264,12 @@ fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result
     }
     if protection.hqrt {
         f.write_str("; HQRT")?;
+    }
+    match protection.qkd {
+        Qkd::Keyed => f.write_str("; QKD key")?,
+        Qkd::Otp => f.write_str("; QKD one-time pad")?,
+        Qkd::Fallback => f.write_str("; no QKD key")?,
+        _ => {}
     }
     match (protection.early_data, safe.early_data) {
         (EarlyData::Accepted, Some(safe)) => write!(f, "; {} early data", verdict(safe))?,

@@ -178,12 +178,16 @@ fn concerns_our_certificate(alert: Alert) -> bool {
     .contains(&alert)
 }
 
+const NO_QKD_KEY: &str =
+    "check both sides' --qkd-config with `kemward qkd status`, or settle for --qkd prefer";
+
 fn client_hint(error: &Error) -> Option<&'static str> {
     Some(match error {
         Error::Refused(refusal) => match refusal.cause {
             Shortfall::KeyExchange => {
                 "enable X25519MLKEM768 on the server, or accept a classical key exchange with --require none"
             }
+            Shortfall::QkdKey => NO_QKD_KEY,
             Shortfall::ServerAuthentication => {
                 "give the server an ML-DSA chain, root included, or settle for --require key-exchange"
             }
@@ -197,6 +201,10 @@ fn client_hint(error: &Error) -> Option<&'static str> {
         }
         Error::Certificate(ChainError::Expired { .. } | ChainError::NotYetValid { .. }) => {
             "renew the server's certificate, or correct this machine's clock"
+        }
+        Error::Certificate(ChainError::Revoked { .. }) => "the server needs a new certificate",
+        Error::Certificate(ChainError::RevocationUnknown { .. }) => {
+            "add the CRL of the server's issuer with --crl"
         }
         Error::MissingExtension(name) if name.eq_ignore_ascii_case("hqrt") => {
             "the server has no HQRT, or none of --hqrt-kems: settle for --hqrt prefer"
@@ -240,6 +248,7 @@ fn client_hint(error: &Error) -> Option<&'static str> {
 fn server_hint(error: &Error) -> Option<&'static str> {
     Some(match error {
         Error::Refused(refusal) => match refusal.cause {
+            Shortfall::QkdKey => NO_QKD_KEY,
             Shortfall::NotAllowed => "to let this client in, add its name with --allow",
             Shortfall::KeyExchange => "upgrade the client to one with X25519MLKEM768, or lower --require",
             _ => "both sides need ML-DSA chains, roots included; or lower --require to key-exchange",
@@ -249,6 +258,13 @@ fn server_hint(error: &Error) -> Option<&'static str> {
         }
         Error::Certificate(ChainError::Expired { .. } | ChainError::NotYetValid { .. }) => {
             "renew the client's certificate, or correct this machine's clock"
+        }
+        Error::Certificate(ChainError::Revoked { .. }) => "the client needs a new certificate",
+        Error::Certificate(ChainError::RevocationUnknown { .. }) => {
+            "add the CRL of the client's issuer with --crl"
+        }
+        Error::PadExhausted => {
+            "the client must keep its own direction open for as long as the reply needs pad"
         }
         Error::CertificateRequired => {
             "with --client-ca, each client needs a certificate under one of those roots"

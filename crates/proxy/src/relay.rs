@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use kemward_net::MAX_WRITE;
 use kemward_net::tokio::TlsStream;
+use kemward_tls::qkd::Status;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
@@ -58,7 +59,12 @@ struct Relay<'a, T, P> {
 }
 
 /// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
-pub(crate) async fn relay<T, P>(tls: &mut TlsStream<T>, plain: &mut P, idle: Duration) -> Result<(), Break>
+pub(crate) async fn relay<T, P>(
+    tls: &mut TlsStream<T>,
+    plain: &mut P,
+    idle: Duration,
+    mut on_rekey: impl FnMut(&Status),
+) -> Result<(), Break>
 where
     T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
     P: AsyncRead + AsyncWrite + Unpin,
@@ -75,10 +81,15 @@ where
         // Any wake-up but a timer's means that bytes moved, if only part of a record.
         let mut active = !timer.is_elapsed() && !chores.is_due();
         // One step each in turn, so that a busy direction cannot use up the task's budget alone.
-        while relay.step_inbound(cx)?.is_ready() | relay.step_outbound(cx)?.is_ready() {
+        loop {
+            let moved = relay.step_inbound(cx)?.is_ready() | relay.step_outbound(cx)?.is_ready();
+            chores.take_rekey(relay.tls).into_iter().for_each(&mut on_rekey);
+            if !moved {
+                break;
+            }
             active = true;
         }
-        chores.erase_key_when_due(relay.tls, cx);
+        chores.meet_deadline(relay.tls, cx);
         if chores.should_send_tickets(relay.tls, active, cx)
             && !relay.is_backed_up
             && relay.outbound == Flow::Open
@@ -173,7 +184,10 @@ where
         let written = match self.outbound {
             Flow::Done => return Poll::Pending,
             Flow::Closing => {
-                self.tls.get_mut().borrow_mut().expect_fin();
+                // Under QKD the close may wait for messages, which must not be held back with it.
+                if self.tls.qkd_status().is_none() {
+                    self.tls.get_mut().borrow_mut().expect_fin();
+                }
                 // All data has gone. Whether a peer that misses our close_notify had ended cleanly
                 // itself is for the other direction to find.
                 let _ = match self.inbound {
@@ -194,8 +208,15 @@ where
 
     /// Reads once and, unless discarding, writes that to the flushed TLS stream. The inner result is the write's.
     fn read_plain(&mut self, cx: &mut Context<'_>) -> Poll<Result<io::Result<Flow>, Break>> {
+        let room = match self.outbound {
+            Flow::Discarding => MAX_WRITE,
+            _ => match ready!(self.tls.poll_room(cx)) {
+                Ok(room) => room,
+                Err(error) => return Poll::Ready(Ok(Err(error))),
+            },
+        };
         PLAINTEXT.with_borrow_mut(|buffer| {
-            let mut buffer = ReadBuf::new(buffer);
+            let mut buffer = ReadBuf::new(&mut buffer[..room]);
             ready!(Pin::new(&mut *self.plain).poll_read(cx, &mut buffer)).map_err(Break::Plain)?;
             Poll::Ready(Ok(match (self.outbound, buffer.filled()) {
                 (Flow::Discarding, []) => Ok(Flow::Done),

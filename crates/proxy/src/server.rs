@@ -70,7 +70,8 @@ impl Server {
         match Box::pin(backend.reached()).await {
             Ok(mut backend) => {
                 prompt(&mut tls).await;
-                let end = relay(&mut tls, &mut backend, worker.limits.idle_timeout).await;
+                let on_rekey = |status: &_| worker.log.record(&Event::rekey(peer, status));
+                let end = relay(&mut tls, &mut backend, worker.limits.idle_timeout, on_rekey).await;
                 worker.finish(end, [backend, socket], peer, Role::Server).await;
             }
             Err(fault) => worker.log.record(&Event::backend(peer, fault)),

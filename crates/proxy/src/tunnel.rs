@@ -37,7 +37,8 @@ pub(crate) async fn handle(
     worker.pending.release(place);
     worker.log.record(&Event::dialled(&dialled).called_from(from));
     if let Ok((mut tls, server)) = dialled {
-        let end = relay(&mut tls, &mut caller, worker.limits.idle_timeout).await;
+        let on_rekey = |status: &_| worker.log.record(&Event::rekey(server, status).called_from(from));
+        let end = relay(&mut tls, &mut caller, worker.limits.idle_timeout, on_rekey).await;
         worker.finish(end, [caller, tls.into_inner()], server, Role::Client).await;
     }
 }

@@ -50,6 +50,15 @@ const ROWS: &[Row] = &[
     beside_rustls("proxy-resumed", P256, sockets::short_connections, (60, "connection")).resumed(),
     beside_rustls("proxy-bulk-download", P256, sockets::download, (50, "MiB")),
     beside_rustls("proxy-bulk-upload", P256, sockets::upload, (50, "MiB")),
+    Row {
+        peer: Side::Pure,
+        ..beside_rustls("qkd-setup", P256, sockets::qkd::connections, (10, "connection"))
+    },
+    Row {
+        peer: Side::Pure,
+        thinning: 3,
+        ..beside_rustls("qkd-rekey", P256, sockets::qkd::transfers, (4, "100 MB"))
+    },
 ];
 
 const fn beside_rustls(

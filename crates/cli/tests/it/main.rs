@@ -21,5 +21,6 @@ mod openssl_server;
 mod passphrases;
 mod protection;
 mod proxies;
+mod qkd;
 mod stock_clients;
 mod tickets;

@@ -4,6 +4,8 @@ mod blocking;
 mod early_data;
 mod examples;
 mod kemtls;
+#[cfg(feature = "qkd")]
+mod qkd;
 mod support;
 mod tokio_streams;
 #[cfg(feature = "valkey")]

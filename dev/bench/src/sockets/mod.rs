@@ -1,9 +1,11 @@
 //! A terminator's process, between a rustls client and a plain backend, over loopback.
 
 mod load;
+pub mod qkd;
 mod terminator;
 
 use std::env;
+use std::path::PathBuf;
 use std::process::Command;
 
 use kemward_testkit::Process;
@@ -69,12 +71,16 @@ fn workload(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load)
     }))
 }
 
-fn kemward_serve() -> Result<Command> {
+fn kemward_program() -> Result<PathBuf> {
     let program = env::current_exe()?.with_file_name("kemward");
     if !program.is_file() {
         return Err(format!("{} is missing; scripts/bench builds it", program.display()).into());
     }
-    let mut command = Command::new(program);
+    Ok(program)
+}
+
+fn kemward_serve() -> Result<Command> {
+    let mut command = Command::new(kemward_program()?);
     command.args(["serve", "--listen", "127.0.0.1:0", "--workers", "1", "--quiet"]);
     command.args(["--groups", GROUP.name(), "--cipher-suites", SUITE.name()]);
     Ok(command)

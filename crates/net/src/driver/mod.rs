@@ -1,5 +1,7 @@
 //! Moves bytes between the engine and a transport. Both kinds of stream are thin fronts for this.
 
+mod keying;
+
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::task::{Poll, ready};
@@ -10,6 +12,8 @@ use kemward_tls::{
     Request, ServerConfig, ServerName,
 };
 
+use self::keying::Keying;
+pub(crate) use self::keying::{Half, Job};
 use crate::buffer::{Input, Output};
 use crate::error;
 
@@ -24,6 +28,8 @@ pub(crate) trait Transport {
     fn read(&mut self, buffer: &mut [u8]) -> Poll<io::Result<usize>>;
     fn write(&mut self, bytes: &[u8]) -> Poll<io::Result<usize>>;
     fn flush(&mut self) -> Poll<io::Result<()>>;
+    /// Waits for a job in the way that it waits for the peer.
+    fn wait(&mut self, job: &mut Job) -> Poll<Answer>;
 }
 
 /// Why nothing more will be read. The reader learns it after the last authenticated byte.
@@ -49,6 +55,7 @@ pub(crate) struct Driver {
     /// 0-RTT data that has not been read. The engine holds it to the ticket's limit.
     early: Vec<u8>,
     end: Option<End>,
+    keying: Option<Box<Keying>>,
     is_client: bool,
     is_complete: bool,
     has_written: bool,
@@ -87,6 +94,7 @@ impl Driver {
             output,
             early: Vec::new(),
             end: None,
+            keying: None,
             is_client: false,
             is_complete: false,
             has_written: false,
@@ -133,11 +141,13 @@ impl Driver {
                 Some(Event::Established) => {
                     // A server's tickets wait for its first write. If they reached a client that only
                     // writes and closes, its kernel would reset the connection and drop its unsent data.
-                    // In a full KEMTLS handshake its Finished comes last, and the client waits for that.
+                    // In a full KEMTLS handshake its Finished comes last, and the client waits for that,
+                    // as it does for the answer to a QKD offer.
                     let report = self.protection();
                     let ends_with_finished = (report.handshake, report.authentication)
                         == (HandshakeKind::Full, Authentication::Kem);
-                    if self.has_written || ends_with_finished {
+                    self.keying = self.connection.qkd_status().map(|_| Box::default());
+                    if self.has_written || ends_with_finished || self.keying.is_some() {
                         self.send_unasked(transport);
                     } else {
                         self.output.defer();
@@ -190,33 +200,28 @@ impl Driver {
     }
 
     /// Starts to send the part of a client's `early` data that the server did not take, if it may be sent.
-    pub(crate) fn send_remainder(&mut self, transport: &mut impl Transport, early: &[u8]) -> io::Result<()> {
+    ///
+    /// Gives what has to wait for a one-time pad.
+    pub(crate) fn send_remainder<'a>(
+        &mut self,
+        transport: &mut impl Transport,
+        early: &'a [u8],
+    ) -> io::Result<&'a [u8]> {
         let taken = match self.is_complete {
             true => self.connection.early_data_accepted().map_err(error::from_engine)?,
             false => 0,
         };
-        if taken < early.len() {
-            self.output
-                .append(|out| self.connection.send(&early[taken..], out))
-                .map_err(error::from_engine)?;
+        let (now, later) = early[taken..].split_at(self.connection.send_room().min(early.len() - taken));
+        if !now.is_empty() {
+            self.output.append(|out| self.connection.send(now, out)).map_err(error::from_engine)?;
             self.has_written = true;
             self.send_unasked(transport);
         }
-        Ok(())
+        Ok(later)
     }
 
     pub(crate) fn holds_tickets(&self) -> bool {
         self.output.is_deferring()
-    }
-
-    /// Shows the engine the time and no input.
-    pub(crate) fn expire(&mut self) {
-        let now = SystemTime::now();
-        if self.connection.deadline().is_some_and(|deadline| deadline <= now)
-            && let Err(cause) = self.output.append(|out| self.connection.receive(&mut [], now, out))
-        {
-            self.end = Some(End::Failed(cause.into()));
-        }
     }
 
     /// Resumes the handshake. [`Self::handshake`] reports a failure, once the alert is out.
@@ -267,14 +272,20 @@ impl Driver {
         }
         ready!(self.send_for_writer(transport))?;
         self.has_written = true;
-        let data = &data[..data.len().min(MAX_WRITE)];
+        let room = match self.connection.send_room() {
+            0 => ready!(self.room(transport))?,
+            room => room.min(MAX_WRITE),
+        };
+        let data = &data[..data.len().min(room)];
         self.output.append(|out| self.connection.send(data, out)).map_err(error::from_engine)?;
         let _ = self.send(transport)?;
+        self.maintain(transport);
         Poll::Ready(Ok(data.len()))
     }
 
     pub(crate) fn flush(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
         self.output.stop_deferring();
+        self.maintain(transport);
         self.send_for_writer(transport)
     }
 
@@ -283,6 +294,9 @@ impl Driver {
         if !self.sent_close {
             self.sent_close = true;
             self.output.append(|out| self.connection.close(out));
+        }
+        if self.connection.is_closing() {
+            ready!(self.exchange_until(transport, |connection| !connection.is_closing()))?;
         }
         self.flush(transport)
     }
@@ -294,10 +308,11 @@ impl Driver {
 
     fn wait_for_plaintext(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
         loop {
-            if !self.input.plaintext().is_empty() || self.decrypt_record() {
+            let has_plaintext = !self.input.plaintext().is_empty() || self.decrypt_record();
+            self.maintain(transport);
+            if has_plaintext {
                 return Poll::Ready(Ok(()));
             }
-            self.expire();
             self.send_unasked(transport);
             match &self.end {
                 None if self.output.len() > MAX_OUTPUT => {
@@ -406,12 +421,17 @@ macro_rules! shared_methods {
                 self.driver.holds_tickets()
             }
 
-            /// When to call [`Self::expire`], while a client keeps an HQRT key for tickets that have not come.
+            /// Where QKD keying stands, if both sides use it.
+            pub fn qkd_status(&self) -> Option<&crate::tls::qkd::Status> {
+                self.driver.connection().qkd_status()
+            }
+
+            /// When to call [`Self::expire`]: to erase an HQRT key whose tickets never came, or for a QKD rekey.
             pub fn deadline(&self) -> Option<std::time::SystemTime> {
                 self.driver.connection().deadline()
             }
 
-            /// Erases the key whose [`Self::deadline`] has passed. Every read does so too.
+            /// Starts what the [`Self::deadline`] was for. Every read does so too, and a read must follow under QKD.
             pub fn expire(&mut self) {
                 self.driver.expire();
             }

@@ -1,0 +1,129 @@
+//! Keeps a QKD exchange going beside the data: the call to the key manager, and writers that wait for its result.
+
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Poll, Wake, Waker, ready};
+use std::time::SystemTime;
+
+use kemward_tls::{Answer, Connection, Error};
+
+use super::{Driver, End, Transport};
+use crate::error;
+
+pub(crate) type Job = Pin<Box<dyn Future<Output = Answer> + Send>>;
+
+#[derive(Default)]
+pub(super) struct Keying {
+    /// The lock is never taken. It only keeps the stream `Sync`.
+    job: Mutex<Option<Job>>,
+    /// What a writer waits for.
+    awaited: Option<fn(&Connection) -> bool>,
+    tasks: Arc<Tasks>,
+}
+
+/// The task that reads and the task that writes. Either may have to read or write for the exchange, so both are
+/// woken by whatever either waits for.
+#[derive(Default)]
+struct Tasks(Mutex<[Option<Waker>; 2]>);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Half {
+    Read,
+    Write,
+}
+
+impl Wake for Tasks {
+    fn wake(self: Arc<Self>) {
+        let wakers = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        wakers.into_iter().flatten().for_each(Waker::wake);
+    }
+}
+
+impl Keying {
+    fn job(&mut self) -> &mut Option<Job> {
+        self.job.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Driver {
+    /// The waker to use in place of a task's own, under QKD.
+    pub(crate) fn shared_waker(&self, half: Half, own: &Waker) -> Option<Waker> {
+        let tasks = &self.keying.as_ref()?.tasks;
+        tasks.0.lock().unwrap_or_else(PoisonError::into_inner)[half as usize] = Some(own.clone());
+        Some(tasks.clone().into())
+    }
+
+    /// Shows the engine the time. A call to the key manager that this starts goes on at the next read or write.
+    pub(crate) fn expire(&mut self) {
+        match self.output.append(|out| self.connection.maintain(SystemTime::now(), out)) {
+            Ok(None) => {}
+            Ok(Some(request)) => {
+                *self.keying.get_or_insert_default().job() = Some(Box::pin(request.perform()))
+            }
+            Err(cause) => self.end = Some(End::Failed(cause.into())),
+        }
+    }
+
+    /// Does what is due.
+    pub(super) fn maintain(&mut self, transport: &mut impl Transport) {
+        if self.keying.is_none() && self.connection.deadline().is_none() {
+            return;
+        }
+        self.expire();
+        while let Some(slot) = self.keying.as_mut().map(|keying| keying.job())
+            && let Some(Poll::Ready(answer)) = slot.as_mut().map(|job| transport.wait(job))
+        {
+            *slot = None;
+            self.answer(answer);
+            self.expire();
+        }
+        if let Some(keying) = &mut self.keying
+            && keying.awaited.take_if(|is_done| is_done(&self.connection)).is_some()
+        {
+            keying.tasks.wake_by_ref();
+        }
+        self.send_unasked(transport);
+    }
+
+    /// Waits until a write would be taken at once, and says how much of one.
+    pub(crate) fn room(&mut self, transport: &mut impl Transport) -> Poll<io::Result<usize>> {
+        if self.keying.is_some() {
+            ready!(self.exchange_until(transport, |connection| connection.send_room() > 0))?;
+            ready!(self.send_for_writer(transport))?;
+        }
+        Poll::Ready(Ok(self.connection.send_room().min(super::MAX_WRITE)))
+    }
+
+    /// Reads for a writer whose progress depends on the peer's next message.
+    pub(super) fn exchange_until(
+        &mut self,
+        transport: &mut impl Transport,
+        is_done: fn(&Connection) -> bool,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            self.await_exchange(None);
+            self.maintain(transport);
+            if is_done(&self.connection) {
+                return Poll::Ready(Ok(()));
+            }
+            while self.decrypt_record() {}
+            self.maintain(transport);
+            match &self.end {
+                _ if is_done(&self.connection) => return Poll::Ready(Ok(())),
+                Some(End::Failed(cause)) => return Poll::Ready(Err(error::from_engine(Error::clone(cause)))),
+                Some(_) => return Poll::Ready(Err(ErrorKind::BrokenPipe.into())),
+                None => self.await_exchange(Some(is_done)),
+            }
+            // The message is behind data that the reader has yet to take.
+            if !self.input.plaintext().is_empty() {
+                return Poll::Pending;
+            }
+            ready!(self.receive(transport))?;
+        }
+    }
+
+    fn await_exchange(&mut self, awaited: Option<fn(&Connection) -> bool>) {
+        self.keying.iter_mut().for_each(|keying| keying.awaited = awaited);
+    }
+}

@@ -1,0 +1,91 @@
+//! Both kinds of stream, keyed from the simulator.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+
+use kemward_crypto::KeyAlgorithm;
+use kemward_net::tls::{Preference, Qkd};
+use kemward_net::{ClientConfig, ServerConfig, blocking, qkd};
+use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_qkd::simulator::{self, Simulator};
+use kemward_testkit::PATIENCE;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::support::{NAME, pattern};
+
+fn configs(one_time_pad: bool) -> (ClientConfig, ServerConfig, (Simulator, TempDir)) {
+    let folder = TempDir::new().unwrap();
+    let mut options = simulator::Options::new(folder.path(), ["127.0.0.1:0".parse().unwrap(); 2]);
+    options.keys = 20_000;
+    let simulator = Simulator::start(&options, |_| {}).unwrap();
+    let settings = |file| {
+        let settings = qkd::open(&qkd::Config::load(folder.path().join(file)).unwrap(), |_| {}).unwrap();
+        settings.one_time_pad(one_time_pad).rekey_bytes(Some(5000))
+    };
+    let authority = Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap();
+    let client = ClientConfig::builder(authority.trust())
+        .credential(authority.issue(&Leaf::client(["client"])).unwrap());
+    let server = ServerConfig::builder().credential(authority.issue(&Leaf::server([NAME])).unwrap());
+    let client = client.qkd(Preference::Require, settings("client.toml")).build().unwrap();
+    let server = server
+        .client_trust(authority.trust())
+        .qkd(Preference::Require, settings("server.toml"))
+        .build()
+        .unwrap();
+    (client, server, (simulator, folder))
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_reading_task_and_a_writing_task_share_one_pad() {
+    let (client, server, _running) = configs(true);
+    let (data, (near, far)) = (pattern(20_000), tokio::io::duplex(4096));
+    let (client, mut server) = tokio::try_join!(
+        kemward_net::tokio::connect(&client, NAME, near),
+        kemward_net::tokio::accept(&server, far)
+    )
+    .unwrap();
+    assert_eq!(client.protection().qkd, Qkd::Otp);
+    let ((mut reader, mut writer), sent) = (tokio::io::split(client), data.clone());
+    tokio::spawn(async move { writer.write_all(&sent).await.unwrap() });
+    tokio::spawn(async move {
+        let mut piece = [0; 700];
+        while let Ok(len @ 1..) = server.read(&mut piece).await {
+            server.write_all(&piece[..len]).await.unwrap();
+        }
+    });
+    let mut echoed = vec![0; data.len()];
+    tokio::time::timeout(
+        PATIENCE,
+        tokio::spawn(async move {
+            reader.read_exact(&mut echoed).await.unwrap();
+            assert!(echoed == data);
+        }),
+    )
+    .await
+    .unwrap()
+    .unwrap();
+}
+
+#[test]
+fn a_blocking_client_that_only_writes_gets_its_pad_and_closes() {
+    for one_time_pad in [false, true] {
+        let (client, server, _running) = configs(one_time_pad);
+        let (listener, data) = (TcpListener::bind("127.0.0.1:0").unwrap(), pattern(20_000));
+        let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_nodelay(true).unwrap();
+        let receiver = thread::spawn(move || {
+            let (mut stream, mut received) =
+                (blocking::accept(&server, listener.accept().unwrap().0).unwrap(), Vec::new());
+            stream.read_to_end(&mut received).unwrap();
+            (received, stream.qkd_status().unwrap().keys)
+        });
+        let mut stream = blocking::connect_with_early_data(&client, NAME, &data[..3000], socket).unwrap();
+        stream.write_all(&data[3000..]).unwrap();
+        stream.close().unwrap();
+        let (received, keys) = receiver.join().unwrap();
+        assert!(received == data && keys > 1, "{keys}");
+    }
+}
