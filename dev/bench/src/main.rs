@@ -34,6 +34,9 @@ struct Arguments {
     /// List the rows
     #[arg(long)]
     list: bool,
+    /// Print the bytes in a server's first flight, with and without KEMTLS and a remembered chain
+    #[arg(long, exclusive = true)]
+    sizes: bool,
     #[command(subcommand)]
     child: Option<Child>,
 }
@@ -58,6 +61,9 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result {
     if let Some(Child::Terminator(terminator)) = arguments.child {
         return terminator.run();
+    }
+    if arguments.sizes {
+        return memory::kemtls::print_sizes();
     }
     let names = &arguments.rows;
     if let Some(name) = names.iter().find(|name| !rows::all().any(|row| row.name.contains(*name))) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use kemward_crypto::KeyAlgorithm;
 use rustls::HandshakeKind;
 
+use crate::memory::kemtls::{self, LEVEL_1, LEVEL_3, LEVEL_5};
 use crate::setup::{Setup, Side};
 use crate::{Result, memory, sockets};
 
@@ -40,6 +41,10 @@ const ROWS: &[Row] = &[
         ..beside_rustls("server-hqrt-0rtt", P256, memory::early_data::server_handshakes, (60, "handshake"))
             .resumed()
     },
+    beside_rustls("server-kemtls-mlkem768", ML_DSA_65, kemtls::server_handshakes, (60, "handshake")),
+    beside_pure("kemtls-hybrid-level1", |_, side| kemtls::hybrid_handshakes(LEVEL_1, side)),
+    beside_pure("kemtls-hybrid-level3", |_, side| kemtls::hybrid_handshakes(LEVEL_3, side)),
+    beside_pure("kemtls-hybrid-level5", |_, side| kemtls::hybrid_handshakes(LEVEL_5, side)),
     beside_rustls("client-full-p256", P256, memory::client_handshakes, (60, "handshake")),
     beside_rustls("client-full-mldsa65", ML_DSA_65, memory::client_handshakes, (60, "handshake")),
     beside_rustls("client-resumed", P256, memory::client_handshakes, (60, "handshake")).resumed(),
@@ -77,6 +82,10 @@ const fn beside_rustls(
         units_per_turn,
         thinning: 1,
     }
+}
+
+const fn beside_pure(name: &'static str, start: fn(&Setup, Side) -> Result<Workload>) -> Row {
+    Row { peer: Side::Pure, ..beside_rustls(name, ML_DSA_65, start, (20, "handshake")) }
 }
 
 impl Row {

@@ -20,7 +20,7 @@ pub const NAME: &str = "localhost";
 pub const GROUP: Group = Group::X25519_MLKEM768;
 pub const SUITE: CipherSuite = CipherSuite::AES_256_GCM;
 /// How many tickets a server sends, which is what `serve` does. A run fails on any other number.
-const TICKETS: u8 = 2;
+pub const TICKETS: u8 = 2;
 
 pub const MIB: usize = 1 << 20;
 
@@ -30,6 +30,8 @@ pub enum Side {
     Rustls,
     /// Kemward with X25519 alone, as the baseline of a post-quantum mode.
     Classical,
+    /// Kemward with ML-KEM alone, as the baseline of a hybrid.
+    Pure,
     /// The library under an adapter, called directly.
     Library,
     /// The `openssl` command.

@@ -32,8 +32,12 @@ pub struct Kemward {
 impl Kemward {
     pub fn client(config: &ClientConfig) -> Result<Self> {
         let mut output = Vec::new();
-        let connection = Connection::client(config, NAME.try_into()?, SystemTime::now(), &mut output)?;
-        Ok(Self { connection, input: Vec::new(), output })
+        let now = SystemTime::now();
+        let connection = Connection::client(config, NAME.try_into()?, now, &mut output)?;
+        let mut client = Self { connection, input: Vec::new(), output };
+        // The hello may wait for a request about a remembered chain.
+        client.process_input(now)?;
+        Ok(client)
     }
 
     pub fn client_with_early_data(config: &ClientConfig, data: &[u8]) -> Result<Self> {

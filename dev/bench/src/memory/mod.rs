@@ -2,6 +2,7 @@
 
 pub mod early_data;
 mod endpoint;
+pub mod kemtls;
 
 use std::mem;
 

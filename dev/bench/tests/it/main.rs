@@ -19,3 +19,9 @@ fn every_row_runs_on_both_sides() {
         assert!(ratio.is_finite(), "{table}");
     }
 }
+
+#[test]
+fn the_sizes_are_printed() {
+    let table = succeed(Command::new(BENCH).arg("--sizes"));
+    assert!(table.contains("cached") && table.contains("PDK"), "{table}");
+}
