@@ -54,12 +54,16 @@ impl<'a> Document<'a> {
             _ => String::from_utf8_lossy(&bytes).into_owned(),
         };
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Ok(Self { path, text })
+        // Text pasted from a web page has no-break spaces, which TOML allows only in strings and comments.
+        let is_pasted = text.contains('\u{a0}') && text.parse::<toml::Table>().is_err();
+        Ok(Self { path, text: if is_pasted { text.replace('\u{a0}', " ") } else { text } })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.fault(error.span().unwrap_or_default(), printable(error.message())))
+        toml::from_str(&self.text).map_err(|error| {
+            let cause = error.message().replace("expected i64", "expected a whole number");
+            self.fault(error.span().unwrap_or_default(), printable(&cause))
+        })
     }
 
     pub fn fault(&self, span: Range<usize>, cause: impl Display) -> Error {

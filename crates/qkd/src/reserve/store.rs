@@ -181,3 +181,20 @@ fn read_or_create_key(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
     let only = keys.pop().filter(|key| key.len() == KEY_LEN && keys.is_empty());
     only.ok_or_else(|| Error::file(path, "it must hold one key of 32 bytes"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Below the reserve, which would drop the sample's keys as expired.
+    #[test]
+    fn a_file_of_version_1_is_read() {
+        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples");
+        let (dir, key_file) = (samples.join("reserve-v1"), samples.join("reserve-v1.key"));
+        let config = ReserveConfig { dir, key_file, target: 1, expiry: Duration::MAX };
+        let store = Store::new(&config, "sae1", "sae2").unwrap();
+        let entries = store.lock(Instant::now()).unwrap().read().unwrap();
+        let found: Vec<_> = entries.iter().map(|entry| (entry.id, entry.key_bytes())).collect();
+        assert_eq!(found, [([1; 16], &[][..]), ([2; 16], &[0xb2; 32])]);
+    }
+}
