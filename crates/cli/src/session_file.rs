@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
@@ -23,15 +24,18 @@ const TICKET: u8 = 1;
 const CHAIN: u8 = 2;
 const CHECKSUM_LEN: usize = 8;
 const TICKETS_PER_SERVER: usize = 32;
+const CHAINS: usize = 8;
 const MAX_LEN: usize = 512 * 1024;
 /// The part of that which chains may take.
 const MAX_CHAINS_LEN: usize = MAX_LEN / 2;
 
-/// Each call locks the file, reads it, and has replaced it on disk before it returns.
+/// Each change locks the file, reads it, and has replaced it on disk before it returns.
 pub struct SessionFile {
     path: PathBuf,
     /// After one warning, the file is left alone.
     is_unusable: AtomicBool,
+    /// As of the last call. A handshake looks for a ticket first, so its chain costs no second read.
+    chains: Mutex<Vec<KnownChain>>,
 }
 
 #[derive(Default)]
@@ -47,7 +51,7 @@ struct Contents {
 
 impl SessionFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, is_unusable: AtomicBool::new(false) }
+        Self { path, is_unusable: AtomicBool::new(false), chains: Mutex::default() }
     }
 
     /// Gives `change`'s result only if the change is on disk.
@@ -64,6 +68,9 @@ impl SessionFile {
             let after = contents.encode();
             if contents.replaces_bad_file || after != before {
                 files::write_labelled(&lock.path, LABEL, &after, true).map_err(io::Error::other)?;
+            }
+            if let Ok(mut chains) = self.chains.lock() {
+                *chains = contents.chains;
             }
             Ok(result)
         });
@@ -209,12 +216,14 @@ impl SessionStore for SessionFile {
     fn remember_chain(&self, chain: KnownChain) {
         self.update(|Contents { chains, .. }| {
             chains.retain(|older| older.server() != chain.server());
+            chains.truncate(CHAINS - 1);
             chains.insert(0, chain);
         });
     }
 
     fn recall_chain(&self, server: &str) -> Option<KnownChain> {
-        self.update(|contents| contents.chains.iter().find(|chain| chain.server() == server).cloned())?
+        let chains = self.chains.lock().ok().filter(|_| !self.is_unusable.load(Relaxed))?;
+        chains.iter().find(|chain| chain.server() == server).cloned()
     }
 
     fn forget_chain(&self, server: &str) {

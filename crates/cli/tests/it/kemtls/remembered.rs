@@ -10,9 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use kemward_crypto::Hash;
 use kemward_pki::Trust;
-use kemward_pki::files::{read_labelled, write_labelled};
+use kemward_pki::files::read_labelled;
 use kemward_tls::ticket::{KnownChain, MemorySessions, SessionStore};
 use kemward_tls::{ClientConfig, Connection, Event, Preference};
 use serde_json::{Value, json};
@@ -121,33 +120,14 @@ fn a_failure_with_a_remembered_key_gets_exactly_one_more_connection() {
 #[test]
 fn the_oldest_chains_make_room_in_a_session_file() {
     let scene = Scene::new();
-    let chain = scene.issue(&scene.authority("--algorithm ML-DSA-87"), "*.example.com --algorithm ML-DSA-87");
+    let chain = scene.issue(&scene.authority("--algorithm P-256"), "*.example.com --algorithm P-256");
     let server = scene.serve_echo(&chain, "--tickets 0");
     let is_cached = |host: usize| {
         let flags = format!("{} --session session --name host{host}.example.com", chain.trust());
         scene.echo(server.address, &flags)["cached_certificate"] == true
     };
-    let read = || read_labelled(scene.path("session"), SESSIONS).unwrap().remove(0);
-    assert!(!is_cached(10));
-
-    // Fills the chains' room with copies of that entry, each for the next host.
-    let (first, mut file) = (read(), vec![1]);
-    let mut entry = first[1..first.len() - 8].to_vec();
-    let digits = 4 + entry.windows(6).position(|bytes| bytes == b"host10").unwrap();
-    let hosts = 10..10 + 256 * 1024 / entry.len();
-    for host in hosts.clone() {
-        entry[digits..digits + 2].copy_from_slice(host.to_string().as_bytes());
-        file.extend(&entry);
-    }
-    let checksum = Hash::Sha256.digest(&file);
-    file.extend(&checksum[..8]);
-    write_labelled(scene.path("session"), SESSIONS, &file, true).unwrap();
-
-    assert!(!is_cached(99));
-    let after = read();
-    let text = String::from_utf8_lossy(&after);
-    let holds = |host: usize| text.contains(&format!("host{host}."));
-    assert!(after.len() == file.len() && holds(99) && holds(10) && !holds(hosts.end - 1));
+    assert!(!(0..9).any(is_cached));
+    assert!(is_cached(8) && is_cached(1) && !is_cached(0));
 }
 
 #[test]
