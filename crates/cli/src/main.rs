@@ -16,6 +16,7 @@ mod lock;
 mod message;
 mod passphrase;
 mod progress;
+mod qkd;
 mod raw;
 mod serve;
 mod session_file;
@@ -63,6 +64,9 @@ enum Command {
     Kem(kem::Command),
     /// Explain a key, certificate, chain, request or CRL, and say whether it is quantum-safe
     Inspect(inspect::Inspect),
+    /// Simulate a quantum key distribution link, or show the state of one
+    #[command(subcommand)]
+    Qkd(qkd::Command),
     /// List the algorithms of this build, with their sizes and standing
     Algorithms(algorithms::Algorithms),
 }
@@ -79,6 +83,7 @@ fn run(command: Command) -> failure::Result {
         Command::Verify(command) => signature::verify(command),
         Command::Kem(command) => kem::run(command),
         Command::Inspect(command) => inspect::run(command),
+        Command::Qkd(command) => qkd::run(command),
         Command::Algorithms(command) => algorithms::run(command),
     }
 }

@@ -41,6 +41,17 @@ pub fn valkey_server() -> Option<Command> {
     from_conda("valkey-server")
 }
 
+/// Python with the PyPI package `etsi-qkd-014-client`, kept away from the user's proxies.
+pub fn python_with_etsi_qkd_client() -> Option<Command> {
+    let environment = conda_programs().with_file_name("etsi-qkd-014");
+    if !environment.join("installed").is_file() {
+        return skip(&format!("{} is missing; scripts/test installs it", environment.display()));
+    }
+    let mut python = Command::new(environment.join("bin/python"));
+    python.env("no_proxy", "*");
+    Some(python)
+}
+
 /// The folder that holds the programs from conda-forge, for a test that needs them on `PATH`.
 pub fn conda_programs() -> PathBuf {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);

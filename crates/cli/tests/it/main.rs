@@ -22,5 +22,6 @@ mod passphrases;
 mod protection;
 mod proxies;
 mod qkd;
+mod qkd_simulator;
 mod stock_clients;
 mod tickets;
