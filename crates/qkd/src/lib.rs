@@ -18,6 +18,9 @@
 mod config;
 mod error;
 mod etsi;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod guards;
 mod http;
 mod keys;

@@ -113,6 +113,8 @@ fn is_changed(original: &[Item], flight: &[Item], turn: usize) -> bool {
             flight.iter().filter(move |item| item.is_message() && (turn > 0 || item.secret.is_none()));
         messages.flat_map(|item| repeat(&item.secret).zip(&item.bytes))
     }
+    // QKD messages follow the handshake. Their authenticated sender may offer another key, or decline.
+    let handshake = original.split(|item| item.is_message() && item.bytes[0] == 241).next().unwrap();
     let mut sent = stream(flight, turn);
-    stream(original, turn).any(|byte| sent.next() != Some(byte))
+    stream(handshake, turn).any(|byte| sent.next() != Some(byte))
 }

@@ -8,6 +8,7 @@ mod handshake;
 mod input;
 mod keys;
 mod pki;
+mod qkd;
 mod records;
 mod stored;
 
@@ -58,6 +59,8 @@ const TARGETS: &[Target] = &[
     Target { name: "private_key", weight: 1, run: keys::private_key, seeds: keys::private_key_seeds },
     Target { name: "signature", weight: 1, run: keys::signature, seeds: keys::signature_seeds },
     Target { name: "key_share", weight: 1, run: keys::key_share, seeds: keys::key_share_seeds },
+    Target { name: "qkd_http", weight: 1, run: qkd::http, seeds: qkd::http_seeds },
+    Target { name: "qkd_url", weight: 1, run: qkd::url, seeds: qkd::url_seeds },
 ];
 
 static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {

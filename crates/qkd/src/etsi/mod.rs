@@ -2,7 +2,7 @@
 
 mod connections;
 pub mod tls;
-mod url;
+pub mod url;
 pub mod wire;
 
 use std::collections::HashMap;
