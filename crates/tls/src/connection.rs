@@ -9,7 +9,7 @@ use kemward_pki::{CertificateDer, ServerName};
 use crate::error::Result;
 use crate::established::Established;
 use crate::qkd::{self, Exchange};
-use crate::record::{ACROSS_KEYS, Content, Joiner};
+use crate::record::{Content, Joiner};
 use crate::state::{Channel, Continuation, Next, State};
 use crate::{Alert, Answer, ClientConfig, Error, Protection, Request, ServerConfig, hello};
 
@@ -175,7 +175,8 @@ impl Connection {
             Phase::Established(established) => established.expects(),
             Phase::Suspended(_) | Phase::Failed(..) => &[],
         };
-        let Some(message) = self.joiner.next(expected)? else { return Ok(false) };
+        let Some((message, has_more)) = self.joiner.next(expected)? else { return Ok(false) };
+        self.channel.inbound.is_inside_record = has_more;
         let mut link = self.channel.link(now, out);
         if let Phase::Established(established) = &mut self.phase {
             established.handle(message, &mut link)?;
@@ -187,10 +188,6 @@ impl Connection {
     }
 
     fn enter(&mut self, next: Next, out: &mut Vec<u8>) -> Result<()> {
-        // Some messages are followed by a new key only in some handshakes, so their kind cannot tell.
-        if self.channel.inbound.take_key_change() && !self.joiner.is_empty() {
-            return Err(ACROSS_KEYS);
-        }
         (self.phase, self.pending) = match next {
             // The flight stays open, so that what follows the answer shares its records.
             Next::Suspend(request, then) => {

@@ -38,7 +38,8 @@ pub struct Inbound {
     hello_has_passed: bool,
     /// A client that fails on the server's flight may not have its own key yet.
     plain_alerts: bool,
-    has_new_key: bool,
+    /// More follows the current handshake message in its record.
+    pub is_inside_record: bool,
     empty_records: Allowance,
     warnings: Allowance,
 }
@@ -50,7 +51,7 @@ impl Inbound {
             stage: Stage::Silent,
             hello_has_passed: !is_server,
             plain_alerts: is_server,
-            has_new_key: false,
+            is_inside_record: false,
             empty_records: limits::EMPTY_RECORDS,
             warnings: limits::WARNINGS,
         }
@@ -78,13 +79,14 @@ impl Inbound {
     }
 
     fn set_key(&mut self, traffic: &TrafficSecret, stage: Stage) -> Result<()> {
-        (self.cipher, self.stage, self.has_new_key) = (Some(Cipher::new(traffic)?), stage, true);
+        self.check_record_has_ended()?;
+        (self.cipher, self.stage) = (Some(Cipher::new(traffic)?), stage);
         Ok(())
     }
 
-    /// Whether a handshake step has set a key since the last call.
-    pub fn take_key_change(&mut self) -> bool {
-        std::mem::take(&mut self.has_new_key)
+    /// Some messages are followed by a new key only in some handshakes, so their kind cannot tell.
+    pub fn check_record_has_ended(&self) -> Result<()> {
+        if self.is_inside_record { Err(super::ACROSS_KEYS) } else { Ok(()) }
     }
 
     #[cfg(test)]

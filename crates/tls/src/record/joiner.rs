@@ -24,8 +24,10 @@ impl Joiner {
         self.buffer.extend_from_slice(fragment);
     }
 
-    /// The next message, if it is whole. Its header alone decides whether it is expected and within its limit.
-    pub fn next(&mut self, expected: &[Kind]) -> Result<Option<Message<'_>>> {
+    /// The next message, if it is whole, and whether more follows it.
+    ///
+    /// Its header alone decides whether it is expected and within its limit.
+    pub fn next(&mut self, expected: &[Kind]) -> Result<Option<(Message<'_>, bool)>> {
         if self.is_empty() {
             // An idle connection holds no buffer.
             *self = Self::default();
@@ -41,6 +43,6 @@ impl Joiner {
             return Err(ACROSS_KEYS);
         }
         self.start += bytes.len();
-        Ok(Some(Message { kind, bytes }))
+        Ok(Some((Message { kind, bytes }, !rest.is_empty())))
     }
 }

@@ -17,6 +17,7 @@ pub(in crate::auth) fn start(
     chain: VerifiedChain,
     link: &mut Link<'_>,
 ) -> Result<Next> {
+    link.inbound.check_record_has_ended()?;
     let ClientHandshake { config, keys, negotiated, .. } = &mut *handshake;
     let method = Method::Kem(chain.public_key().algorithm());
     let identities = Identities::seen_by_client(&chain, method, reply.verdict(), link.now);
@@ -68,7 +69,7 @@ struct ExpectEncapsulation {
 
 impl State for ExpectEncapsulation {
     fn expects(&self) -> &'static [Kind] {
-        &[Kind::KEM_ENCAPSULATION]
+        const { &[Kind::KEM_ENCAPSULATION.before_key_change()] }
     }
 
     fn handle(self: Box<Self>, message: Message<'_>, _: &mut Link<'_>) -> Result<Next> {
