@@ -24,20 +24,21 @@ pub fn server_handshakes(setup: &Setup, side: Side) -> Result<Workload> {
     Ok(Box::new(move |count| {
         let mut watch = Stopwatch::default();
         for _ in 0..count {
-            let (client, first_flight_len) = exchange(&client, &server, &mut watch)?;
+            let (client, hello_len) = exchange(&client, &server, &mut watch)?;
             let report = client.connection.protection().ok_or("the handshake is unfinished")?;
             let agreed = (report.group, report.retry, report.hqrt, report.quantum_safe.early_data);
-            if agreed != (Group::X25519, false, is_hqrt, Some(is_hqrt)) || first_flight_len >= LONGEST_HELLO {
-                return Err(
-                    format!("another kind of handshake, from {first_flight_len} bytes: {report:?}").into()
-                );
+            if agreed != (Group::X25519, false, is_hqrt, Some(is_hqrt)) || hello_len >= LONGEST_HELLO {
+                return Err(format!(
+                    "another kind of handshake, from a hello of {hello_len} bytes: {report:?}"
+                )
+                .into());
             }
         }
         Ok(watch.total())
     }))
 }
 
-/// Times the server's side of a connection. Gives the client, and the length of its first flight.
+/// Times the server's side of a connection. Gives the client, and the length of its hello.
 fn exchange(client: &ClientConfig, server: &ServerConfig, watch: &mut Stopwatch) -> Result<(Kemward, usize)> {
     let mut client = Kemward::client_with_early_data(client, &REQUEST)?;
     let mut server = watch.time(|| Ok(Kemward::server(server)))?;
@@ -52,5 +53,5 @@ fn exchange(client: &ClientConfig, server: &ServerConfig, watch: &mut Stopwatch)
         drop(server);
         Ok(())
     })?;
-    Ok((client, flights[0].len()))
+    Ok((client, 5 + usize::from(u16::from_be_bytes([flights[0][3], flights[0][4]]))))
 }
