@@ -80,18 +80,26 @@ impl Input {
         *self = Self { plaintext: 0..length, records: length..data.len(), bytes: data };
     }
 
-    /// Room for the next read. All plaintext must have been consumed.
+    /// Whether there is too much unread plaintext for [`Self::space`].
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.plaintext.len() > INPUT_LEN / 2
+    }
+
+    /// Room for the next read, once the engine has taken every whole record.
     pub(crate) fn space(&mut self) -> &mut [u8] {
-        debug_assert!(self.plaintext.is_empty());
-        let kept = self.records.len();
+        debug_assert!(!self.is_crowded());
+        let unread = self.plaintext.len();
+        let kept = unread + self.records.len();
         if self.bytes.len() == INPUT_LEN {
-            self.bytes.copy_within(self.records.clone(), 0);
+            self.bytes.copy_within(self.plaintext.clone(), 0);
+            self.bytes.copy_within(self.records.clone(), unread);
         } else {
             let mut bytes = borrow(&INPUTS).unwrap_or_else(|| vec![0; INPUT_LEN]);
-            bytes[..kept].copy_from_slice(self.records());
+            bytes[..unread].copy_from_slice(self.plaintext());
+            bytes[unread..kept].copy_from_slice(self.records());
             self.bytes = bytes;
         }
-        (self.plaintext, self.records) = (0..0, 0..kept);
+        (self.plaintext, self.records) = (0..unread, unread..kept);
         &mut self.bytes[kept..]
     }
 

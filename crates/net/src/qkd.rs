@@ -60,6 +60,7 @@ impl PeerKeys for Adapter<Arc<Peer>> {
 fn for_pool(purpose: Purpose) -> kemward_qkd::Purpose {
     match purpose {
         Purpose::Traffic => kemward_qkd::Purpose::Traffic,
+        Purpose::Spare => kemward_qkd::Purpose::Spare,
         Purpose::Reserve => kemward_qkd::Purpose::Reserve,
         // It has the strictest rules: live keys only, and never stored.
         _ => kemward_qkd::Purpose::Pad,

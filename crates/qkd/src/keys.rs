@@ -23,6 +23,8 @@ pub(crate) const MIN_PAD_BYTES: usize = 256;
 pub enum Purpose {
     /// A connection's key: `key_bits` from the key manager, or else from the reserve.
     Traffic,
+    /// The same, drawn after the peer lacked a key: from the reserve, or else from the key manager.
+    Spare,
     /// A one-time pad: `pad_bytes` from the key manager alone.
     Pad,
     /// A few traffic keys from the key manager, for [`Peer::keep`](crate::Peer::keep).

@@ -72,6 +72,11 @@ impl Link {
     async fn draw_sets(self: &Arc<Self>, purpose: Purpose, sets: usize) -> Result<Keys, Unavailable> {
         let deadline = self.deadline();
         self.spend_one()?;
+        if let Some(reserve) = self.reserve.as_ref().filter(|_| purpose == Purpose::Spare)
+            && let Ok(keys) = reserve.draw(deadline - self.shared.config.timeout / 2).await
+        {
+            return Ok(keys);
+        }
         let fallback = self.reserve.as_ref().filter(|_| purpose == Purpose::Traffic);
         // The last fifth of the time is for the disk.
         let live_deadline = deadline - fallback.map_or(Duration::ZERO, |_| self.shared.config.timeout / 5);
@@ -105,6 +110,10 @@ impl Link {
         self.spend_one()?;
         let keys = match self.reserved(purpose, &ids, deadline).await? {
             Some(keys) => keys,
+            // Where there is a reserve, the peer's next try comes from it.
+            None if purpose == Purpose::Traffic && self.reserve.is_some() => {
+                self.fetch_live(&ids, deadline).await.map_err(Unavailable::missing)?
+            }
             None => self.fetch_live(&ids, deadline).await?,
         };
         let found = keys.bytes.expose().len();
@@ -232,7 +241,7 @@ impl Link {
 
     fn size(&self, purpose: Purpose) -> usize {
         match purpose {
-            Purpose::Traffic | Purpose::Reserve => self.shared.config.key_bytes,
+            Purpose::Traffic | Purpose::Spare | Purpose::Reserve => self.shared.config.key_bytes,
             Purpose::Pad => self.shared.config.pad_bytes,
         }
     }

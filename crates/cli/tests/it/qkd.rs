@@ -194,8 +194,10 @@ fn the_reserve_carries_connections_through_an_outage_and_then_runs_out() {
     let server = link.serve("prefer");
     let state = || link.scene.echo(server.address, &link.flags("prefer"))["qkd"].clone();
     assert_eq!([(); 3].map(|()| state()), ["keyed"; 3]);
+    link.set_faults("outage = true\nonly = \"server\"");
+    assert_eq!(state(), "keyed");
     link.set_faults("outage = true");
-    assert_eq!([(); 4].map(|()| state()), ["keyed", "keyed", "keyed", "fallback"]);
+    assert_eq!([(); 3].map(|()| state()), ["keyed", "keyed", "fallback"]);
 }
 
 #[test]

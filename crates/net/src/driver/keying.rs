@@ -101,22 +101,24 @@ impl Driver {
         transport: &mut impl Transport,
         is_done: fn(&Connection) -> bool,
     ) -> Poll<io::Result<()>> {
+        // The caller is the writer, so any write that waited before has been given up.
+        self.writer_waits = false;
         loop {
             self.await_exchange(None);
             self.maintain(transport);
-            if is_done(&self.connection) {
+            if is_done(&self.connection) && self.end.is_none() {
                 return Poll::Ready(Ok(()));
             }
             while self.decrypt_record() {}
             self.maintain(transport);
             match &self.end {
-                _ if is_done(&self.connection) => return Poll::Ready(Ok(())),
                 Some(End::Failed(cause)) => return Poll::Ready(Err(error::from_engine(Error::clone(cause)))),
+                _ if is_done(&self.connection) => return Poll::Ready(Ok(())),
                 Some(_) => return Poll::Ready(Err(ErrorKind::BrokenPipe.into())),
                 None => self.await_exchange(Some(is_done)),
             }
             // The message is behind data that the reader has yet to take.
-            if !self.input.plaintext().is_empty() {
+            if self.input.is_crowded() {
                 return Poll::Pending;
             }
             ready!(self.receive(transport))?;

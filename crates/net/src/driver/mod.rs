@@ -20,8 +20,8 @@ use crate::error;
 /// The most that one write accepts. On a new or flushed stream, a write accepts that much without waiting.
 pub const MAX_WRITE: usize = 128 * 1024;
 
-/// Only replies to a peer that asks and never reads can pile up this far.
-const MAX_OUTPUT: usize = 2 * MAX_WRITE;
+/// Room for a write and the longest handshake message. Only replies to a peer that never reads pile up further.
+const MAX_OUTPUT: usize = 4 * MAX_WRITE;
 
 /// A blocking transport is `Pending` where it would say `WouldBlock`.
 pub(crate) trait Transport {
@@ -295,7 +295,7 @@ impl Driver {
             self.sent_close = true;
             self.output.append(|out| self.connection.close(out));
         }
-        if self.connection.is_closing() {
+        if self.keying.is_some() {
             ready!(self.exchange_until(transport, |connection| !connection.is_closing()))?;
         }
         self.flush(transport)
@@ -315,9 +315,6 @@ impl Driver {
             }
             self.send_unasked(transport);
             match &self.end {
-                None if self.output.len() > MAX_OUTPUT => {
-                    return Poll::Ready(Err(io::Error::other("the peer asks for replies and reads none")));
-                }
                 None => ready!(self.receive(transport))?,
                 Some(end) => {
                     self.input = Input::default();
@@ -358,6 +355,9 @@ impl Driver {
     }
 
     fn receive(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
+        if self.output.len() > MAX_OUTPUT {
+            return Poll::Ready(Err(io::Error::other("the peer asks for replies and reads none")));
+        }
         let received = transport.read(self.input.space());
         match received {
             Poll::Ready(Ok(0)) => self.end = Some(End::Truncated),

@@ -3,15 +3,18 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
+use std::time::Duration;
 
 use kemward_crypto::KeyAlgorithm;
 use kemward_net::tls::{Preference, Qkd};
+use kemward_net::tokio::TlsStream;
 use kemward_net::{ClientConfig, ServerConfig, blocking, qkd};
 use kemward_pki::ca::{Authority, Leaf, Options};
 use kemward_qkd::simulator::{self, Simulator};
 use kemward_testkit::PATIENCE;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::time::timeout;
 
 use crate::support::{NAME, pattern};
 
@@ -56,7 +59,7 @@ async fn a_reading_task_and_a_writing_task_share_one_pad() {
         }
     });
     let mut echoed = vec![0; data.len()];
-    tokio::time::timeout(
+    timeout(
         PATIENCE,
         tokio::spawn(async move {
             reader.read_exact(&mut echoed).await.unwrap();
@@ -88,4 +91,45 @@ fn a_blocking_client_that_only_writes_gets_its_pad_and_closes() {
         let (received, keys) = receiver.join().unwrap();
         assert!(received == data && keys > 1, "{keys}");
     }
+}
+
+/// A client whose next rekey has been offered, behind a greeting that it has not read.
+async fn rekeying(fault: &str) -> (TlsStream<DuplexStream>, (Simulator, TempDir)) {
+    let (client, server, running) = configs(false);
+    let (near, far) = tokio::io::duplex(1 << 16);
+    let (mut client, mut server) = tokio::try_join!(
+        kemward_net::tokio::connect(&client, NAME, near),
+        kemward_net::tokio::accept(&server, far)
+    )
+    .unwrap();
+    std::fs::write(running.1.path().join("faults.toml"), fault).unwrap();
+    server.write_all(b"greeting").await.unwrap();
+    client.write_all(&pattern(5000)).await.unwrap();
+    // A flush starts no read, and sends the offer once its key has come.
+    while client.deadline().is_none() {
+        client.flush().await.unwrap();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    tokio::spawn(async move {
+        let _ = server.read_to_end(&mut Vec::new()).await;
+        let _ = server.shutdown().await;
+    });
+    (client, running)
+}
+
+#[tokio::test]
+async fn a_shutdown_waits_for_a_rekey_behind_unread_data() {
+    let (mut client, _running) = timeout(PATIENCE, rekeying("")).await.unwrap();
+    timeout(PATIENCE, client.shutdown()).await.unwrap().unwrap();
+    let mut reply = String::new();
+    client.read_to_string(&mut reply).await.unwrap();
+    assert_eq!((&reply[..], client.qkd_status().unwrap().keys), ("greeting", 2));
+}
+
+#[tokio::test]
+async fn a_shutdown_fails_if_the_rekey_that_it_waits_for_aborts() {
+    let outage = "outage = true\nonly = \"server\"";
+    let (mut client, _running) = timeout(PATIENCE, rekeying(outage)).await.unwrap();
+    let error = timeout(PATIENCE, client.shutdown()).await.unwrap().unwrap_err();
+    assert!(error.to_string().contains("no QKD key"), "{error}");
 }

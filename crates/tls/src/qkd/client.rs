@@ -8,13 +8,14 @@ use super::chain::Gain;
 use super::exchange::{Exchange, Step, TRIES, UNEXPECTED, UNMAPPED};
 use super::message::{Body, Direction, Job, Reason};
 use super::pad::Pad;
-use super::{Call, KeyAnswer, Unavailable};
+use super::{Call, KeyAnswer, Purpose, Unavailable};
 use crate::Error;
 use crate::error::Result;
 use crate::state::Link;
 
 /// A key manager that has no pad now may have some by then.
 const PAD_RETRY: Duration = Duration::from_millis(500);
+const MOST_DOUBLINGS: u32 = 6;
 
 impl Exchange {
     pub(super) fn client_starts(&mut self, link: &mut Link<'_>) -> Result<()> {
@@ -41,7 +42,10 @@ impl Exchange {
     }
 
     fn draw(&mut self, job: Job) {
-        self.call(Call::Draw(job.purpose()), Step::Drawing(job));
+        // The first try may have failed because only the server's key manager is down.
+        let purpose =
+            if job == Job::Traffic && self.failed_tries == 1 { Purpose::Spare } else { job.purpose() };
+        self.call(Call::Draw(purpose), Step::Drawing(job));
     }
 
     pub(super) fn client_has_keys(&mut self, answer: KeyAnswer, link: &mut Link<'_>) -> Result<()> {
@@ -74,7 +78,13 @@ impl Exchange {
         self.failed_tries = 0;
         match job {
             Job::Reserve => self.draw(Job::Traffic),
-            Job::Pad(_) => (self.step, self.pad_retry) = (Step::Idle, Some(link.now + PAD_RETRY)),
+            Job::Pad(_) => {
+                // Each try that the server turns down spends live keys, so those come ever more slowly.
+                let pause = PAD_RETRY * (1 << self.pads_burnt.min(MOST_DOUBLINGS));
+                (self.step, self.pad_retry) = (Step::Idle, Some(link.now + pause));
+                self.pads_burnt =
+                    self.pads_burnt.saturating_add((decline != Some(Reason::UNAVAILABLE)).into());
+            }
             Job::Traffic => {
                 decline.map(|reason| self.send(Body::Decline(reason), link)).transpose()?;
                 self.fall_back(cause, link.now);
@@ -119,7 +129,10 @@ impl Exchange {
                 self.change_key(&stage, Direction::ToServer, link)?;
                 self.succeed(stage, link.now)
             }
-            Gain::Pad(direction, bytes) => self.add_pad(direction, &bytes),
+            Gain::Pad(direction, bytes) => {
+                self.pads_burnt = 0;
+                self.add_pad(direction, &bytes)
+            }
             Gain::Reserve(keys) => {
                 self.call(Call::Keep(keys), Step::Keeping(Vec::new()));
                 Ok(())

@@ -16,7 +16,9 @@ use crate::wire::Message;
 use crate::{Alert, Error, Qkd};
 
 /// How long the peer may leave a message unanswered while no data moves either.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(55);
+/// How long more. It starts when the time is next seen, so a caller who was busy can read an answer that has come.
+const LAST_CALL: Duration = Duration::from_secs(5);
 pub(super) const TRIES: u8 = 3;
 pub(super) const UNEXPECTED: Error = Error::Unexpected("QKD message");
 pub(super) const UNMAPPED: &str = "the configuration has no SAE ID for the peer's certificate";
@@ -50,6 +52,8 @@ pub struct Exchange {
     pub(super) pads: [Option<Pad>; 2],
     /// After a pad could not be had, the time to try again.
     pub(super) pad_retry: Option<SystemTime>,
+    /// How many pads in a row were drawn and then turned down.
+    pub(super) pads_burnt: u32,
     pub(super) wants_close: bool,
     /// The first key's stage, which fixes the exporter and the tickets.
     pub(super) first_stage: Option<Box<Stage>>,
@@ -59,8 +63,16 @@ pub struct Exchange {
     is_stopped: bool,
     bytes: u64,
     last_attempt: SystemTime,
-    /// `None` if something has moved since the time was last seen.
-    quiet_since: Option<SystemTime>,
+    quiet: Quiet,
+}
+
+/// How long the peer has been silent.
+#[derive(Clone, Copy)]
+enum Quiet {
+    /// Something has moved since the time was last seen.
+    No,
+    Until(SystemTime),
+    LastCall(SystemTime),
 }
 
 impl Exchange {
@@ -81,6 +93,7 @@ impl Exchange {
             is_asked_to_rekey: is_client,
             pads: [None, None],
             pad_retry: None,
+            pads_burnt: 0,
             wants_close: false,
             first_stage: None,
             status: Status { state: Qkd::Fallback, keys: 0, attempts: 0, reason: None },
@@ -88,13 +101,13 @@ impl Exchange {
             is_stopped: false,
             bytes: 0,
             last_attempt: now,
-            quiet_since: None,
+            quiet: Quiet::No,
         }
     }
 
     pub fn handle(&mut self, message: Message<'_>, link: &mut Link<'_>) -> Result<()> {
         let (epoch, body) = Body::parse(message)?;
-        self.quiet_since = None;
+        self.quiet = Quiet::No;
         // A request may have crossed a whole exchange, and anything may have crossed a close_notify.
         if self.is_stopped || (matches!(body, Body::Request) && self.is_client && epoch < self.chain.epoch) {
             return Ok(());
@@ -115,13 +128,16 @@ impl Exchange {
 
     /// Starts what is due, and gives the call to the key manager that it needs.
     pub fn advance(&mut self, link: &mut Link<'_>) -> Result<Option<KeyRequest>> {
-        let quiet_since = *self.quiet_since.get_or_insert(link.now);
-        if self.waits_for_peer() && link.now >= quiet_since + PATIENCE {
-            return Err(Error::QkdTimeout);
-        }
         if matches!(self.step, Step::Idle) && !self.is_stopped {
             if self.is_client { self.client_starts(link)? } else { self.server_starts(link)? }
         }
+        self.quiet = match self.quiet {
+            _ if !self.waits_for_peer() => Quiet::No,
+            Quiet::No => Quiet::Until(link.now + PATIENCE),
+            Quiet::Until(time) if link.now >= time => Quiet::LastCall(link.now + LAST_CALL),
+            Quiet::LastCall(time) if link.now >= time => return Err(Error::QkdTimeout),
+            unchanged => unchanged,
+        };
         let is_outstanding = match self.step {
             Step::Idle => false,
             // Once the client has closed, the server could get no pad for its reply.
@@ -142,9 +158,9 @@ impl Exchange {
     }
 
     pub fn deadline(&self) -> Option<SystemTime> {
-        match self.step {
-            _ if self.waits_for_peer() => self.quiet_since.map(|since| since + PATIENCE),
-            Step::Idle if !self.is_stopped => self.rekey_time().into_iter().chain(self.pad_retry).min(),
+        match (&self.step, self.quiet) {
+            (_, Quiet::Until(time) | Quiet::LastCall(time)) if self.waits_for_peer() => Some(time),
+            (Step::Idle, _) if !self.is_stopped => self.rekey_time().into_iter().chain(self.pad_retry).min(),
             _ => None,
         }
     }
@@ -209,11 +225,11 @@ impl Exchange {
     }
 
     fn count(&mut self, len: usize) {
-        (self.bytes, self.quiet_since) = (self.bytes.saturating_add(len as u64), None);
+        (self.bytes, self.quiet) = (self.bytes.saturating_add(len as u64), Quiet::No);
     }
 
     pub(super) fn send(&mut self, body: Body<'_>, link: &mut Link<'_>) -> Result<()> {
-        self.quiet_since = None;
+        self.quiet = Quiet::No;
         body.encode(self.chain.epoch, link.outbound.flight());
         link.outbound.flush(link.out)
     }

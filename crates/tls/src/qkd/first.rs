@@ -7,6 +7,7 @@ use super::chain::Chain;
 use crate::config::Common;
 use crate::error::Result;
 use crate::established::Established;
+use crate::limits::{self, Allowance};
 use crate::request::{self, Then};
 use crate::schedule::{ExporterSecret, ResumptionSecret};
 use crate::state::{Link, Next, State, expect};
@@ -54,12 +55,14 @@ pub fn run(
     let chain = Chain { suite: report.cipher_suite, secret, epoch: 0, sae_ids };
     let settings = (settings.clone(), *preference == Preference::Require);
     established.exchange = Some(Box::new(Exchange::new(settings, (is_client, peer), chain, link.now)));
-    First { established, resumption, then: Box::new(then) }.proceed(link)
+    First { established, resumption, messages: limits::FIRST_KEY_MESSAGES, then: Box::new(then) }
+        .proceed(link)
 }
 
 struct First {
     established: Box<Established>,
     resumption: Option<ResumptionSecret>,
+    messages: Allowance,
     then: Box<dyn Then<Ready>>,
 }
 
@@ -77,7 +80,7 @@ impl First {
         if !self.has_outcome() {
             return expect(self);
         }
-        let Self { mut established, mut resumption, then } = self;
+        let Self { mut established, mut resumption, then, .. } = self;
         if let Some(stage) = established.exchange.as_mut().and_then(|exchange| exchange.first_stage.take()) {
             let hash = established.protection().cipher_suite.hash();
             established.exporter = ExporterSecret { hash, secret: stage.derive("qkd exporter") };
@@ -98,6 +101,7 @@ impl State for First {
     }
 
     fn handle(mut self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
+        self.messages.spend(1)?;
         self.established.with_exchange(|exchange| exchange.handle(message, link))?;
         self.proceed(link)
     }

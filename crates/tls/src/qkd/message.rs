@@ -30,7 +30,7 @@ impl Job {
 }
 
 /// Why a side gives no key.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Reason(u8);
 
 impl Reason {
@@ -119,7 +119,7 @@ impl<'a> Body<'a> {
     fn kind(&self) -> u8 {
         match self {
             Self::Offer { job: Job::Traffic, .. } => 1,
-            Self::Accept { purpose: Purpose::Traffic, .. } => 2,
+            Self::Accept { purpose: Purpose::Traffic | Purpose::Spare, .. } => 2,
             Self::Finish => 3,
             Self::Retry => 4,
             Self::Decline(_) => 5,

@@ -58,6 +58,8 @@ pub trait PeerKeys: Send + Sync {
 pub enum Purpose {
     /// To be mixed into the traffic keys: 16 bytes or more.
     Traffic,
+    /// The same, drawn after the server lacked a key: from the reserve, if that has one.
+    Spare,
     /// A one-time pad: 256 bytes or more, live from the key manager and never stored.
     Pad,
     /// To be kept by both sides for an outage.

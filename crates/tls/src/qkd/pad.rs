@@ -38,7 +38,7 @@ impl Pad {
     }
 
     pub fn extend(&mut self, more: &Secret) -> Result<()> {
-        if self.left().len() > MOST_HELD {
+        if self.left().len() + more.expose().len() > MOST_HELD {
             return Err(Error::TooMany { what: "bytes of unused pad", limit: MOST_HELD });
         }
         self.bytes = [self.left(), more.expose()].concat().into();

@@ -277,12 +277,25 @@ fn a_close_waits_for_the_exchange_and_one_that_crosses_an_offer_voids_it() {
 }
 
 #[test]
-fn an_unanswered_offer_times_out() {
+fn an_unanswered_offer_or_accept_times_out_after_a_minute() {
     let mut pair = with_offer_outstanding(&KeyLink::default());
-    pair.client.feed(&[]);
-    pair.client.now = pair.client.tls.deadline().unwrap();
-    pair.client.feed(&[]);
-    assert_eq!(pair.client.error, Some(Error::QkdTimeout));
+    pair.server.feed(&pair.client.take());
+    for side in [&mut pair.client, &mut pair.server] {
+        let start = side.now;
+        for _ in 0..2 {
+            side.now = side.tls.deadline().unwrap();
+            side.feed(&[]);
+        }
+        assert_eq!((&side.error, side.now), (&Some(Error::QkdTimeout), start + Duration::from_secs(60)));
+    }
+}
+
+#[test]
+fn a_caller_who_was_busy_gets_time_to_read_the_answer() {
+    let mut pair = with_offer_outstanding(&KeyLink::default());
+    pair.client.now += Duration::from_secs(600);
+    tick(&mut pair);
+    assert_eq!((keys(&pair.client), &pair.client.error), (2, &None));
 }
 
 #[test]

@@ -77,3 +77,17 @@ fn a_connection_that_fell_back_takes_up_the_pad_with_its_first_key() {
     pair.server.data.clear();
     assert_eq!(pair.agreed().report().qkd, Qkd::Otp);
 }
+
+#[test]
+fn an_outage_at_the_server_does_not_drain_the_link() {
+    let link = KeyLink::default();
+    let mut pair = connect(&link);
+    link.state().is_down[1] = true;
+    let before = link.state().drawn.len();
+    offer(&mut pair.server, &mut &[7; 5000][..]);
+    for _ in 0..120 {
+        tick(&mut pair);
+        pair.client.now += Duration::from_millis(500);
+    }
+    assert_eq!(link.state().drawn.len() - before, 7);
+}

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use aws_lc_rs::kem;
 use kemward_crypto::one_time_tag;
 use kemward_tls::qkd::Purpose;
-use kemward_tls::{CipherSuite, Error, Preference, Qkd};
+use kemward_tls::{CipherSuite, Error, Preference, Qkd, ServerConfig};
 
 use super::server;
 use crate::resumption::shared_sessions;
@@ -21,6 +21,7 @@ use crate::support::{Built, NAME, P256, Pair, Side};
 
 struct Client {
     server: Side,
+    config: ServerConfig,
     link: KeyLink,
     chain: Vec<u8>,
     epoch: u32,
@@ -32,7 +33,10 @@ impl Client {
     /// Runs a resumed handshake through both Finished messages.
     fn connect(mode: u8) -> Self {
         let (link, sessions) = (KeyLink::default(), shared_sessions());
-        let config = server(Preference::Prefer, link.server().one_time_pad(mode == 2)).tickets(1).built();
+        let config = server(Preference::Prefer, link.server().one_time_pad(mode == 2))
+            .tickets(1)
+            .early_data(100)
+            .built();
         Pair::connect(
             P256.mutual_client().cipher_suites([CipherSuite::AES_128_GCM]).sessions(sessions.clone()),
             &config,
@@ -42,6 +46,11 @@ impl Client {
         let at = session.expose().windows(NAME.len()).rposition(|window| window == NAME.as_bytes()).unwrap();
         let (psk, ticket) = (&session.expose()[at - 33..at - 1], &session.expose()[at + NAME.len() + 2..]);
 
+        Self::resume(config, link, mode, psk, ticket)
+    }
+
+    /// It asks for early data too, which a server must not accept beside this exchange.
+    fn resume(config: ServerConfig, link: KeyLink, mode: u8, psk: &[u8], ticket: &[u8]) -> Self {
         let key = kem::DecapsulationKey::generate(&kem::ML_KEM_768).unwrap();
         let share = [&[2, 1][..], &vector(2, key.encapsulation_key().unwrap().key_bytes().unwrap().as_ref())]
             .concat();
@@ -52,6 +61,7 @@ impl Client {
             extension(45, &[1, 1]),
             extension(51, &vector(2, &share)),
             extension(0xff54, &[mode]),
+            extension(42, &[]),
             extension(
                 41,
                 &[vector(2, &[ticket, &[0; 4]].concat()), vector(2, &vector(1, &[0; 32]))].concat(),
@@ -79,7 +89,7 @@ impl Client {
         let finished = message(20, &verify_data(&ours, &transcript));
         server.feed(&RecordKey::new(&ours).seal(HANDSHAKE, &finished));
         transcript.extend(finished);
-        Self { server, link, chain: derive(&main, "qkd base", &transcript), epoch: 0, writer, reader }
+        Self { server, config, link, chain: derive(&main, "qkd base", &transcript), epoch: 0, writer, reader }
     }
 
     fn send(&mut self, kind: u8, body: &[u8]) {
@@ -98,8 +108,8 @@ impl Client {
         (vector(3, &id), key, sha256(&fields.concat()))
     }
 
-    /// Mixes in a key, and gives the exporter secret that it makes.
-    fn rekey(&mut self) -> Vec<u8> {
+    /// Mixes in a key, and gives the exporter and resumption secrets that it makes.
+    fn rekey(&mut self) -> [Vec<u8>; 2] {
         let (ids, key, context) = self.draw(Purpose::Traffic);
         let next = next_stage(&self.chain, &key);
         let value = |label| expand(&next, label, &context, 32);
@@ -111,19 +121,25 @@ impl Client {
         self.reader = RecordKey::new(&value("qkd s traffic"));
         self.send(3, &[]);
         self.writer = RecordKey::new(&value("qkd c traffic"));
-        let exporter = value("qkd exporter");
+        let secrets = ["qkd exporter", "qkd resumption"].map(value);
         (self.chain, self.epoch) = (next, self.epoch + 1);
-        exporter
+        secrets
     }
 
-    fn pad(&mut self, direction: u8) -> Vec<u8> {
+    /// Gives the pad, and the confirmation that the server owes.
+    fn offer_pad(&mut self, direction: u8) -> (Vec<u8>, Vec<u8>) {
         let (ids, bytes, context) = self.draw(Purpose::Pad);
         let covered = [&context[..], &[direction], &bytes[64..]].concat();
         let [ours, theirs] =
             [0, 32].map(|at| vector(1, &one_time_tag(bytes[at..at + 32].try_into().unwrap(), &covered)));
         self.send(9, &[vec![direction], ids, ours].concat());
-        assert_eq!(self.receive()[9..], theirs);
-        bytes[64..].to_vec()
+        (bytes[64..].to_vec(), theirs)
+    }
+
+    fn pad(&mut self, direction: u8) -> Vec<u8> {
+        let (pad, confirmation) = self.offer_pad(direction);
+        assert_eq!(self.receive()[9..], confirmation);
+        pad
     }
 }
 
@@ -138,8 +154,13 @@ fn padded(pad: &[u8], (direction, sequence, position): (u8, u64, usize), data: &
 #[test]
 fn keys_and_the_exporter_follow_the_specified_chain() {
     let mut client = Client::connect(1);
-    let exporter = client.rekey();
-    assert_eq!(client.receive()[0], 4, "the ticket comes only now");
+    let [exporter, resumption] = client.rekey();
+    let message = client.receive();
+    assert_eq!(message[0], 4, "the ticket comes only now");
+    let (nonce, ticket) = message[13..].split_at(message[12].into());
+    let ticket = &ticket[..2 + usize::from(u16::from_be_bytes([ticket[0], ticket[1]]))];
+    let psk = expand(&resumption, "resumption", nonce, 32);
+    Client::resume(client.config.clone(), client.link.clone(), 1, &psk, ticket).rekey();
     let mut exported = [0; 32];
     client.server.tls.export(b"label", b"context", &mut exported).unwrap();
     assert_eq!(exported[..], expand(&derive(&exporter, "label", b""), "exporter", &sha256(b"context"), 32));
@@ -192,4 +213,39 @@ fn a_client_aborts_on_an_accept_that_does_not_show_the_key() {
     *flight[0].bytes.last_mut().unwrap() ^= 1;
     tap.deliver(&flight);
     assert_eq!(tap.pair.client.error, Some(Error::BadKeyConfirmation));
+}
+
+#[test]
+fn a_client_aborts_on_an_accept_of_another_kind_or_epoch() {
+    for (at, value) in [(4, 10), (8, 1)] {
+        let mut tap = Wiretap::at(mode("QKD"), 3);
+        let mut flight = tap.intercept();
+        flight[0].bytes[at] = value;
+        tap.deliver(&flight);
+        assert!(matches!(tap.pair.client.error, Some(Error::Unexpected(_) | Error::Illegal(_))));
+    }
+}
+
+#[test]
+fn a_client_aborts_on_a_mode_that_it_did_not_offer() {
+    let mut tap = Wiretap::at(mode("QKD"), 1);
+    let mut flight = tap.intercept();
+    let at = flight[1].bytes.windows(5).position(|window| window == [0xff, 0x54, 0, 1, 1]).unwrap();
+    flight[1].bytes[at + 4] = 2;
+    tap.deliver(&flight);
+    assert_eq!(tap.pair.client.error, Some(Error::Illegal("it chose a QKD mode that was not offered")));
+}
+
+#[test]
+fn a_client_cannot_put_off_the_first_key_or_pile_up_pad() {
+    let mut client = Client::connect(1);
+    (0..17).for_each(|_| client.send(7, &vector(3, &[0xee; 16])));
+    assert!(matches!(client.server.error, Some(Error::TooMany { limit: 16, .. })));
+
+    let mut client = Client::connect(2);
+    client.rekey();
+    client.receive();
+    (0..(2 << 20) / 960).for_each(|_| drop(client.pad(0)));
+    client.offer_pad(0);
+    assert!(matches!(client.server.error, Some(Error::TooMany { limit: 0x20_0000, .. })));
 }
