@@ -8,17 +8,20 @@ use std::time::{Duration, SystemTime};
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::Leaf;
 use kemward_tls::ticket::{EarlyDataStore, FormatError, MemorySessions, ProcessStore, Session, SessionStore};
-use kemward_tls::{Alert, ClientConfig, Connection, Credential, Error, Group, ServerConfig, Trust};
+use kemward_tls::{
+    Alert, ClientConfig, Connection, Credential, Error, Group, Preference, ServerConfig, Trust,
+};
 
 use crate::resumption::shared_sessions;
-use crate::support::modes::mode;
+use crate::support::modes::{History, Mode, mode};
 use crate::support::reference::{find_extension, vector, with_extension};
 use crate::support::wiretap::Wiretap;
-use crate::support::{Built, NAME, P256, Pair, Pki, Side};
+use crate::support::{Built, KEM, NAME, P256, Pair, Pki, Side};
 
 const PRE_SHARED_KEY: u16 = 41;
 const PSK_KEY_EXCHANGE_MODES: u16 = 45;
 const HQRT: u16 = 0xff51;
+const STORED_AUTH_KEY: u16 = 0xff52;
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn ready<T>(future: impl Future<Output = T>) -> T {
@@ -221,4 +224,61 @@ fn a_client_whose_names_just_fit_in_a_ticket_resumes() {
         Pair::connect(&client, &server).resumed()
     };
     assert_eq!([128, 129].map(resumes), [true, false]);
+}
+
+#[test]
+fn a_retry_cannot_ask_for_an_hqrt_share_that_was_not_offered() {
+    let weaker = Group::MLKEM512.code().to_be_bytes().to_vec();
+    assert_eq!(
+        refusal("HQRT with a rejected ticket", 1, HQRT, |_| Some(weaker)),
+        Some(Error::Illegal("it asked for an HQRT share that was already sent or not offered"))
+    );
+}
+
+#[test]
+fn a_second_hello_that_drops_its_hqrt_ticket_gets_no_second_chance() {
+    let mode = Mode {
+        history: History::Ticket,
+        client: || P256.classical_client().groups([Group::X25519, Group::P256]).hqrt(Preference::Prefer),
+        server: || P256.server().groups([Group::P256]).hqrt(Preference::Require),
+        ..*mode("retry")
+    };
+    let mut tap = Wiretap::at(&mode, 2);
+    let mut flight = tap.intercept();
+    flight[0].bytes = with_extension(&flight[0].bytes, PRE_SHARED_KEY, None);
+    tap.deliver(&flight);
+    assert_eq!(tap.pair.server.error.and_then(|error| error.alert()), Some(Alert::MISSING_EXTENSION));
+}
+
+#[test]
+fn a_signing_certificate_is_never_shown_in_a_kem_handshake() {
+    let server = KEM.server().client_trust(roots([&*KEM, &P256])).built();
+    for client in [KEM.kem_client(), KEM.pdk_client()] {
+        let pair =
+            Pair::connect(client.credential(P256.client.clone()).credential(KEM.client.clone()), &server);
+        assert_eq!(pair.server.tls.peer_certificates(), KEM.client.chain());
+    }
+    let strict = KEM.server().credential(P256.server.clone()).kemtls(Preference::Require);
+    assert!(!Pair::attempt(P256.client(), strict).server.was_established);
+}
+
+#[test]
+fn a_remembered_chain_is_offered_as_a_key_only_where_that_can_work() {
+    let (client, server) = (P256.kem_client().built(), P256.server().tickets(0).built());
+    let cached = [(); 3].map(|()| Pair::connect(&client, &server).client.report().cached_certificate);
+    assert_eq!(cached, [false, true, true]);
+
+    let client = KEM.kem_client().small_hello(true).built();
+    Pair::connect(&client, KEM.server().tickets(0));
+    let hello = Side::client(&client, None, SystemTime::now()).out;
+    assert_eq!(find_extension(&hello[5..], STORED_AUTH_KEY), None);
+}
+
+#[test]
+fn a_server_that_declines_the_stored_key_cannot_take_the_early_certificate() {
+    let cause = Error::Illegal("it took an early certificate that it cannot have read");
+    assert_eq!(
+        refusal("mutual PDK", 1, STORED_AUTH_KEY, |_| None),
+        Some(Error::RememberedKeyFailed(cause.into()))
+    );
 }
