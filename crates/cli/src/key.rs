@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 use kemward_crypto::{KeyAlgorithm, KeyForm, PrivateKey, Secret};
+use kemward_envelope::{Identity, Recipient};
 use kemward_pki::Error;
-use kemward_pki::files::{self, PassphraseSource};
+use kemward_pki::files::{self, KeyFile, PassphraseSource};
 
 use crate::failure::{Failure, Result};
 use crate::message::{say, warn, word};
@@ -21,9 +22,10 @@ pub enum Command {
     #[command(after_help = "Examples:
   kemward key generate --algorithm ML-DSA-65 --out release.key
   kemward key generate --algorithm ML-KEM-768 --out bob.key --protect
+  kemward key generate --algorithm hkem --out backup.key
   kemward key generate --algorithm ticket --out tickets.key")]
     Generate {
-        /// ML-DSA-65 to sign, ML-KEM-768 to share secrets, any other of `kemward algorithms`, or ticket
+        /// ML-DSA-65 to sign, hkem or age to encrypt files, ticket, or any of `kemward algorithms`
         #[arg(long, value_name = "ALG", value_parser = kind)]
         algorithm: Kind,
         #[command(flatten)]
@@ -78,6 +80,8 @@ pub struct Output {
 #[derive(Clone, Copy)]
 pub enum Kind {
     Pair(KeyAlgorithm),
+    Hkem,
+    Age,
     Ticket,
 }
 
@@ -94,10 +98,12 @@ pub enum Form {
 fn kind(name: &str) -> std::result::Result<Kind, String> {
     match KeyAlgorithm::from_name(name) {
         _ if name.eq_ignore_ascii_case("ticket") => Ok(Kind::Ticket),
+        _ if name.eq_ignore_ascii_case("hkem") => Ok(Kind::Hkem),
+        _ if name.eq_ignore_ascii_case("age") => Ok(Kind::Age),
         Ok(algorithm) if algorithm.can_generate() => Ok(Kind::Pair(algorithm)),
         Ok(algorithm) => Err(format!("Kemward verifies {algorithm} signatures, and makes no such keys")),
         Err(kemward_crypto::Error::UnknownName { .. }) => {
-            Err("try ML-DSA-65, ML-KEM-768 or ticket; `kemward algorithms` lists the others".into())
+            Err("try ML-DSA-65, ML-KEM-768, hkem or ticket; `kemward algorithms` lists the others".into())
         }
         Err(error) => Err(error.to_string()),
     }
@@ -106,6 +112,13 @@ fn kind(name: &str) -> std::result::Result<Kind, String> {
 pub fn run(command: Command) -> Result {
     match command {
         Command::Generate { algorithm: Kind::Pair(algorithm), output } => generate(algorithm, &output),
+        Command::Generate { algorithm: Kind::Hkem, output } => {
+            generate_identity("HKEM", Identity::generate, &output)
+        }
+        Command::Generate { algorithm: Kind::Age, output } => {
+            output.refuse_passphrase("age identities")?;
+            generate_identity("post-quantum age", Identity::generate_age, &output)
+        }
         Command::Generate { algorithm: Kind::Ticket, output } => {
             output.check_file_name()?;
             output.refuse_passphrase("ticket keys")?;
@@ -157,19 +170,48 @@ fn generate(algorithm: KeyAlgorithm, output: &Output) -> Result {
     let passphrase = output.new_passphrase(algorithm)?;
     let key = spin(format_args!("Making a key for {algorithm}"), || PrivateKey::generate(algorithm))?;
     files::write_private_key(&output.out, &key, passphrase.as_ref(), output.force).map_err(unwritable)?;
-    let (out, protection) = (word(&output.out), protection(passphrase.as_ref()));
-    say(format_args!(
-        "Wrote a new {algorithm} key to {out}{protection}. For its public half: kemward key public {out}"
-    ));
+    announce(algorithm.name(), output, passphrase.as_ref());
     warn_if_classical(algorithm);
     Ok(())
 }
 
+fn generate_identity(
+    name: &str,
+    generate: fn() -> std::result::Result<Identity, kemward_envelope::Error>,
+    output: &Output,
+) -> Result {
+    output.check()?;
+    let passphrase = output.new_passphrase(KeyAlgorithm::ML_KEM_768)?;
+    generate()?.save(&output.out, passphrase.as_ref(), output.force)?;
+    announce(name, output, passphrase.as_ref());
+    Ok(())
+}
+
+fn announce(name: &str, output: &Output, passphrase: Option<&Secret>) {
+    let (out, protection) = (word(&output.out), protection(passphrase));
+    say(format_args!(
+        "Wrote a new {name} key to {out}{protection}. For its public half: kemward key public {out}"
+    ));
+}
+
 fn public(key: &Path, out: Option<&Path>, passphrase: &PassphraseFlags) -> Result {
-    let text = files::public_key_pem(&files::read_public_key_with(key, passphrase)?);
+    let file = KeyFile::read(key)?;
+    let text: String = match file.public_keys(Some(passphrase)) {
+        Err(_) if !file.has_blocks() => {
+            Recipient::from_file(&file, None)?.iter().map(|key| format!("{key}\n")).collect()
+        }
+        keys => match &keys?[..] {
+            [key] => files::public_key_pem(key),
+            keys => format!("{}\n", Recipient::from_keys(keys.to_vec()).map_err(|_| several(&file))?),
+        },
+    };
     let Some(out) = out.filter(|out| !raw::is_standard(out)) else { return raw::print(&text) };
     raw::check_destination(out, &[key])?;
     Ok(files::write_public(out, text.as_bytes())?)
+}
+
+fn several(file: &KeyFile<'_>) -> Error {
+    file.error("it holds several different keys; keep only one")
 }
 
 /// Keeps the passphrase that opened a key, so that the converted key has it too.
@@ -184,12 +226,21 @@ impl PassphraseSource for Remembering<'_> {
 fn convert(path: &Path, form: Option<Form>, output: &Output, unprotect: bool) -> Result {
     output.check()?;
     let source = Remembering(&output.passphrase, RefCell::default());
-    let key = files::read_private_key_with(path, &source)?;
-    if raw::is_same_file(path, &output.out) && files::labels(path)?.len() > 1 {
+    let file = KeyFile::read(path)?;
+    let keys = file.private_keys(Some(&source))?;
+    let (key, name) = match &keys[..] {
+        [key] => (key, key.algorithm().name()),
+        [key, _] if Identity::from_keys(keys.clone()).is_ok() => match form {
+            None | Some(Form::Seed) => (key, "HKEM"),
+            Some(_) => return Err(Failure::usage("an HKEM key is always written with its seed")),
+        },
+        _ => return Err(several(&file).into()),
+    };
+    if raw::is_same_file(path, &output.out) && files::labels(path)?.len() > keys.len() {
         return Err(Failure::new(format_args!("{} holds other blocks, which would be lost", word(path)))
             .hint("name another file with --out"));
     }
-    let key_form = form.map(|form| match form {
+    let key_form = form.filter(|_| keys.len() == 1).map(|form| match form {
         Form::Seed => KeyForm::Seed,
         Form::Expanded => KeyForm::Expanded,
         Form::Both => KeyForm::Both,
@@ -205,11 +256,11 @@ fn convert(path: &Path, form: Option<Form>, output: &Output, unprotect: bool) ->
     };
     let (out, passphrase) = (&output.out, passphrase.as_ref());
     match key_form {
-        Some(form) => files::write_private_key_as(out, &key, form, passphrase, output.force),
-        None => files::write_private_key(out, &key, passphrase, output.force),
+        Some(form) => files::write_private_key_as(out, key, form, passphrase, output.force),
+        None => files::write_private_keys(out, &Vec::from_iter(&keys), passphrase, output.force),
     }
     .map_err(unwritable)?;
-    say(format_args!("Wrote the {} key to {}{}.", key.algorithm(), word(out), protection(passphrase)));
+    say(format_args!("Wrote the {name} key to {}{}.", word(out), protection(passphrase)));
     if form == Some(Form::Expanded) && key.to_pkcs8_as(KeyForm::Seed).is_ok() {
         warn(format_args!("the seed cannot be recovered from {}", word(out)));
     }

@@ -21,6 +21,7 @@ mod raw;
 mod serve;
 mod session_file;
 mod signature;
+mod stored;
 mod stored_key;
 mod ticket_keys;
 mod tunnel;
@@ -62,7 +63,17 @@ enum Command {
     /// Share a secret with the holder of a KEM key
     #[command(subcommand)]
     Kem(kem::Command),
-    /// Explain a key, certificate, chain, request or CRL, and say whether it is quantum-safe
+    /// Encrypt a file or a pipe
+    Encrypt(stored::Encrypt),
+    /// Decrypt a Kemward file or an age file
+    Decrypt(stored::Decrypt),
+    /// Move encrypted files to new recipients
+    Rewrap(stored::Rewrap),
+    /// Put a 32-byte key into an HKEM envelope
+    Wrap(stored::Wrap),
+    /// Take the key out of an HKEM envelope
+    Unwrap(stored::Unwrap),
+    /// Explain a key, certificate or encrypted file, or take an inventory of a folder
     Inspect(inspect::Inspect),
     /// Simulate a quantum key distribution link, or show the state of one
     #[command(subcommand)]
@@ -82,6 +93,11 @@ fn run(command: Command) -> failure::Result {
         Command::Sign(command) => signature::sign(command),
         Command::Verify(command) => signature::verify(command),
         Command::Kem(command) => kem::run(command),
+        Command::Encrypt(command) => command.run(),
+        Command::Decrypt(command) => command.run(),
+        Command::Rewrap(command) => command.run(),
+        Command::Wrap(command) => command.run(),
+        Command::Unwrap(command) => command.run(),
         Command::Inspect(command) => inspect::run(command),
         Command::Qkd(command) => qkd::run(command),
         Command::Algorithms(command) => algorithms::run(command),

@@ -1,38 +1,46 @@
-//! A spinner for slow work, on a terminal only.
+//! A spinner for slow work and a bar for long files, on a terminal only.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Work that ends within the first tick shows nothing.
 const TICK: Duration = Duration::from_millis(100);
-const CLEAR_LINE: &str = "\r\x1b[K";
+
+/// It is hidden unless standard error is a terminal, and is cleared when it is dropped.
+fn indicator(doing: impl Display, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are well-formed");
+    let style = style.tick_chars("|/-\\ ").progress_chars("=> ");
+    ProgressBar::no_length()
+        .with_style(style)
+        .with_prefix(doing.to_string())
+        .with_finish(ProgressFinish::AndClear)
+}
 
 /// Runs `work`, which must neither print nor prompt, and shows `doing` while it lasts.
 pub fn spin<T>(doing: impl Display, work: impl FnOnce() -> T) -> T {
-    if !std::io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+    let spinner = indicator(doing, "{spinner} {prefix} ({elapsed})");
+    if spinner.is_hidden() {
         return work();
     }
-    let doing = doing.to_string();
     std::thread::scope(|scope| {
-        let (_working, ended) = channel();
+        let (_working, ended) = channel::<()>();
         // The work goes on without a spinner if no thread can be had.
-        let _ = std::thread::Builder::new().spawn_scoped(scope, move || draw(&doing, &ended));
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+            while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                spinner.tick();
+            }
+        });
         work()
     })
 }
 
-fn draw(doing: &str, ended: &Receiver<()>) {
-    let show = |text: &str| drop(std::io::stderr().write_all(text.as_bytes()));
-    let start = Instant::now();
-    let frames = ['|', '/', '-', '\\'].into_iter().cycle();
-    let mut has_drawn = false;
-    for frame in frames.take_while(|_| ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout)) {
-        show(&format!("{CLEAR_LINE}{frame} {doing} ({:.1} s)", start.elapsed().as_secs_f32()));
-        has_drawn = true;
-    }
-    if has_drawn {
-        show(CLEAR_LINE);
-    }
+/// A bar that counts bytes, of `total` if that is known.
+pub fn bytes(doing: impl Display, total: Option<u64>) -> ProgressBar {
+    let Some(total) = total else { return indicator(doing, "{spinner} {prefix} {bytes} ({bytes_per_sec})") };
+    let bar = indicator(doing, "{prefix} [{bar:30}] {bytes} of {total_bytes}, {eta} left");
+    bar.update(|state| state.set_len(total));
+    bar
 }

@@ -108,7 +108,7 @@ fn write_out(bytes: &[u8]) -> io::Result<()> {
     duplicate(io::stdout())?.write_all(bytes)
 }
 
-fn duplicate(stream: impl AsFd) -> io::Result<File> {
+pub fn duplicate(stream: impl AsFd) -> io::Result<File> {
     stream.as_fd().try_clone_to_owned().map(File::from)
 }
 

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod clock;
+mod files;
 mod memory;
 mod rows;
 mod setup;
@@ -16,12 +17,15 @@ use crate::setup::{Setup, Side};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// Measures Kemward and a peer in turns. A ratio above 1.0 means that Kemward takes less CPU time.
+/// Measures Kemward and a peer in turns. A ratio above 1.0 means that Kemward takes less time.
 #[derive(Parser)]
 #[command(name = "scripts/bench", args_conflicts_with_subcommands = true)]
 struct Arguments {
     /// Run only the rows whose names contain one of these
     rows: Vec<String>,
+    /// Match whole names
+    #[arg(long)]
+    exact: bool,
     /// Take three turns, each a tenth as long: a check that everything runs, not a measurement
     #[arg(long)]
     quick: bool,
@@ -69,7 +73,9 @@ fn run(arguments: Arguments) -> Result {
     if let Some(name) = names.iter().find(|name| !rows::all().any(|row| row.name.contains(*name))) {
         return Err(format!("no row's name contains {name:?}; --list shows them").into());
     }
-    let rows = rows::all().filter(|row| names.is_empty() || names.iter().any(|name| row.name.contains(name)));
+    let fits =
+        |row: &Row, name: &String| if arguments.exact { row.name == name } else { row.name.contains(name) };
+    let rows = rows::all().filter(|row| names.is_empty() || names.iter().any(|name| fits(row, name)));
     if arguments.list {
         rows.for_each(|row| println!("{}", row.name));
         return Ok(());
@@ -80,7 +86,7 @@ fn run(arguments: Arguments) -> Result {
 
     kemward_tls::warm_up();
     let (turns, shorten) = if arguments.quick { (3, 10) } else { (arguments.turns, 1) };
-    println!("{:<24}{:<14}{:>9}{:>9}{:>7}  quartiles", "row", "CPU µs per", "kemward", "peer", "ratio");
+    println!("{:<24}{:<14}{:>9}{:>9}{:>7}  quartiles", "row", "µs per", "kemward", "peer", "ratio");
     for row in rows {
         let sides = arguments.only.map_or(vec![Side::Kemward, row.peer], |side| vec![side]);
         let costs = measure(row, &sides, turns.div_ceil(row.thinning), row.units_per_turn.div_ceil(shorten));

@@ -7,7 +7,7 @@ use rustls::HandshakeKind;
 
 use crate::memory::kemtls::{self, LEVEL_1, LEVEL_3, LEVEL_5};
 use crate::setup::{Setup, Side};
-use crate::{Result, memory, sockets};
+use crate::{Result, files, memory, sockets};
 
 /// Does a number of units of work, and returns the CPU time that the measured side took.
 pub type Workload = Box<dyn FnMut(usize) -> Result<Duration>>;
@@ -64,6 +64,10 @@ const ROWS: &[Row] = &[
         thinning: 3,
         ..beside_rustls("qkd-rekey", P256, sockets::qkd::transfers, (4, "100 MB"))
     },
+    beside_age("file-encrypt", |_, side| files::workload(side, files::ENCRYPT, None)),
+    beside_age("file-decrypt", |_, side| files::workload(side, files::DECRYPT, None)),
+    beside_age("file-encrypt-to-file", |_, side| files::workload(side, files::ENCRYPT, Some("out"))),
+    beside_age("file-decrypt-to-file", |_, side| files::workload(side, files::DECRYPT, Some("out"))),
 ];
 
 const fn beside_rustls(
@@ -86,6 +90,10 @@ const fn beside_rustls(
 
 const fn beside_pure(name: &'static str, start: fn(&Setup, Side) -> Result<Workload>) -> Row {
     Row { peer: Side::Pure, ..beside_rustls(name, ML_DSA_65, start, (20, "handshake")) }
+}
+
+const fn beside_age(name: &'static str, start: fn(&Setup, Side) -> Result<Workload>) -> Row {
+    Row { peer: Side::Age, thinning: 9, ..beside_rustls(name, P256, start, (1024, "MiB")) }
 }
 
 impl Row {

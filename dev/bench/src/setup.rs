@@ -30,12 +30,14 @@ pub enum Side {
     Rustls,
     /// Kemward with X25519 alone, as the baseline of a post-quantum mode.
     Classical,
-    /// Kemward with ML-KEM alone, as the baseline of a hybrid.
+    /// Kemward with ML-KEM alone, as the baseline of a hybrid or of QKD.
     Pure,
     /// The library under an adapter, called directly.
     Library,
     /// The `openssl` command.
     Openssl,
+    /// The `age` command.
+    Age,
 }
 
 #[derive(Clone)]

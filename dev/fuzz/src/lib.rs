@@ -4,6 +4,7 @@
 
 mod ca;
 mod edit;
+mod encrypted;
 mod handshake;
 mod input;
 mod keys;
@@ -61,6 +62,8 @@ const TARGETS: &[Target] = &[
     Target { name: "key_share", weight: 1, run: keys::key_share, seeds: keys::key_share_seeds },
     Target { name: "qkd_http", weight: 1, run: qkd::http, seeds: qkd::http_seeds },
     Target { name: "qkd_url", weight: 1, run: qkd::url, seeds: qkd::url_seeds },
+    Target { name: "encrypted", weight: 2, run: encrypted::file, seeds: encrypted::file_seeds },
+    Target { name: "identity", weight: 1, run: encrypted::identity, seeds: encrypted::identity_seeds },
 ];
 
 static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {

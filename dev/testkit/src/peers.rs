@@ -41,9 +41,26 @@ pub fn valkey_server() -> Option<Command> {
     from_conda("valkey-server")
 }
 
-/// Python with the PyPI package `etsi-qkd-014-client`, kept away from the user's proxies.
-pub fn python_with_etsi_qkd_client() -> Option<Command> {
-    let environment = conda_programs().with_file_name("etsi-qkd-014");
+/// age 1.3.
+pub fn age() -> Option<Command> {
+    installed(conda_programs().with_file_name("go").join("age"))
+}
+
+/// The `age-keygen` of [`age`].
+pub fn age_keygen() -> Option<Command> {
+    installed(conda_programs().with_file_name("go").join("age-keygen"))
+}
+
+/// A second implementation of HKEM and the Kemward file format, on Python's `cryptography`.
+pub fn python_hkem() -> Option<Command> {
+    let mut python = python()?;
+    python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("python/hkem.py"));
+    Some(python)
+}
+
+/// Python with the PyPI packages `etsi-qkd-014-client` and `cryptography`, kept away from the user's proxies.
+pub fn python() -> Option<Command> {
+    let environment = conda_programs().with_file_name("python");
     if !environment.join("installed").is_file() {
         return skip(&format!("{} is missing; scripts/test installs it", environment.display()));
     }
@@ -130,7 +147,10 @@ fn plain_curl(mut curl: Command) -> Command {
 }
 
 fn from_conda(program: &str) -> Option<Command> {
-    let path = conda_programs().join(program);
+    installed(conda_programs().join(program))
+}
+
+fn installed(path: PathBuf) -> Option<Command> {
     if path.is_file() {
         Some(Command::new(path))
     } else {

@@ -107,7 +107,12 @@ impl Process {
 
     /// The most memory that the process has held so far, in KiB. Needs Linux.
     pub fn peak_memory_kib(&self) -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        Self::peak_memory_kib_of(self.id())
+    }
+
+    /// [`Self::peak_memory_kib`] for a child that was started in another way.
+    pub fn peak_memory_kib_of(id: u32) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
         status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
     }
 

@@ -24,4 +24,5 @@ mod proxies;
 mod qkd;
 mod qkd_simulator;
 mod stock_clients;
+mod stored;
 mod tickets;

@@ -44,7 +44,7 @@ for master, slave in (sides, sides[::-1]):
 
 #[test]
 fn the_python_client_draws_matching_keys_from_both_ends() {
-    let Some(python) = peers::python_with_etsi_qkd_client() else { return };
+    let Some(python) = peers::python() else { return };
     let scene = Scene::new();
     let (_simulator, [first, second]) = simulate(&scene, &format!("{ANY_PORTS} --keys 20 --rate 0"));
     scene.write("draw.py", PYTHON);

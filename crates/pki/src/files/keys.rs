@@ -34,9 +34,20 @@ pub fn read_private_key_with(
     passphrase: &dyn PassphraseSource,
 ) -> Result<PrivateKey, Error> {
     let contents = Contents::read(path.as_ref())?;
-    let mut keys = contents.some("private key", private_keys(&contents, passphrase)?)?;
-    keys.dedup_by(|a, b| a.public_key() == b.public_key());
-    contents.only("private keys", keys)
+    contents.only("private keys", distinct_private_keys(&contents, passphrase)?)
+}
+
+pub(super) fn distinct_private_keys(
+    contents: &Contents<'_>,
+    passphrase: &dyn PassphraseSource,
+) -> Result<Vec<PrivateKey>, Error> {
+    contents.some("private key", distinct(private_keys(contents, passphrase)?, PrivateKey::public_key))
+}
+
+fn distinct<Key>(mut keys: Vec<Key>, public: fn(&Key) -> &PublicKey) -> Vec<Key> {
+    let mut seen = HashSet::new();
+    keys.retain(|key| seen.insert((public(key).algorithm().name(), public(key).as_bytes().to_vec())));
+    keys
 }
 
 fn private_keys(contents: &Contents<'_>, source: &dyn PassphraseSource) -> Result<Vec<PrivateKey>, Error> {
@@ -115,13 +126,19 @@ pub fn read_public_key_with(
     passphrase: &dyn PassphraseSource,
 ) -> Result<PublicKey, Error> {
     let contents = Contents::read(path.as_ref())?;
+    contents.only("keys", distinct_public_keys(&contents, passphrase)?)
+}
+
+pub(super) fn distinct_public_keys(
+    contents: &Contents<'_>,
+    passphrase: &dyn PassphraseSource,
+) -> Result<Vec<PublicKey>, Error> {
     let mut keys = contents.parse(|label| is_public_key(label) || label == REQUEST, public_key)?;
-    keys.extend(leaf_keys(&contents)?);
+    keys.extend(leaf_keys(contents)?);
     if keys.is_empty() || contents.blocks.iter().all(|block| block.label != ENCRYPTED_KEY) {
-        keys.extend(private_keys(&contents, passphrase)?.iter().map(|key| key.public_key().clone()));
+        keys.extend(private_keys(contents, passphrase)?.iter().map(|key| key.public_key().clone()));
     }
-    keys.dedup();
-    contents.only("keys", contents.some("key, certificate or request", keys)?)
+    contents.some("key, certificate or request", distinct(keys, |key| key))
 }
 
 /// The key of each certificate that stands lowest, in whatever order the chain is.
@@ -158,9 +175,21 @@ pub fn write_private_key(
     passphrase: Option<&Secret>,
     force: bool,
 ) -> Result<(), Error> {
+    write_private_keys(path, &[key], passphrase, force)
+}
+
+/// Like [`write_private_key`], with a block for each key.
+pub fn write_private_keys(
+    path: impl AsRef<Path>,
+    keys: &[&PrivateKey],
+    passphrase: Option<&Secret>,
+    force: bool,
+) -> Result<(), Error> {
     let path = path.as_ref();
-    let text = private_key_pem(key, passphrase).map_err(|cause| Error::file(path, cause))?;
-    write_secret(path, text.as_bytes(), force)
+    let blocks: Result<Vec<_>, _> = keys.iter().map(|key| private_key_pem(key, passphrase)).collect();
+    let blocks = blocks.map_err(|cause| Error::file(path, cause))?;
+    let text = Secret::from(blocks.iter().map(|block| block.as_bytes()).collect::<Vec<_>>().concat());
+    write_secret(path, text.expose(), force)
 }
 
 /// Like [`write_private_key`], for an ML-DSA or ML-KEM key in a chosen form.

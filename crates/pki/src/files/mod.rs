@@ -5,6 +5,7 @@
 pub(crate) mod blocks;
 pub(crate) mod bundles;
 pub(crate) mod encrypted;
+mod key_file;
 pub(crate) mod keys;
 mod pem;
 mod plain;
@@ -20,10 +21,11 @@ use zeroize::Zeroizing;
 
 use self::blocks::{Block, CERTIFICATE, CRL, REQUEST};
 pub use self::encrypted::PassphraseSource;
+pub use self::key_file::KeyFile;
 pub(crate) use self::keys::key_pem;
 pub use self::keys::{
     public_key_pem, read_private_key, read_private_key_with, read_public_key, read_public_key_with,
-    write_private_key, write_private_key_as,
+    write_private_key, write_private_key_as, write_private_keys,
 };
 pub(crate) use self::plain::plain_text;
 pub(crate) use self::write::{create_private_folder, lock_folder, place, write_pair};
@@ -103,9 +105,12 @@ pub(crate) struct Contents<'a> {
 
 impl<'a> Contents<'a> {
     pub fn read(path: &'a Path) -> Result<Self, Error> {
-        let bytes = read(path)?;
-        let blocks = blocks::split(&bytes);
-        Ok(Self { path, is_blank: blocks.is_empty() && plain_text(&bytes).trim_ascii().is_empty(), blocks })
+        Ok(Self::new(path, &read(path)?))
+    }
+
+    fn new(path: &'a Path, bytes: &[u8]) -> Self {
+        let blocks = blocks::split(bytes);
+        Self { path, is_blank: blocks.is_empty() && plain_text(bytes).trim_ascii().is_empty(), blocks }
     }
 
     /// Parses each block with a wanted label. Damage in the others does not matter.
@@ -155,13 +160,17 @@ impl<'a> Contents<'a> {
 
 /// Reads a file of bounded size into memory that is wiped afterwards.
 pub(crate) fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
-    let failed = Error::io("read", path);
-    let file = File::open(path).map_err(&failed)?;
+    let file = File::open(path).map_err(Error::io("read", path))?;
+    let size = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
+    read_from(path, file, size)
+}
+
+fn read_from(path: &Path, source: impl Read, size: Option<u64>) -> Result<Zeroizing<Vec<u8>>, Error> {
     // A buffer that grew would leave copies of a key behind, and a pipe does not tell its size.
     let limit = MAX_FILE_SIZE as u64 + 1;
-    let size = file.metadata().ok().filter(|about| about.is_file()).map_or(limit, |about| about.len());
-    let mut bytes = Zeroizing::new(Vec::with_capacity(size.min(limit) as usize + 1));
-    file.take(limit).read_to_end(&mut bytes).map_err(&failed)?;
+
+    let mut bytes = Zeroizing::new(Vec::with_capacity(size.unwrap_or(limit).min(limit) as usize + 1));
+    source.take(limit).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
     if bytes.len() > MAX_FILE_SIZE {
         return Err(Error::file(path, "it is over 4 MiB, too large for a key or certificate file"));
     }

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use crate::files::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
 use crate::files::keys::{is_private_key, is_public_key};
-use crate::files::{Contents, PassphraseSource, bundles};
+use crate::files::{KeyFile, PassphraseSource, bundles};
 use crate::{Error, text};
 
 const MAX_BLOCKS: usize = 2_000;
@@ -89,7 +89,8 @@ impl Item {
         }
     }
 
-    fn fact(&self, name: &str) -> Option<&Fact> {
+    /// The fact with this name.
+    pub fn fact(&self, name: &str) -> Option<&Fact> {
         self.facts.iter().find(|(known, _)| *known == name).map(|(_, fact)| fact)
     }
 
@@ -102,6 +103,12 @@ impl Item {
             Some(false) => self.weak_links.push(format!("{link} is {}, which is classical", algorithm.name)),
             None => self.weak_links.push(format!("{link} is {}, which is unknown here", algorithm.name)),
         }
+    }
+}
+
+impl From<Item> for Explanation {
+    fn from(item: Item) -> Self {
+        Self { warnings: item.warnings.clone(), items: vec![item] }
     }
 }
 
@@ -129,8 +136,17 @@ pub fn explain(
     passphrase: Option<&dyn PassphraseSource>,
     extension: Extension<'_>,
 ) -> Result<Explanation, Error> {
-    let path = path.as_ref();
-    let contents = Contents::read(path)?;
+    explain_file(&KeyFile::read(path.as_ref())?, now, passphrase, extension)
+}
+
+/// Like [`explain`], for a file that has been read.
+pub fn explain_file(
+    file: &KeyFile<'_>,
+    now: SystemTime,
+    passphrase: Option<&dyn PassphraseSource>,
+    extension: Extension<'_>,
+) -> Result<Explanation, Error> {
+    let (contents, path) = (&file.contents, file.contents.path);
     let blocks = contents.some("key, certificate, request or CRL", contents.blocks.iter().collect())?;
     let private_keys = blocks.iter().filter(|block| is_private_key(&block.label)).count();
     if blocks.len() > MAX_BLOCKS || private_keys > MAX_PRIVATE_KEYS {

@@ -71,7 +71,7 @@ fn workload(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load)
     }))
 }
 
-fn kemward_program() -> Result<PathBuf> {
+pub fn kemward_program() -> Result<PathBuf> {
     let program = env::current_exe()?.with_file_name("kemward");
     if !program.is_file() {
         return Err(format!("{} is missing; scripts/bench builds it", program.display()).into());

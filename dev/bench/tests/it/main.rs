@@ -13,7 +13,7 @@ fn every_row_runs_on_both_sides() {
         return skip("the kemward command is not built; test the whole workspace").unwrap_or(());
     }
     for row in succeed(Command::new(BENCH).arg("--list")).lines() {
-        let table = succeed(Command::new(BENCH).args(["--quick", row]));
+        let table = succeed(Command::new(BENCH).args(["--quick", "--exact", row]));
         let line = table.lines().find(|line| line.starts_with(row)).unwrap();
         let ratio: f64 = line.split_whitespace().nth(4).unwrap().parse().unwrap();
         assert!(ratio.is_finite(), "{table}");

@@ -52,7 +52,9 @@ impl Desk {
         }
         let mut script = self.command(Command::new("script"), "--quiet --return /dev/null --command");
         script.arg(format!("\"$KEMWARD\" {arguments}")).env("KEMWARD", env!("CARGO_BIN_EXE_kemward"));
-        Some(Process::spawn(script.env("SHELL", "/bin/sh").env_remove("KEMWARD_PASSPHRASE")))
+        Some(Process::spawn(
+            script.env("SHELL", "/bin/sh").env("TERM", "xterm").env_remove("KEMWARD_PASSPHRASE"),
+        ))
     }
 }
 

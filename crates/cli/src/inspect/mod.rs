@@ -1,27 +1,37 @@
 //! `kemward inspect`: what a file holds, and which part of it is not quantum-safe.
 
+mod inventory;
+mod stored;
+
 use std::fmt::{self, Write};
-use std::path::PathBuf;
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use clap::Args;
-use kemward_pki::files::PassphraseSource;
-use kemward_pki::inspect::{Explanation, Fact, Item, explain};
+use kemward_envelope::describe;
+use kemward_pki::files::{KeyFile, PassphraseSource};
+use kemward_pki::inspect::{Explanation, Fact, Item, explain_file};
 use kemward_tls::ticket::TicketKeys;
 use serde_json::{Map, Value, json};
+use zeroize::Zeroizing;
 
 use crate::failure::{Failure, Result};
 use crate::message::word;
 use crate::passphrase::PassphraseFlags;
+use crate::stored::unopened;
 use crate::{raw, session_file, ticket_keys};
 
 /// A person sees this many entries of a list. JSON has them all.
 const SHOWN: usize = 20;
+/// No less than it takes to tell that a file is not encrypted, so that a pipe loses nothing by that.
+const START_LEN: usize = 4096;
 
 #[derive(Args)]
 #[command(mut_arg("passphrase_file", |flag| flag.help("Look inside a protected key, with the passphrase on this file's first line")))]
 pub struct Inspect {
-    /// A key, certificate, chain, request, CRL, ticket key or session file; - is standard input
+    /// A key, certificate, chain, request, CRL, session or encrypted file, or a folder of them; - is standard input
     file: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -33,11 +43,51 @@ pub struct Inspect {
 pub fn run(Inspect { file, json, passphrase }: Inspect) -> Result {
     let path = if raw::is_standard(&file) { "/dev/stdin".into() } else { file };
     let passphrase = passphrase.has_file().then_some(&passphrase as &dyn PassphraseSource);
-    let explanation = explain(&path, SystemTime::now(), passphrase, &our_own)?;
+    if path.is_dir() {
+        return inventory::run(&path, json, passphrase);
+    }
+    let Some(explanation) = examine(&path, passphrase, Unknown::Refuse)? else { return Ok(()) };
     raw::print(&if json { format!("{:#}\n", to_json(&explanation)) } else { to_text(&explanation)? })?;
     match explanation.items.iter().find_map(|item| item.error.as_ref()) {
         Some(error) => Err(Failure::new(format_args!("{}: {error}", word(&path)))),
         None => Ok(()),
+    }
+}
+
+/// What to do with a file that holds no key, certificate or encrypted data.
+#[derive(PartialEq)]
+enum Unknown {
+    Refuse,
+    Skip,
+}
+
+fn examine(
+    path: &Path,
+    passphrase: Option<&dyn PassphraseSource>,
+    unknown: Unknown,
+) -> Result<Option<Explanation>> {
+    let cannot_read = |error| Failure::new(format_args!("cannot read {}: {error}", word(path)));
+    let source = File::open(path).map_err(cannot_read)?;
+    let size = source.metadata().ok().filter(Metadata::is_file).map(|about| about.len());
+    let mut start = Zeroizing::new(Vec::with_capacity(2 * START_LEN));
+    (&source).take(START_LEN as u64).read_to_end(&mut start).map_err(cannot_read)?;
+    match describe(start.chain(&source)) {
+        Ok(description) => return Ok(Some(stored::encrypted(description).into())),
+        Err(kemward_envelope::Error::NotEncrypted) => {}
+        Err(error) => return Err(unopened(word(path), error)),
+    }
+    if unknown == Unknown::Skip && size.is_some_and(|size| size > KeyFile::MAX_SIZE) {
+        return Ok(None);
+    }
+    let file = KeyFile::from_reader(path, start.chain(&source), size)?;
+    match stored::age_keys(&file) {
+        Some(item) => Ok(Some(item.into())),
+        None if unknown == Unknown::Skip && !file.has_blocks() => Ok(None),
+        None => {
+            let mut explanation = explain_file(&file, SystemTime::now(), passphrase, &our_own)?;
+            stored::join_hkem_halves(&mut explanation);
+            Ok(Some(explanation))
+        }
     }
 }
 

@@ -1,0 +1,59 @@
+//! Armored age files, as editors and shells save them.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use age::armor::ArmoredReader;
+
+use crate::format::survives_as_text;
+use crate::{Error, Format};
+
+/// A line has 64 characters. This leaves room for UTF-16 and indentation.
+const MAX_LINE_LEN: u64 = 1024;
+
+pub enum Unarmored<R> {
+    Binary(R),
+    Text(Box<ArmoredReader<BufReader<CleanLines<R>>>>),
+}
+
+impl<R: Read> Unarmored<R> {
+    pub fn new(format: Format, source: R) -> Self {
+        if format != Format::ArmoredAge {
+            return Self::Binary(source);
+        }
+        Self::Text(
+            ArmoredReader::new(CleanLines { source: BufReader::new(source), line: Cursor::default() }).into(),
+        )
+    }
+}
+
+impl<R: Read> Read for Unarmored<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Binary(source) => source.read(buffer),
+            Self::Text(source) => source.read(buffer),
+        }
+    }
+}
+
+/// The lines that are not blank, trimmed and in ASCII.
+pub struct CleanLines<R> {
+    source: BufReader<R>,
+    line: Cursor<Vec<u8>>,
+}
+
+impl<R: Read> Read for CleanLines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.line.fill_buf()?.is_empty() {
+            let mut line = Vec::new();
+            match self.source.by_ref().take(MAX_LINE_LEN).read_until(b'\n', &mut line)? as u64 {
+                0 => break,
+                MAX_LINE_LEN => return Err(Error::damaged("a line of its armor is far too long").into()),
+                _ => line.retain(survives_as_text),
+            }
+            if let text @ [_, ..] = line.trim_ascii() {
+                self.line = Cursor::new([text, b"\n"].concat());
+            }
+        }
+        self.line.read(buffer)
+    }
+}

@@ -1,0 +1,43 @@
+//! What a header tells without a key.
+
+use std::io::Read;
+
+use crate::container::Header;
+use crate::hkem::{self, Envelope};
+use crate::{Error, Format, age, format};
+
+/// What the header of encrypted data says. Nothing in it has been authenticated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Description {
+    /// The format.
+    pub format: Format,
+    /// The type of each recipient, in printable ASCII.
+    pub recipients: Vec<String>,
+    /// `false` if any recipient is classical, else `None` if any is of an unknown type.
+    pub quantum_safe: Option<bool>,
+}
+
+/// Reads the header of a Kemward file or an age file, or a whole envelope.
+///
+/// Of data that is [not encrypted](Error::NotEncrypted), it reads at most 512 bytes.
+pub fn describe(source: impl Read) -> Result<Description, Error> {
+    let (format, mut source) = format::detect(source)?;
+    let envelopes = match format {
+        Format::Kemward => Header::read(&mut source)?.envelopes().collect::<Result<Vec<_>, _>>()?.len(),
+        Format::Envelope => {
+            let mut bytes = Vec::new();
+            source.take(hkem::LEN as u64 + 1).read_to_end(&mut bytes)?;
+            Envelope::parse(&bytes).map(|_| 1)?
+        }
+        Format::Age | Format::ArmoredAge => {
+            let file = age::File::read(format, source)?;
+            return Ok(Description {
+                format,
+                quantum_safe: file.is_quantum_safe(),
+                recipients: file.stanzas,
+            });
+        }
+    };
+    Ok(Description { format, recipients: vec!["HKEM/v1".into(); envelopes], quantum_safe: Some(true) })
+}

@@ -1,0 +1,252 @@
+//! Identities and recipients of either kind, and their files.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, Secret};
+use kemward_pki::files::{self, KeyFile, PassphraseSource};
+
+use crate::hkem::Pair;
+use crate::{Error, Format, MAX_RECIPIENTS, age};
+
+/// A private key that opens encrypted data: an HKEM key or an age identity.
+#[derive(Clone)]
+pub struct Identity(Kind<Pair<PrivateKey>, age::Identity>);
+
+/// A public key to encrypt to. It is displayed as its file holds it, and `parse` reads an `age1...` string.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Recipient(Kind<Pair<PublicKey>, age::Recipient>);
+
+#[derive(Clone, PartialEq, Eq)]
+enum Kind<Hkem, Age> {
+    Hkem(Hkem),
+    Age(Age),
+}
+
+impl Identity {
+    /// Makes an HKEM key.
+    pub fn generate() -> Result<Self, Error> {
+        Self::from_keys([
+            PrivateKey::generate(KeyAlgorithm::X25519)?,
+            PrivateKey::generate(KeyAlgorithm::ML_KEM_768)?,
+        ])
+    }
+
+    /// Makes a post-quantum age identity.
+    pub fn generate_age() -> Result<Self, Error> {
+        Ok(Self(Kind::Age(age::Identity::generate()?)))
+    }
+
+    /// The HKEM key of one X25519 key and one ML-KEM-768 key, in either order.
+    pub fn from_keys(keys: impl IntoIterator<Item = PrivateKey>) -> Result<Self, Error> {
+        Ok(Self(Kind::Hkem(pair(keys, PrivateKey::algorithm)?)))
+    }
+
+    /// Reads an HKEM key file with no passphrase, or a file of age identities.
+    pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
+        Self::from_file(&KeyFile::read(path.as_ref())?, None)
+    }
+
+    /// Like [`load`](Self::load), for a file that has been read and that a passphrase may protect.
+    pub fn from_file(
+        file: &KeyFile<'_>,
+        passphrase: Option<&dyn PassphraseSource>,
+    ) -> Result<Vec<Self>, Error> {
+        let identities = age_lines(file, |line| match has_prefix(line, "age1") {
+            true => Err("it is a recipient, which is public; an identity is needed".into()),
+            false => age::Identity::parse(line).map(|key| Self(Kind::Age(key))),
+        })?;
+        if !identities.is_empty() {
+            return Ok(identities);
+        }
+        Ok(vec![Self::from_keys(file.private_keys(passphrase)?).map_err(|cause| file.error(cause))?])
+    }
+
+    /// Writes a file that only its owner can read, and replaces one only with `force`.
+    ///
+    /// Only an HKEM key can have a passphrase.
+    pub fn save(
+        &self,
+        path: impl AsRef<Path>,
+        passphrase: Option<&Secret>,
+        force: bool,
+    ) -> Result<(), Error> {
+        Ok(match &self.0 {
+            Kind::Hkem(Pair { x25519, ml_kem }) => {
+                files::write_private_keys(path, &[x25519, ml_kem], passphrase, force)
+            }
+            Kind::Age(_) if passphrase.is_some() => {
+                return Err(Error::Key(
+                    "age identities are not PKCS#8, so they cannot have a passphrase".into(),
+                ));
+            }
+            Kind::Age(key) => files::write_secret(path, key.to_text().as_bytes(), force),
+        }?)
+    }
+
+    /// The public half.
+    pub fn recipient(&self) -> Recipient {
+        Recipient(match &self.0 {
+            Kind::Hkem(Pair { x25519, ml_kem }) => {
+                Kind::Hkem(Pair { x25519: x25519.public_key().clone(), ml_kem: ml_kem.public_key().clone() })
+            }
+            Kind::Age(key) => Kind::Age(key.recipient()),
+        })
+    }
+
+    pub(crate) fn hkem(&self) -> Option<&Pair<PrivateKey>> {
+        if let Kind::Hkem(pair) = &self.0 { Some(pair) } else { None }
+    }
+
+    pub(crate) fn age(&self) -> Option<&age::Identity> {
+        if let Kind::Age(key) = &self.0 { Some(key) } else { None }
+    }
+}
+
+impl Recipient {
+    /// The HKEM recipient of one X25519 key and one ML-KEM-768 key, in either order.
+    pub fn from_keys(keys: impl IntoIterator<Item = PublicKey>) -> Result<Self, Error> {
+        let pair = pair(keys, PublicKey::algorithm)?;
+        // Only an encapsulation checks a key's value, and a bad one is best refused with its file.
+        [&pair.x25519, &pair.ml_kem].into_iter().try_for_each(|key| key.encapsulate().map(drop))?;
+        Ok(Self(Kind::Hkem(pair)))
+    }
+
+    /// Reads an HKEM key file, or a file with age recipients on its lines. Private keys give their public halves.
+    pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
+        Self::from_file(&KeyFile::read(path.as_ref())?, None)
+    }
+
+    /// Like [`load`](Self::load), for a file that has been read and that a passphrase may protect.
+    pub fn from_file(
+        file: &KeyFile<'_>,
+        passphrase: Option<&dyn PassphraseSource>,
+    ) -> Result<Vec<Self>, Error> {
+        let recipients = age_lines(file, |line| match has_prefix(line, "age-") {
+            true => age::Identity::parse(line).map(|key| key.recipient()),
+            false => age::Recipient::parse(line),
+        })?;
+        if !recipients.is_empty() {
+            return Ok(recipients.into_iter().map(|key| Self(Kind::Age(key))).collect());
+        }
+        Ok(vec![Self::from_keys(file.public_keys(passphrase)?).map_err(|cause| file.error(cause))?])
+    }
+
+    /// Whether data for this recipient resists a quantum computer.
+    pub fn is_quantum_safe(&self) -> bool {
+        !matches!(self.age(), Some(age::Recipient::Classical(_)))
+    }
+
+    /// The format of a file for `recipients`, or why they cannot share one.
+    pub fn format_for(recipients: &[Self]) -> Result<Format, Error> {
+        let are_mixed =
+            |property: fn(&Self) -> bool| recipients.iter().any(property) && !recipients.iter().all(property);
+        match recipients.len() {
+            count @ (0 | TOO_MANY..) => Err(Error::RecipientCount(count)),
+            _ if are_mixed(Self::is_quantum_safe) => Err(Error::MixedStrength),
+            _ if are_mixed(|recipient| recipient.age().is_some()) => Err(Error::MixedFormats),
+            _ => Ok(if recipients[0].age().is_some() { Format::Age } else { Format::Kemward }),
+        }
+    }
+
+    pub(crate) fn hkem(&self) -> Option<&Pair<PublicKey>> {
+        if let Kind::Hkem(pair) = &self.0 { Some(pair) } else { None }
+    }
+
+    pub(crate) fn age(&self) -> Option<&age::Recipient> {
+        if let Kind::Age(key) = &self.0 { Some(key) } else { None }
+    }
+}
+
+const TOO_MANY: usize = MAX_RECIPIENTS + 1;
+
+fn pair<Key>(
+    keys: impl IntoIterator<Item = Key>,
+    algorithm: fn(&Key) -> KeyAlgorithm,
+) -> Result<Pair<Key>, Error> {
+    let mut keys: Vec<_> = keys.into_iter().collect();
+    keys.sort_by_key(|key| algorithm(key) != KeyAlgorithm::X25519);
+    let found: Vec<_> = keys.iter().map(algorithm).collect();
+    match <[Key; 2]>::try_from(keys) {
+        Ok([x25519, ml_kem]) if found == [KeyAlgorithm::X25519, KeyAlgorithm::ML_KEM_768] => {
+            Ok(Pair { x25519, ml_kem })
+        }
+        _ => {
+            let names: Vec<_> = found.iter().take(4).map(|algorithm| algorithm.name()).collect();
+            Err(Error::Key(format!(
+                "an HKEM key is one X25519 key and one ML-KEM-768 key, and this has {}",
+                names.join(", ")
+            )))
+        }
+    }
+}
+
+fn has_prefix(line: &str, prefix: &str) -> bool {
+    line.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+}
+
+/// Parses each line but comments, if any looks like an age key. A line that fails is an error, so no key is left out.
+fn age_lines<T>(file: &KeyFile<'_>, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, Error> {
+    let lines = || {
+        (1..).zip(file.text().split(|&byte| byte == b'\n')).filter_map(|(number, line)| {
+            let uncommented = line.split(|&byte| byte == b'#').next()?.trim_ascii();
+            let text = str::from_utf8(uncommented).unwrap_or("?").trim_matches(['"', '\'']);
+            // `age-keygen` prints this line beside the file.
+            let text = text.strip_prefix("Public key: ").map_or(text, |_| "");
+            (!text.is_empty()).then_some((number, text))
+        })
+    };
+    let is_age =
+        |line| ["age1", "age-secret-key-", "age-plugin-"].iter().any(|prefix| has_prefix(line, prefix));
+    if file.has_blocks() || !lines().any(|(_, line)| is_age(line)) {
+        return Ok(Vec::new());
+    }
+    if lines().count() > MAX_RECIPIENTS {
+        return Err(file.error(format_args!("it holds over {MAX_RECIPIENTS} keys")).into());
+    }
+    let parse = |(number, line)| {
+        parse(line).map_err(|cause| file.error(format_args!("line {number}: {cause}")).into())
+    };
+    lines().map(parse).collect()
+}
+
+impl FromStr for Recipient {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        age::Recipient::parse(text.trim()).map(|key| Self(Kind::Age(key))).map_err(Error::Key)
+    }
+}
+
+impl FromStr for Identity {
+    type Err = Error;
+
+    /// Reads an `AGE-SECRET-KEY-...` string.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        age::Identity::parse(text.trim()).map(|key| Self(Kind::Age(key))).map_err(Error::Key)
+    }
+}
+
+impl fmt::Display for Recipient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Hkem(Pair { x25519, ml_kem }) => {
+                write!(f, "{}{}", files::public_key_pem(x25519), files::public_key_pem(ml_kem).trim_end())
+            }
+            Kind::Age(key) => key.fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Recipient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.age().is_some() { "Recipient(age)" } else { "Recipient(HKEM)" })
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.age().is_some() { "Identity(age)" } else { "Identity(HKEM)" })
+    }
+}

@@ -1,0 +1,39 @@
+//! Quantum-safe stored data.
+//!
+//! [`wrap`] and [`unwrap`] protect one key with X25519 and ML-KEM-768 together. [`Writer`] and [`Reader`]
+//! encrypt streams of any size, as Kemward files or as age files. docs/encryption-spec.md gives the formats.
+//!
+//! ```
+//! use std::io::{Read, Write};
+//! use kemward_envelope::{Identity, Reader, Writer};
+//!
+//! let identity = Identity::generate()?;
+//! let mut writer = Writer::new(&[identity.recipient()], Vec::new())?;
+//! writer.write_all(b"a backup")?;
+//! let encrypted = writer.finish()?;
+//!
+//! let mut text = String::new();
+//! Reader::new(&[identity], &encrypted[..])?.read_to_string(&mut text)?;
+//! assert_eq!(text, "a backup");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod age;
+mod container;
+mod describe;
+mod error;
+mod format;
+mod hkem;
+mod keys;
+mod stream;
+
+pub use container::rewrap;
+pub use describe::{Description, describe};
+pub use error::Error;
+pub use format::Format;
+pub use hkem::{KEY_LEN, unwrap, wrap};
+pub use keys::{Identity, Recipient};
+pub use stream::{Reader, Writer};
+
+/// The most recipients that a file can have.
+pub const MAX_RECIPIENTS: usize = 256;

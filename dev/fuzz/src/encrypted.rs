@@ -1,0 +1,71 @@
+//! The headers of Kemward files and age files, envelopes, and their key files.
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use kemward_crypto::Secret;
+use kemward_envelope::{Identity, Reader, Recipient, Writer, describe, unwrap, wrap};
+use kemward_pki::files::KeyFile;
+
+use crate::Seeds;
+use crate::input::{Input, pem, shown};
+use crate::support::reference::sha256;
+
+const HKEM_KEY: &[u8] = include_bytes!("../../../crates/envelope/tests/samples/hkem-1.key");
+const AGE_KEY: &[u8] = include_bytes!("../../../crates/envelope/tests/samples/age-1.key");
+const CONTENTS: &[u8] = b"contents";
+/// Where the checksum of a header with one envelope starts.
+const CHECKSUM: usize = 49 + 1193 + 32;
+
+static IDENTITIES: LazyLock<[Identity; 2]> = LazyLock::new(|| {
+    [HKEM_KEY, AGE_KEY].map(|text| Identity::from_file(&key_file(text), None).unwrap().remove(0))
+});
+
+fn key_file(text: &[u8]) -> KeyFile<'static> {
+    KeyFile::from_reader(Path::new("key"), text, Some(text.len() as u64)).unwrap()
+}
+
+/// After an odd byte, the checksum is mended, so that a change reaches the envelope and the MAC.
+pub fn file(input: &[u8]) -> bool {
+    let mut input = Input(input);
+    let (mends, mut bytes) = (input.byte() % 2 == 1, input.0.to_vec());
+    if let Some((covered, rest)) = bytes.split_at_mut_checked(CHECKSUM).filter(|_| mends) {
+        rest.iter_mut().zip(&sha256(covered)[..8]).for_each(|(byte, mended)| *byte = *mended);
+    }
+    let description = shown(describe(&bytes[..]));
+    assert!(
+        description.iter().flat_map(|known| &known.recipients).all(|name| !name.contains(char::is_control))
+    );
+    if let Some(key) = shown(unwrap(&IDENTITIES[0], &bytes)) {
+        assert_eq!(key.expose(), [7; 32]);
+    }
+    let mut contents = Vec::new();
+    let read = shown(Reader::new(&*IDENTITIES, &bytes[..]))
+        .and_then(|mut reader| shown(reader.read_to_end(&mut contents)));
+    assert_eq!(contents, if read.is_some() { CONTENTS } else { b"" });
+    read.is_some()
+}
+
+pub fn file_seeds() -> Seeds {
+    let [ours, age] = IDENTITIES.each_ref().map(|identity| {
+        let mut writer = Writer::new(&[identity.recipient()], Vec::new()).unwrap();
+        writer.write_all(CONTENTS).unwrap();
+        writer.finish().unwrap()
+    });
+    let envelope = wrap(&IDENTITIES[0].recipient(), &Secret::new(&[7; 32])).unwrap();
+    let files = [(1, ours.clone()), (0, ours), (0, pem("AGE ENCRYPTED FILE", &age)), (0, age), (0, envelope)];
+    files.map(|(mends, file)| [vec![mends], file].concat()).into()
+}
+
+pub fn identity(input: &[u8]) -> bool {
+    let file = key_file(input);
+    shown(Identity::from_file(&file, None));
+    shown(Recipient::from_file(&file, None))
+        .is_some_and(|recipients| shown(Writer::new(&recipients, Vec::new())).is_some())
+}
+
+pub fn identity_seeds() -> Seeds {
+    let public = IDENTITIES.iter().map(|identity| identity.recipient().to_string().into());
+    public.chain([HKEM_KEY, AGE_KEY].map(Vec::from)).collect()
+}
