@@ -18,6 +18,7 @@ mod passphrase;
 mod progress;
 mod qkd;
 mod raw;
+mod secrets;
 mod serve;
 mod session_file;
 mod signature;
@@ -105,7 +106,7 @@ fn run(command: Command) -> failure::Result {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    match secrets::refuse_keys_in_arguments().and_then(|()| run(Cli::parse().command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }

@@ -73,6 +73,7 @@ pub fn check_destination(out: &Path, inputs: &[&Path]) -> Result {
         _ if is_standard(out) => return Ok(()),
         _ if inputs.iter().any(|input| is_same_file(out, input)) => "it is also an input".into(),
         Some(label) => format!("it holds {}", label.escape_debug()),
+        None if crate::secrets::is_key_file(out) => "it holds a private key".into(),
         None => return Ok(()),
     };
     Err(Failure::new(format_args!("will not replace {}: {cause}", word(out)))

@@ -81,11 +81,12 @@ fn examine(
     }
     let file = KeyFile::from_reader(path, start.chain(&source), size)?;
     match stored::age_keys(&file) {
-        Some(item) => Ok(Some(item.into())),
+        Some(item) if !file.has_blocks() => Ok(Some(item.into())),
         None if unknown == Unknown::Skip && !file.has_blocks() => Ok(None),
-        None => {
+        age_keys => {
             let mut explanation = explain_file(&file, SystemTime::now(), passphrase, &our_own)?;
             stored::join_hkem_halves(&mut explanation);
+            explanation.items.extend(age_keys);
             Ok(Some(explanation))
         }
     }

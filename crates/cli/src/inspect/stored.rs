@@ -5,6 +5,9 @@ use kemward_envelope::{Description, Format, Identity, Recipient};
 use kemward_pki::files::KeyFile;
 use kemward_pki::inspect::{Explanation, Fact, Item};
 
+/// A plugin's identity can be this short. Shorter words are prose about keys.
+const SHORTEST_KEY: usize = 24;
+
 pub fn encrypted(description: Description) -> Item {
     let mut item =
         Item::new(if description.format == Format::Envelope { "envelope" } else { "encrypted_file" });
@@ -27,15 +30,39 @@ pub fn encrypted(description: Description) -> Item {
     item
 }
 
-/// `None` unless the file holds age keys and nothing else.
+/// The age keys on a file's lines, whatever else it holds. One that cannot be read has no verdict.
 pub fn age_keys(file: &KeyFile<'_>) -> Option<Item> {
-    let keys = (!file.has_blocks()).then(|| Recipient::from_file(file, None))?.ok()?;
-    let is_secret = Identity::from_file(file, None).is_ok();
-    let classical = keys.iter().filter(|key| !key.is_quantum_safe()).count();
+    let lines = file.text().split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
+    let words = lines.filter_map(|line| Some(line.split_whitespace().next()?.trim_matches(['"', '\''])));
+    let starts = |word: &str, prefix: &str| {
+        word.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    };
+    let (mut verdicts, mut is_secret, mut ssh) = (Vec::new(), false, 0);
+    for word in words {
+        // A line of base64 can start like a recipient, but it has both cases.
+        let is_one_case = !word.contains(char::is_uppercase) || !word.contains(char::is_lowercase);
+        match word {
+            "ssh-ed25519" | "ssh-rsa" => ssh += 1,
+            _ if word.len() < SHORTEST_KEY || !is_one_case => {}
+            _ if starts(word, "age1") => {
+                verdicts.push(word.parse().ok().as_ref().map(Recipient::is_quantum_safe))
+            }
+            _ if starts(word, "AGE-SECRET-KEY-") || starts(word, "AGE-PLUGIN-") => {
+                is_secret = true;
+                verdicts.push(word.parse().ok().map(|key: Identity| key.recipient().is_quantum_safe()));
+            }
+            _ => {}
+        }
+    }
+    verdicts.first()?;
+    verdicts.extend(std::iter::repeat_n(Some(false), ssh));
+    let count = |verdict| verdicts.iter().filter(|found| **found == verdict).count();
+    let (classical, unknown) = (count(Some(false)), count(None));
     let mut item = Item::new(if is_secret { "age_identities" } else { "age_recipients" });
-    item.facts = vec![("keys", Fact::Number(keys.len())), ("classical", Fact::Number(classical))];
-    item.quantum_safe = Some(classical == 0);
-    item.weak_links.extend((classical > 0).then(|| "an age key is X25519, which is classical".into()));
+    item.facts = vec![("keys", Fact::Number(verdicts.len())), ("classical", Fact::Number(classical))];
+    item.quantum_safe = if classical > 0 { Some(false) } else { (unknown == 0).then_some(true) };
+    item.weak_links.extend((classical > 0).then(|| "a key for age is classical".into()));
+    item.weak_links.extend((unknown > 0).then(|| "a key for age is mistyped, or is a plugin's".into()));
     Some(item)
 }
 

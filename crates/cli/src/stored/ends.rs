@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::ProgressBar;
-use kemward_envelope::Identity;
-use kemward_pki::files;
+
 use zeroize::Zeroizing;
 
 use super::staged::Staged;
 use crate::failure::{Failure, Result};
 use crate::message::word;
-use crate::{progress, raw};
+use crate::{progress, raw, secrets};
 
 /// Text for a terminal is held back until all of it is known to be text.
 const MOST_SHOWN: usize = 1 << 20;
@@ -79,16 +78,12 @@ impl Ends {
     }
 
     fn check_replaceable(&self, path: &Path, is_input: bool, key_files: &[PathBuf]) -> Result {
-        let holds_key = || {
-            files::labels(path).is_ok_and(|labels| labels.iter().any(|label| label.ends_with("PRIVATE KEY")))
-                || Identity::load(path).is_ok()
-        };
         let (cause, hint) = match self.force {
             _ if key_files.iter().any(|key| raw::is_same_file(path, key)) => {
                 ("it is a key of this command", "")
             }
             false if is_input => ("it is also the input", ", or pass --force"),
-            false if holds_key() => ("it holds a private key", ", or pass --force"),
+            false if secrets::is_key_file(path) => ("it holds a private key", ", or pass --force"),
             _ => return Ok(()),
         };
         Err(Failure::new(format_args!("will not replace {}: {cause}", word(path)))

@@ -43,7 +43,6 @@ impl Recipients {
 }
 
 pub fn load_recipients(argument: &Path, number: usize) -> Result<Vec<Recipient>> {
-    refuse_secret(argument)?;
     let is_string =
         |text: &&str| starts_with(text, "age1") && !text.contains(['.', '/']) && !argument.exists();
     match argument.to_str().filter(is_string).map(str::parse) {
@@ -66,7 +65,6 @@ impl Identities {
     pub fn load(&self) -> Result<Vec<Identity>> {
         let mut identities = Vec::new();
         for path in &self.identities {
-            refuse_secret(path)?;
             identities.extend(
                 Identity::from_file(&KeyFile::read(path)?, Some(&self.passphrase)).map_err(unusable)?,
             );
@@ -79,17 +77,6 @@ fn unusable(error: Error) -> Failure {
     Failure::new(error).hint(
         "`kemward key generate --algorithm hkem` makes an identity, and `kemward key public` its recipient",
     )
-}
-
-/// Otherwise the error for a missing file would print it.
-fn refuse_secret(argument: &Path) -> Result {
-    match starts_with(&argument.to_string_lossy(), "AGE-SECRET-KEY-") && !argument.exists() {
-        true => {
-            Err(Failure::usage("a secret key is never taken as an argument")
-                .hint("name the file that holds it"))
-        }
-        false => Ok(()),
-    }
 }
 
 fn starts_with(text: &str, prefix: &str) -> bool {

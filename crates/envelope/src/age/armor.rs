@@ -45,7 +45,14 @@ impl<R: Read> Read for CleanLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.line.fill_buf()?.is_empty() {
             let mut line = Vec::new();
-            match self.source.by_ref().take(MAX_LINE_LEN).read_until(b'\n', &mut line)? as u64 {
+            let mut bytes = self.source.by_ref().take(MAX_LINE_LEN).bytes();
+            while let Some(byte) = bytes.next().transpose()? {
+                line.push(byte);
+                if matches!(byte, b'\r' | b'\n') {
+                    break;
+                }
+            }
+            match line.len() as u64 {
                 0 => break,
                 MAX_LINE_LEN => return Err(Error::damaged("a line of its armor is far too long").into()),
                 _ => line.retain(survives_as_text),

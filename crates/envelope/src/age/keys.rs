@@ -76,6 +76,7 @@ impl Recipient {
             Some("age") if is_of_low_order(&text) => return Err("it is not a usable X25519 key".into()),
             Some("age") => text.parse().map(Self::Classical),
             Some("age1pq") => text.parse().map(|key| Self::Hybrid(Box::new(key))),
+            _ if text.starts_with("ssh-") => return Err("SSH recipients are not supported".into()),
             _ if bech32::decode(&text).is_ok() || text.starts_with("age1tagpq1") => {
                 return Err("recipients for age plugins and hardware keys are not supported".into());
             }

@@ -77,7 +77,12 @@ fn a_file_is_as_safe_as_its_weakest_stanza() {
 fn armor_opens_as_people_save_it() {
     let Some(case) = Case::read("armor_hybrid") else { return };
     let (text, expected) = (str::from_utf8(&case.file).unwrap(), decrypt(&case.identity(), &case.file));
-    for saved in [utf16(text), format!("\u{feff}{text}").into(), text.replace('\n', " \n\n    ").into()] {
+    for saved in [
+        utf16(text),
+        text.replace('\n', "\r").into(),
+        format!("\u{feff}{text}").into(),
+        text.replace('\n', " \n\n    ").into(),
+    ] {
         assert_eq!(decrypt(&case.identity(), &saved), expected);
     }
 }

@@ -2,8 +2,8 @@
 
 use kemward_testkit::{peers, succeed};
 
-use super::{contents, desk};
-use crate::support::{assert_fails_saying, assert_mentions};
+use super::{contents, desk, shell};
+use crate::support::assert_fails_saying;
 
 #[test]
 fn python_opens_our_envelopes_and_files_and_we_open_its() {
@@ -73,8 +73,21 @@ fn age_opens_our_files_and_we_open_its() {
             &["classical recipient"],
         );
     }
-    let secret = desk.read("classical").lines().last().unwrap().to_owned();
-    let refused = desk.run(&format!("decrypt -i {secret} ours"));
-    assert!(!refused.stderr.contains(&secret));
-    assert_mentions(&refused.stderr, &["never taken as an argument"]);
+    for script in [
+        "$K decrypt -i \"$(cat classical)\" ours",
+        "$K decrypt -i \"$(cat alice)\"",
+        "$K key public $(tail -1 own)",
+    ] {
+        let refused = shell(&desk, script).stderr;
+        assert!(refused.contains("never taken as an argument") && refused.len() < 100, "{refused}");
+    }
+
+    // A file of keys is judged, and kept, whatever else it holds.
+    for other in ["a note\n".into(), "AGE-PLUGIN-YUBIKEY-1QQQQQQQQQQ\n".into(), desk.read("alice.pub")] {
+        desk.write("mixed", other + &desk.read("classical"));
+        assert_eq!(desk.json("inspect --json mixed")["quantum_safe"], false);
+        for arguments in ["encrypt -r bob.pub -o mixed plain", "key public bob --out mixed"] {
+            assert_fails_saying(&desk.run(arguments), &["will not replace mixed"]);
+        }
+    }
 }
