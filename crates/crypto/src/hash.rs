@@ -13,6 +13,8 @@ pub enum Hash {
     Sha256,
     /// SHA-384.
     Sha384,
+    /// SHA-512.
+    Sha512,
 }
 
 impl Hash {
@@ -21,6 +23,7 @@ impl Hash {
         match self {
             Self::Sha256 => 32,
             Self::Sha384 => 48,
+            Self::Sha512 => 64,
         }
     }
 
@@ -33,9 +36,11 @@ impl Hash {
     pub fn of_nothing(self) -> &'static Digest {
         static SHA_256: OnceLock<Digest> = OnceLock::new();
         static SHA_384: OnceLock<Digest> = OnceLock::new();
+        static SHA_512: OnceLock<Digest> = OnceLock::new();
         let cell = match self {
             Self::Sha256 => &SHA_256,
             Self::Sha384 => &SHA_384,
+            Self::Sha512 => &SHA_512,
         };
         cell.get_or_init(|| self.digest(&[]))
     }
@@ -51,6 +56,7 @@ impl Hash {
         let algorithm = match self {
             Self::Sha256 => hkdf::HKDF_SHA256,
             Self::Sha384 => hkdf::HKDF_SHA384,
+            Self::Sha512 => hkdf::HKDF_SHA512,
         };
         hkdf::Prk::new_less_safe(algorithm, key.expose())
             .expand(&[info], Length(output.len()))
@@ -67,6 +73,7 @@ impl Hash {
         match self {
             Self::Sha256 => hmac::HMAC_SHA256,
             Self::Sha384 => hmac::HMAC_SHA384,
+            Self::Sha512 => hmac::HMAC_SHA512,
         }
     }
 }

@@ -127,6 +127,16 @@ impl Trust {
         Self::collect(&roots, "the list given", Vec::new())
     }
 
+    /// Trusts nothing, for a caller that validates every chain itself.
+    pub fn nothing() -> Self {
+        Self {
+            roots: Arc::default(),
+            crls: Arc::new([]),
+            allowed: None,
+            fingerprint: hash_set(&[], [].into_iter()),
+        }
+    }
+
     fn collect(certs: &[CertificateDer<'_>], origin: &str, mut skipped: Vec<String>) -> Result<Self, Error> {
         let mut roots = Roots::default();
         for (number, der) in (1..).zip(certs) {
@@ -215,6 +225,24 @@ impl Trust {
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
         Ok(self.verify_peer(&chain, &CLIENT, now)?.prove(chain))
+    }
+
+    /// Accepts a peer's chain that **the caller has validated** by other means, without knowing by which path.
+    ///
+    /// It counts as quantum-safe only if such a path leads from it to these roots.
+    pub fn vouch_for(
+        &self,
+        chain: Vec<CertificateDer<'static>>,
+        now: SystemTime,
+    ) -> Result<VerifiedChain, ChainError> {
+        let leaf = Cert::parse(split_leaf(&chain)?.0)?;
+        let mut facts = Facts::of_leaf(&leaf)?;
+        leaf.check_authenticates(facts.public_key.algorithm())?;
+        facts.quantum_safe =
+            facts.quantum_safe && self.verify(&chain, None, now).is_ok_and(|path| path.quantum_safe);
+        let issuers = chain.iter().filter_map(|der| Cert::parse(der).ok());
+        facts.expires = issuers.fold(facts.expires, |earliest, cert| earliest.min(cert.validity.not_after));
+        Ok(facts.prove(chain))
     }
 
     /// Validates the lowest certificate of `chain`, in any order, for no purpose in particular.

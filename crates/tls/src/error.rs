@@ -126,6 +126,9 @@ pub enum Incompatible {
     /// An application protocol.
     #[error("the peer offers no ALPN protocol that is enabled here")]
     Alpn,
+    /// A configuration for the name and protocols that a client asks for.
+    #[error("nothing is served for the name and protocols that the client asks for")]
+    ServerName,
 }
 
 pub(crate) const RECORD: &str = "record";
@@ -151,6 +154,7 @@ impl Error {
             Self::CertificateRequired => Alert::CERTIFICATE_REQUIRED,
             Self::Incompatible(Incompatible::Version) => Alert::PROTOCOL_VERSION,
             Self::Incompatible(Incompatible::Alpn) => Alert::NO_APPLICATION_PROTOCOL,
+            Self::Incompatible(Incompatible::ServerName) => Alert::UNRECOGNIZED_NAME,
             Self::Incompatible(_) => Alert::HANDSHAKE_FAILURE,
             Self::Malformed(_) => Alert::DECODE_ERROR,
             Self::NotTls | Self::Unexpected(_) | Self::TooMany { .. } => Alert::UNEXPECTED_MESSAGE,

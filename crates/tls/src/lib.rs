@@ -53,6 +53,7 @@ pub use auth::pdk::ServerKey;
 pub use config::{Builder, ClientConfig, ClientSide, ConfigError, KeyLog, ServerConfig, ServerSide};
 pub use connection::{Connection, Event};
 pub use error::{Error, Incompatible};
+pub use hello::select::PeerOffer;
 pub use kemward_crypto::random::warm_up;
 pub use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, PrivateKey, PublicKey, Secret, SignatureScheme};
 pub use kemward_pki::{CertificateDer, ChainError, Credential, ServerName, Trust};
@@ -60,7 +61,10 @@ pub use policy::{Preference, Refusal, Require, Shortfall};
 pub use profile::Profile;
 pub use protection::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
 pub use record::MAX_RECORD_LEN;
-pub use request::{Answer, ChainRequest, DecapsulateRequest, Request, SignRequest, StoreRequest};
+pub use request::{
+    Answer, ChainRequest, ConfigureRequest, CredentialsRequest, DecapsulateRequest, Request, SignRequest,
+    StoreRequest,
+};
 
 #[cfg(test)]
 mod tests;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use kemward_crypto::{PrivateKey, Secret, SignatureScheme};
-use kemward_pki::{CertificateDer, ChainError, ServerName, Trust, VerifiedChain};
+use kemward_pki::{CertificateDer, ChainError, Credential, ServerName, Trust, VerifiedChain};
 
-use crate::Error;
 use crate::error::Result;
+use crate::hello::select::Selector;
 use crate::qkd::{KeyAnswer, KeyRequest};
 use crate::state::{Link, Next};
 use crate::ticket::{EarlyDataStore, TicketId};
+use crate::{Error, PeerOffer, ServerConfig};
 
 /// Work that must be done before a handshake goes on. [`Request::perform`] does any kind.
 #[non_exhaustive]
@@ -26,6 +27,10 @@ pub enum Request {
     Store(StoreRequest),
     /// Take or keep QKD keys.
     Keys(KeyRequest),
+    /// Choose a server's configuration, under [`ServerConfig::selecting`].
+    Configure(ConfigureRequest),
+    /// Give a client's credentials, under [`late_credentials`](crate::Builder::late_credentials).
+    Credentials(CredentialsRequest),
 }
 
 /// The result of a [`Request`], for [`Connection::answer`](crate::Connection::answer).
@@ -38,6 +43,8 @@ enum Reply {
     Registered(Vec<TicketId>),
     Claimed(bool),
     Keys(KeyAnswer),
+    Config(Option<ServerConfig>),
+    Credentials(Vec<Credential>),
 }
 
 /// A signature to make.
@@ -61,6 +68,15 @@ pub struct ChainRequest {
     pub(crate) server: Option<ServerName<'static>>,
     pub(crate) now: SystemTime,
 }
+
+/// A ClientHello that needs a configuration.
+pub struct ConfigureRequest {
+    pub(crate) offer: Box<PeerOffer>,
+    pub(crate) selector: Selector,
+}
+
+/// A server's request for a certificate.
+pub struct CredentialsRequest(pub(crate) Box<PeerOffer>);
 
 /// A call to an [`EarlyDataStore`].
 pub struct StoreRequest {
@@ -90,6 +106,8 @@ impl Request {
                 };
                 Reply::Chain(outcome.map_err(Error::from))
             }
+            Self::Configure(ConfigureRequest { offer, selector }) => Reply::Config(selector(&offer)),
+            Self::Credentials(_) => Reply::Credentials(Vec::new()),
             Self::Keys(request) => Reply::Keys(request.perform().await),
             Self::Store(StoreRequest { store, call }) => match call {
                 StoreCall::Register { count, lifetime } => {
@@ -117,6 +135,30 @@ impl ChainRequest {
     /// Revocation lists and a profile are then the caller's to apply.
     pub fn answer(self, outcome: std::result::Result<VerifiedChain, ChainError>) -> Answer {
         Answer(Reply::Chain(outcome.map_err(Error::from)))
+    }
+}
+
+impl ConfigureRequest {
+    /// What the client asks for.
+    pub fn offer(&self) -> &PeerOffer {
+        &self.offer
+    }
+
+    /// Answers in place of the configured function. `None` turns the client away.
+    pub fn answer(self, config: Option<ServerConfig>) -> Answer {
+        Answer(Reply::Config(config))
+    }
+}
+
+impl CredentialsRequest {
+    /// What the server asks for.
+    pub fn offer(&self) -> &PeerOffer {
+        &self.0
+    }
+
+    /// Adds these to the configured credentials, for this connection. The one that suits the server best is presented.
+    pub fn answer(self, credentials: impl IntoIterator<Item = Credential>) -> Answer {
+        Answer(Reply::Credentials(credentials.into_iter().collect()))
     }
 }
 
@@ -152,6 +194,14 @@ pub(crate) fn try_chain(request: ChainRequest, then: impl Then<Result<VerifiedCh
 
 pub(crate) fn decapsulate(request: DecapsulateRequest, then: impl Then<Secret>) -> Result<Next> {
     suspend!(Request::Decapsulate(request), Secret(secret) => secret?, then)
+}
+
+pub(crate) fn configure(request: ConfigureRequest, then: impl Then<Option<ServerConfig>>) -> Result<Next> {
+    suspend!(Request::Configure(request), Config(config) => config, then)
+}
+
+pub(crate) fn credentials(request: CredentialsRequest, then: impl Then<Vec<Credential>>) -> Result<Next> {
+    suspend!(Request::Credentials(request), Credentials(credentials) => credentials, then)
 }
 
 pub(crate) fn take_keys(request: KeyRequest, then: impl Then<KeyAnswer>) -> Result<Next> {
@@ -191,6 +241,8 @@ impl fmt::Debug for Request {
             Self::CheckChain(_) => "CheckChain",
             Self::Store(_) => "Store",
             Self::Keys(_) => "Keys",
+            Self::Configure(_) => "Configure",
+            Self::Credentials(_) => "Credentials",
         })
     }
 }

@@ -33,6 +33,13 @@ impl Kem for Concatenated {
         Ok(Box::new(ConcatenatedKey { first, first_sizes, second }))
     }
 
+    fn load_new(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+        let first_sizes = self.0.sizes();
+        let (first, second) = private_key.split_at(first_sizes.private_key);
+        let (first, second) = (self.0.load_new(first, public_key)?, self.1.load_new(second, public_key)?);
+        Ok(Box::new(ConcatenatedKey { first, first_sizes, second }))
+    }
+
     fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
         let first = self.0.generate(public_key)?;
         let second = self.1.generate(public_key)?;

@@ -42,6 +42,12 @@ impl KeyType for Bare {
         Ok(Loaded { operation: operation(self.0, key), public_key, private_key: Secret::new(field) })
     }
 
+    fn generate_loaded(&self) -> Result<Loaded, Error> {
+        let (private_key, mut public_key) = (self.generate()?, Vec::with_capacity(self.0.sizes().public_key));
+        let key = self.0.load_new(private_key.expose(), &mut public_key)?;
+        Ok(Loaded { operation: operation(self.0, key), public_key, private_key })
+    }
+
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
         let valid = public_key.len() == self.0.sizes().public_key && self.0.is_public_key(public_key);
         valid.then_some(()).ok_or(Error::InvalidPublicKey)

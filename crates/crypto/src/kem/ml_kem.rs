@@ -143,6 +143,10 @@ impl Kem for Expanded {
         self.0.load_expanded(expanded, public_key)
     }
 
+    fn load_new(&self, expanded: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+        self.0.import(expanded, public_key)
+    }
+
     fn is_public_key(&self, public_key: &[u8]) -> bool {
         self.0.is_public_key(public_key)
     }

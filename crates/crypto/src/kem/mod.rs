@@ -36,6 +36,11 @@ pub(crate) trait Kem: Sync {
     /// Checks and expands a saved private key, and appends its public key to `public_key`.
     fn load(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error>;
 
+    /// Loads what [`Kem::new_private_key`] has just made, which needs no checks.
+    fn load_new(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+        self.load(private_key, public_key)
+    }
+
     /// Makes a key pair that is never saved, and appends its public key to `public_key`.
     fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
         self.load(self.new_private_key()?.expose(), public_key)

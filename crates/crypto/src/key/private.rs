@@ -113,10 +113,9 @@ impl PrivateKey {
         &self.0.public_key
     }
 
-    /// The scheme to sign certificates with. For RSA that is PKCS#1, which every verifier knows.
-    /// A KEM key has none.
+    /// [`KeyAlgorithm::try_default_scheme`] for this key.
     pub fn try_default_scheme(&self) -> Result<SignatureScheme, Error> {
-        self.algorithm().schemes().min_by_key(|scheme| scheme.signs_handshakes()).ok_or(Error::CannotSign)
+        self.algorithm().try_default_scheme()
     }
 
     /// [`try_default_scheme`](Self::try_default_scheme), for a key that is about to sign. For a KEM

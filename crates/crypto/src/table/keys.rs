@@ -211,6 +211,12 @@ impl KeyAlgorithm {
         Self::declared().find(|algorithm| !id.is_empty() && algorithm.id() == id)
     }
 
+    /// The scheme to sign certificates with. For RSA that is PKCS#1, which every verifier knows.
+    /// A KEM has none.
+    pub fn try_default_scheme(self) -> Result<SignatureScheme, crate::Error> {
+        self.schemes().min_by_key(|scheme| scheme.signs_handshakes()).ok_or(crate::Error::CannotSign)
+    }
+
     /// The schemes that keys of this algorithm sign with, most preferred first.
     pub fn schemes(self) -> impl Iterator<Item = SignatureScheme> {
         SignatureScheme::all().iter().copied().filter(move |scheme| scheme.key_algorithm().id() == self.id())

@@ -19,6 +19,7 @@ pub struct ClientSide {
     pub(crate) server_key: Option<ServerKey>,
     pub(crate) requires_server_key: bool,
     pub(crate) writes_before_confirmation: bool,
+    pub(crate) has_late_credentials: bool,
     pub(crate) small_hello: bool,
     pub(crate) resume_with_kem: bool,
     pub(crate) sessions: Option<Arc<dyn SessionStore>>,
@@ -42,6 +43,7 @@ impl ClientConfig {
             server_key: None,
             requires_server_key: false,
             writes_before_confirmation: false,
+            has_late_credentials: false,
             small_hello: false,
             resume_with_kem: false,
             sessions: Some(Arc::new(MemorySessions::default())),
@@ -81,6 +83,14 @@ impl Builder<ClientSide> {
     /// Sends a hybrid share with an HQRT ticket, which gives the resumption post-quantum forward secrecy.
     pub fn resume_with_kem(mut self, with_kem: bool) -> Self {
         self.side.resume_with_kem = with_kem;
+        self
+    }
+
+    /// Gives a [`Request::Credentials`](crate::Request::Credentials) when a server asks for a certificate.
+    ///
+    /// A ticket is not tied to a credential that is given in this way.
+    pub fn late_credentials(mut self, asks: bool) -> Self {
+        self.side.has_late_credentials = asks;
         self
     }
 
@@ -129,10 +139,10 @@ impl Builder<ClientSide> {
         match &self.side.server_key {
             Some(ServerKey::Pinned(key)) => {
                 self.common.check_kem(key.algorithm())?;
-                self.side.scope = self.side.scope.with_server_key(&key.to_spki());
+                self.side.scope = self.side.scope.with(&key.to_spki());
             }
             Some(ServerKey::Chain(chain)) if self.side.requires_server_key => {
-                self.side.scope = chain.iter().fold(self.side.scope, |scope, der| scope.with_server_key(der));
+                self.side.scope = chain.iter().fold(self.side.scope, |scope, der| scope.with(der));
             }
             _ => {}
         }

@@ -7,8 +7,9 @@ use kemward_pki::Trust;
 
 use super::{Builder, Common, ConfigError};
 use crate::auth::pdk::server::HeldKey;
+use crate::hello::select::Selector;
 use crate::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, Scope, TicketSealer};
-use crate::{Preference, PrivateKey, Require, limits};
+use crate::{PeerOffer, Preference, PrivateKey, Require, limits};
 
 const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const MOST_EARLY_DATA: u32 = 1 << 20;
@@ -20,6 +21,8 @@ pub struct ServerConfig(Arc<Builder<ServerSide>>);
 /// The server's part of a [`Builder`].
 pub struct ServerSide {
     pub(crate) client_trust: Option<Trust>,
+    pub(crate) admits_anonymous: bool,
+    pub(crate) selector: Option<Selector>,
     pub(crate) held_keys: Vec<HeldKey>,
     pub(crate) tickets: u8,
     pub(crate) ticket_lifetime: Duration,
@@ -41,6 +44,8 @@ impl ServerConfig {
     pub fn builder() -> Builder<ServerSide> {
         let side = ServerSide {
             client_trust: None,
+            admits_anonymous: false,
+            selector: None,
             held_keys: Vec::new(),
             tickets: 2,
             ticket_lifetime: TICKET_LIFETIME,
@@ -51,6 +56,16 @@ impl ServerConfig {
             own_keys: RotatingKeys::new(TICKET_LIFETIME),
         };
         Builder::new(side, Require::None, Preference::Prefer)
+    }
+
+    /// A configuration that has `select` choose another for each client, once its hello is whole.
+    ///
+    /// With `None` the client is turned away. Configurations that share [ticket keys](Builder::ticket_keys) take each
+    /// other's tickets, for the same name and under the same roots.
+    pub fn selecting(select: impl Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync + 'static) -> Self {
+        let mut builder = Self::builder();
+        builder.side.selector = Some(Arc::new(select));
+        Self(Arc::new(builder))
     }
 
     /// What is weak about this configuration, a sentence each.
@@ -71,6 +86,12 @@ impl Builder<ServerSide> {
     /// Requires a client certificate whose chain leads to `trust`.
     pub fn client_trust(mut self, trust: Trust) -> Self {
         self.side.client_trust = Some(trust);
+        self
+    }
+
+    /// Also admits a client that answers with no certificate. Under KEMTLS it is still refused.
+    pub fn admit_anonymous(mut self, admits: bool) -> Self {
+        self.side.admits_anonymous = admits;
         self
     }
 
@@ -164,6 +185,9 @@ impl Builder<ServerSide> {
         }
         // A server's own credentials are left out, so that renewing one keeps the tickets.
         self.side.scope = Scope::new(self.common.profile, self.side.client_trust.as_ref(), []);
+        if self.side.admits_anonymous {
+            self.side.scope = self.side.scope.with(b"anonymous clients");
+        }
         Ok(ServerConfig(Arc::new(self)))
     }
 }

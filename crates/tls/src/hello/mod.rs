@@ -4,6 +4,7 @@ mod choose;
 pub mod client;
 mod offer;
 pub mod reply;
+pub mod select;
 pub mod server;
 
 use kemward_crypto::{CipherSuite, Group};

@@ -3,6 +3,7 @@
 use kemward_crypto::{CipherSuite, Group};
 
 use super::reply::{Exchange, Reply};
+use super::select::ExpectFirstHello;
 use super::{Negotiated, choose};
 use crate::auth::certificate::{self, Choice};
 use crate::auth::{Identities, pdk, psk};
@@ -18,7 +19,10 @@ use crate::wire::{Kind, Message, Write};
 use crate::{EarlyData, Error, Protection, ServerConfig, cache, hqrt, qkd};
 
 pub fn start(config: &ServerConfig) -> Box<dyn State> {
-    Box::new(ExpectClientHello { config: config.clone(), retry: None })
+    match &config.side().selector {
+        Some(selector) => Box::new(ExpectFirstHello(selector.clone())),
+        None => Box::new(ExpectClientHello { config: config.clone(), retry: None }),
+    }
 }
 
 struct ExpectClientHello {

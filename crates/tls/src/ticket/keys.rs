@@ -162,6 +162,7 @@ pub struct RotatingKeys {
 }
 
 impl RotatingKeys {
+    /// A ring for tickets that last `period` at most.
     pub fn new(period: Duration) -> Self {
         Self { period, ring: RwLock::new(None) }
     }

@@ -41,8 +41,8 @@ impl Scope {
         Self(std::array::from_fn(|at| digest[at]))
     }
 
-    /// A server key or chain that is trusted in place of roots, or that narrows them.
-    pub fn with_server_key(self, der: &[u8]) -> Self {
+    /// Adds something else that decides who is admitted, such as a server key that is trusted in place of roots.
+    pub fn with(self, der: &[u8]) -> Self {
         let digest = Hash::Sha256.digest(&[&self.0, der].concat());
         Self(std::array::from_fn(|at| digest[at]))
     }

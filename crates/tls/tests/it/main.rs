@@ -16,4 +16,5 @@ mod qkd;
 mod report;
 mod resumption;
 mod rustls_peer;
+mod selection;
 mod support;

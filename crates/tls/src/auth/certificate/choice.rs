@@ -76,7 +76,7 @@ pub struct Choice {
 impl Choice {
     pub fn for_server(config: &Common, peer: &Verifiable<'_>, server_name: Option<&str>) -> Result<Self> {
         let name = server_name.and_then(|name| ServerName::try_from(name).ok());
-        let choice = Self::best(config, (peer, config.kemtls.accepted()), name.as_ref());
+        let choice = Self::best(config, &[], (peer, config.kemtls.accepted()), name.as_ref());
         Ok(choice.ok_or(Incompatible::SignatureScheme)?)
     }
 
@@ -85,12 +85,14 @@ impl Choice {
     /// The peer must know the key's scheme. The rest are hints, since a peer may accept more than it lists.
     pub(super) fn best(
         config: &Common,
+        more: &[Presenter],
         (peer, accepted): (&Verifiable<'_>, Accepted),
         name: Option<&ServerName<'_>>,
     ) -> Option<Self> {
         let candidates = config
             .credentials
             .iter()
+            .chain(more)
             .filter_map(|presenter| Some((presenter, presenter.method(peer, accepted)?)));
         let (presenter, method) = candidates.min_by_key(|(Presenter { credential, .. }, method)| {
             let is_listed = |scheme: &SignatureScheme| peer.certificate_schemes.contains(scheme.code());

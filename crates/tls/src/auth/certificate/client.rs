@@ -1,13 +1,13 @@
 use kemward_pki::VerifiedChain;
 
-use super::{Accepted, Choice};
+use super::{Accepted, Choice, Presenter};
 use crate::auth::{ClientHandshake, Keys, kem, signature};
 use crate::cache::KnownChain;
 use crate::error::Result;
 use crate::state::{Link, Next, State, expect};
 use crate::wire::certificate::{Verifiable, encode_chain, parse_chain};
 use crate::wire::{Kind, Message};
-use crate::{ChainRequest, Error, request};
+use crate::{ChainRequest, Credential, CredentialsRequest, Error, PeerOffer, request};
 
 /// `cached` is the chain that the server has said it will only name.
 pub fn start(handshake: Box<ClientHandshake>, cached: Option<KnownChain>) -> Result<Next> {
@@ -72,13 +72,23 @@ impl State for ExpectCertificate {
         }
         let trust = handshake.config.side().trust.clone().ok_or(Error::StaleServerKey)?;
         let check = ChainRequest { trust, chain, server: Some(handshake.name.clone()), now: link.now };
-        request::check_chain(check, |chain, link| fork(handshake, request, chain, link))
+        request::check_chain(check, |chain, link| match &request {
+            Some(bytes) if handshake.config.side().has_late_credentials => {
+                let offer = CredentialsRequest(PeerOffer::of(&verifiable(bytes)?).into());
+                request::credentials(offer, |late, link| fork(handshake, (request, late), chain, link))
+            }
+            _ => fork(handshake, (request, Vec::new()), chain, link),
+        })
     }
+}
+
+fn verifiable(request: &[u8]) -> Result<Verifiable<'_>> {
+    Verifiable::from_request(Message { kind: Kind::CERTIFICATE_REQUEST, bytes: request })
 }
 
 fn fork(
     handshake: Box<ClientHandshake>,
-    request: Option<Vec<u8>>,
+    (request, late): (Option<Vec<u8>>, Vec<Credential>),
     chain: VerifiedChain,
     link: &mut Link<'_>,
 ) -> Result<Next> {
@@ -89,9 +99,11 @@ fn fork(
     let reply = match &request {
         None => Reply::NotAsked,
         Some(bytes) => {
-            let peer = Verifiable::from_request(Message { kind: Kind::CERTIFICATE_REQUEST, bytes })?;
+            let late: Vec<_> =
+                late.into_iter().map(Presenter::new).filter(|own| own.validate().is_ok()).collect();
             let same_kind = Accepted { signatures: !key.is_kem(), kems: key.is_kem() };
-            Choice::best(config, (&peer, same_kind), None).map_or(Reply::NoCertificate, Reply::Present)
+            Choice::best(config, &late, (&verifiable(bytes)?, same_kind), None)
+                .map_or(Reply::NoCertificate, Reply::Present)
         }
     };
     match key.is_kem() {

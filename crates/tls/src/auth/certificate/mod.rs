@@ -40,7 +40,8 @@ pub fn encode_verifiable(
         offered.encode(Extension::SignatureAlgorithmsCert, out, |out| out.codes::<2>(schemes()));
     }
     let fits = |names: &&[Vec<u8>]| {
-        names.iter().try_fold(budget, |room, name| room.checked_sub(2 + name.len())).is_some()
+        !names.is_empty()
+            && names.iter().try_fold(budget, |room, name| room.checked_sub(2 + name.len())).is_some()
     };
     if let Some(names) = trust.map(Trust::subjects).filter(fits) {
         offered.encode(Extension::CertificateAuthorities, out, |out| Authorities::encode(out, names));

@@ -7,6 +7,7 @@ use crate::auth::finish::{Ending, ExpectClientFinished, ServerFinishing};
 use crate::auth::{Authenticated, Identities, ServerHandshake};
 use crate::error::Result;
 use crate::state::{Link, Next, State, expect};
+use crate::wire::certificate::parse_chain;
 use crate::wire::{Kind, Message};
 use crate::{SignRequest, request};
 
@@ -42,6 +43,9 @@ impl State for ExpectCertificate {
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
         let Self { mut finishing, identities, trust } = *self;
         finishing.handshake.keys.transcript.add(message.bytes);
+        if finishing.handshake.config.side().admits_anonymous && parse_chain(message)?.is_empty() {
+            return expect(ExpectClientFinished(finishing, Authenticated::anonymous_client(identities)));
+        }
         check_client(message, trust, link, |chain, _| {
             expect(ExpectCertificateVerify { finishing, identities, chain })
         })

@@ -1,0 +1,207 @@
+//! TLS connections. The caller moves the bytes.
+
+mod driver;
+
+use std::ffi::c_char;
+
+use driver::KemwardConnection;
+
+use crate::context::{KemwardContext, KemwardCredential};
+use crate::memory::{KemwardOutput, bytes, bytes_mut, give, given, text};
+use crate::status::{KemwardStatus, guard};
+
+/// What `kemward_connection_receive` found.
+#[repr(C)]
+pub enum KemwardEvent {
+    /// The rest of the input is less than a record.
+    NeedInput = 0,
+    /// Part of the input now holds data from the peer.
+    Data = 1,
+    /// The handshake is complete and passed policy.
+    Established = 2,
+    /// The peer will send no more.
+    Closed = 3,
+    /// Under `ask`: a ClientHello, or a server's request for a certificate, waits for an answer.
+    Offer = 4,
+    /// Under `ask`: the peer's chain waits for an answer.
+    Chain = 5,
+}
+
+/// The result of `kemward_connection_receive`.
+#[repr(C)]
+pub struct KemwardReceived {
+    /// How much of the input was used.
+    pub consumed: usize,
+    /// Where in the input the peer's data starts.
+    pub data_offset: usize,
+    /// How long that data is.
+    pub data_len: usize,
+    /// What was found.
+    pub event: KemwardEvent,
+}
+
+/// Makes a connection, to be given its options and then started.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_new(
+    context: Option<&KemwardContext>,
+    connection: *mut *mut KemwardConnection,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || give(connection, KemwardConnection::new(given(context)?.clone()))) }
+}
+
+/// Wipes and frees a connection.
+#[unsafe(no_mangle)]
+pub extern "C" fn kemward_connection_free(connection: Option<Box<KemwardConnection>>) {
+    drop(connection);
+}
+
+/// Sets an option. docs/c.md lists them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_set(
+    connection: Option<&mut KemwardConnection>,
+    option: *const c_char,
+    value: *const u8,
+    value_len: usize,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.settings.set(text(option)?, bytes(value, value_len)?)) }
+}
+
+/// Adds a credential to present.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_add_credential(
+    connection: Option<&mut KemwardConnection>,
+    credential: Option<&KemwardCredential>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            given(connection)?.settings.credentials.push(given(credential)?.0.clone());
+            Ok(())
+        })
+    }
+}
+
+/// Starts as a client. Call `kemward_connection_receive` next, with no input.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_connect(
+    connection: Option<&mut KemwardConnection>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.start(true)) }
+}
+
+/// Starts as a server.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_listen(
+    connection: Option<&mut KemwardConnection>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.start(false)) }
+}
+
+/// Reads records up to the next event, decrypting in place. Call it again with the rest of the input, even if that is
+/// empty, until it needs more.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_receive(
+    connection: Option<&mut KemwardConnection>,
+    input: *mut u8,
+    input_len: usize,
+    received: Option<&mut KemwardReceived>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let received = given(received)?;
+            *received = given(connection)?.receive(bytes_mut(input, input_len)?)?;
+            Ok(())
+        })
+    }
+}
+
+/// Answers an offer with the options and credentials that are now set, or says that the caller has validated a chain,
+/// the name in it included.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_accept(
+    connection: Option<&mut KemwardConnection>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.answer(true)) }
+}
+
+/// Turns a client or a chain away, or answers a request for a certificate with none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_reject(
+    connection: Option<&mut KemwardConnection>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.answer(false)) }
+}
+
+/// Encrypts data into the connection's output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_send(
+    connection: Option<&mut KemwardConnection>,
+    data: *const u8,
+    data_len: usize,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let (engine, output) = given(connection)?.engine()?;
+            Ok(engine.send(bytes(data, data_len)?, output)?)
+        })
+    }
+}
+
+/// Changes this side's key, and asks the peer to change its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_update_keys(
+    connection: Option<&mut KemwardConnection>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let (engine, output) = given(connection)?.engine()?;
+            Ok(engine.update_keys(output)?)
+        })
+    }
+}
+
+/// Tells the peer that no more data comes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_close(
+    connection: Option<&mut KemwardConnection>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.engine().map(|(engine, output)| engine.close(output))) }
+}
+
+/// Takes as much as fits of what must be sent to the peer. Any other call may add to that, even one that fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_output(
+    connection: Option<&mut KemwardConnection>,
+    output: Option<&mut KemwardOutput>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let (pending, output) = (&mut given(connection)?.output, given(output)?);
+            output.put(&pending[..pending.len().min(output.room())])?;
+            pending.drain(..output.len);
+            Ok(())
+        })
+    }
+}
+
+/// Gives a value, such as the protection `report`. docs/c.md lists them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_get(
+    connection: Option<&mut KemwardConnection>,
+    what: *const c_char,
+    value: Option<&mut KemwardOutput>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || given(connection)?.get(text(what)?, given(value)?)) }
+}

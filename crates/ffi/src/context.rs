@@ -1,0 +1,116 @@
+//! What connections share: roots, ticket keys, sessions and credentials.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+use std::time::Duration;
+
+use der::{Reader, SliceReader};
+use kemward_tls::ticket::{MemorySessions, RotatingKeys};
+use kemward_tls::{CertificateDer, Credential, Trust};
+
+use crate::keys::KemwardKey;
+use crate::memory::{KemwardOutput, bytes, give, given, text};
+use crate::status::{KemwardStatus, Result, guard};
+
+pub const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+
+/// Trusted roots, a server's ticket keys and a client's tickets. Threads may share it.
+#[derive(Clone)]
+pub struct KemwardContext {
+    pub trust: Trust,
+    pub ticket_keys: Arc<RotatingKeys>,
+    pub sessions: Arc<MemorySessions>,
+}
+
+/// A certificate chain and its key. Threads may share it.
+pub struct KemwardCredential(pub Credential);
+
+impl KemwardContext {
+    fn new(trust: Trust) -> Self {
+        Self { trust, ticket_keys: Arc::new(RotatingKeys::new(TICKET_LIFETIME)), sessions: Arc::default() }
+    }
+}
+
+fn split_certificates(der: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+    let split = || {
+        let (mut reader, mut certificates) = (SliceReader::new(der)?, Vec::new());
+        while !reader.is_finished() {
+            certificates.push(reader.tlv_bytes()?.to_vec().into());
+        }
+        Ok(certificates)
+    };
+    split().map_err(|_: der::Error| KemwardStatus::InvalidKey.because("the certificates are not DER"))
+}
+
+/// Makes a context that trusts DER certificates, which follow one another. With none it trusts nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_context_new(
+    roots: *const u8,
+    roots_len: usize,
+    context: *mut *mut KemwardContext,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let roots = split_certificates(bytes(roots, roots_len)?)?;
+            give(
+                context,
+                KemwardContext::new(if roots.is_empty() { Trust::nothing() } else { Trust::new(roots)? }),
+            )
+        })
+    }
+}
+
+/// Makes a context that trusts the certificates in a file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_context_load(
+    roots_path: *const c_char,
+    context: *mut *mut KemwardContext,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || give(context, KemwardContext::new(Trust::load(text(roots_path)?)?))) }
+}
+
+/// Frees a context. Its connections live on.
+#[unsafe(no_mangle)]
+pub extern "C" fn kemward_context_free(context: Option<Box<KemwardContext>>) {
+    drop(context);
+}
+
+/// Pairs DER certificates, which follow one another, with the leaf's key. The key may be freed afterwards.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_credential_new(
+    chain: *const u8,
+    chain_len: usize,
+    key: Option<&KemwardKey>,
+    credential: *mut *mut KemwardCredential,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let chain = split_certificates(bytes(chain, chain_len)?)?;
+            give(credential, KemwardCredential(Credential::new(chain, given(key)?.0.clone())?))
+        })
+    }
+}
+
+/// Reads a chain and its key from files.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_credential_load(
+    chain_path: *const c_char,
+    key_path: *const c_char,
+    credential: *mut *mut KemwardCredential,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            give(credential, KemwardCredential(Credential::load(text(chain_path)?, text(key_path)?)?))
+        })
+    }
+}
+
+/// Frees a credential. Connections that were given it keep it.
+#[unsafe(no_mangle)]
+pub extern "C" fn kemward_credential_free(credential: Option<Box<KemwardCredential>>) {
+    drop(credential);
+}

@@ -1,0 +1,110 @@
+//! A connection's options, and the configurations that they make.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use kemward_tls::ticket::{Session, SessionStore};
+use kemward_tls::{
+    Builder, CipherSuite, ClientConfig, Credential, Group, Preference, Require, ServerConfig, ServerName,
+    SignatureScheme,
+};
+
+use crate::context::{KemwardContext, TICKET_LIFETIME};
+use crate::memory::utf8;
+use crate::status::{Result, invalid};
+use crate::tickets::{Labelling, Mailbox, SessionId};
+
+#[derive(Default)]
+pub struct Settings {
+    pub server_name: Option<ServerName<'static>>,
+    /// The caller chooses credentials, judges chains and keeps sessions.
+    pub asks: bool,
+    pub credentials: Vec<Credential>,
+    pub mailbox: Arc<Mailbox>,
+    groups: Option<Vec<Group>>,
+    suites: Option<Vec<CipherSuite>>,
+    schemes: Option<Vec<SignatureScheme>>,
+    alpn: Vec<Vec<u8>>,
+    require: Option<Require>,
+    hqrt: Option<Preference>,
+    kemtls: Option<Preference>,
+    client_certificate: Option<Preference>,
+    session_id: SessionId,
+    resumable_id: Vec<u8>,
+}
+
+fn names<T: FromStr<Err = kemward_crypto::Error>>(list: &[u8]) -> Result<Option<Vec<T>>> {
+    let names = utf8(list)?.split(',').filter(|name| !name.is_empty());
+    Ok(Some(names.map(str::parse).collect::<std::result::Result<_, _>>()?))
+}
+
+/// Names that each follow their length, as in RFC 7301.
+fn protocols(mut list: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let mut names = Vec::new();
+    while let Some(&len) = list.split_off_first() {
+        let name = list.split_off(..usize::from(len));
+        names.push(name.ok_or_else(|| invalid("the list of ALPN protocols is cut short"))?.to_vec());
+    }
+    Ok(names)
+}
+
+fn with<B, T>(builder: B, value: Option<T>, set: fn(B, T) -> B) -> B {
+    value.into_iter().fold(builder, set)
+}
+
+impl Settings {
+    pub fn set(&mut self, option: &str, value: &[u8]) -> Result<()> {
+        match option {
+            "server_name" => self.server_name = Some(utf8(value)?.to_owned().try_into().map_err(invalid)?),
+            "ask" => self.asks = utf8(value)?.parse().map_err(invalid)?,
+            "groups" => self.groups = names(value)?,
+            "cipher_suites" => self.suites = names(value)?,
+            "signature_schemes" => self.schemes = names(value)?,
+            "alpn" => self.alpn = protocols(value)?,
+            "require" => self.require = Some(utf8(value)?.parse()?),
+            "hqrt" => self.hqrt = Some(utf8(value)?.parse()?),
+            "kemtls" => self.kemtls = Some(utf8(value)?.parse()?),
+            "client_certificate" => self.client_certificate = Some(utf8(value)?.parse()?),
+            "ticket" => self.mailbox.put(Session::from_bytes(value).map_err(invalid)?),
+            "session_id" => {
+                self.session_id = value.try_into().map_err(|_| invalid("a session ID has 32 bytes"))?
+            }
+            "resumable_id" => self.resumable_id = value.to_vec(),
+            other => return Err(invalid(format!("a connection has no option {other:?}"))),
+        }
+        Ok(())
+    }
+
+    fn apply<Side>(&self, builder: Builder<Side>) -> Builder<Side> {
+        let builder = self.credentials.iter().cloned().fold(builder, Builder::credential);
+        let builder = with(builder, self.groups.clone(), Builder::groups);
+        let builder = with(builder, self.suites.clone(), Builder::cipher_suites);
+        let builder = with(builder, self.schemes.clone(), Builder::signature_schemes);
+        let builder = with(builder, self.require, Builder::require);
+        let builder = with(builder, self.hqrt, Builder::hqrt);
+        with(builder, self.kemtls, Builder::kemtls).alpn(self.alpn.clone())
+    }
+
+    pub fn client(&self, context: &KemwardContext) -> Result<ClientConfig> {
+        let sessions: Arc<dyn SessionStore> =
+            if self.asks { self.mailbox.clone() } else { context.sessions.clone() };
+        let builder = self.apply(ClientConfig::builder(context.trust.clone()));
+        Ok(builder.sessions(Some(sessions)).late_credentials(self.asks).build()?)
+    }
+
+    pub fn server(&self, context: &KemwardContext) -> Result<ServerConfig> {
+        let resumable = self.asks.then(|| self.resumable_id.clone());
+        let sealer = Labelling { keys: context.ticket_keys.clone(), id: self.session_id, resumable };
+        let builder = self
+            .apply(ServerConfig::builder())
+            .ticket_lifetime(TICKET_LIFETIME)
+            .ticket_keys(Arc::new(sealer));
+        let builder = match self.client_certificate {
+            None | Some(Preference::Off) => builder,
+            Some(wish) => {
+                builder.client_trust(context.trust.clone()).admit_anonymous(wish == Preference::Prefer)
+            }
+        };
+        Ok(builder.build()?)
+    }
+}

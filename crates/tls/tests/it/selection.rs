@@ -1,0 +1,38 @@
+//! Configurations that are chosen by the hello, and clients that may stay anonymous.
+
+use kemward_tls::{Alert, Error, Incompatible, KeyAlgorithm, ServerConfig};
+
+use crate::resumption::shared_keys;
+use crate::support::{Built, ML_DSA, NAME, P256, Pair};
+
+#[test]
+fn the_hello_chooses_the_configuration_once() {
+    let [classical, safe] = [P256.server().alpn(["a"]).built(), ML_DSA.server().alpn(["b"]).built()];
+    let server = ServerConfig::selecting(move |offer| {
+        assert!(offer.server_name.as_deref() == Some(NAME) && offer.keys.contains(&KeyAlgorithm::ML_DSA_65));
+        match &offer.alpn.first()?[..] {
+            b"a" => Some(classical.clone()),
+            _ => Some(safe.clone()),
+        }
+    });
+    let client = ML_DSA.client().alpn(["b", "a"]).small_hello(true).built();
+    for resumes in [false, true] {
+        let pair = Pair::connect(&client, &server);
+        assert_eq!((pair.resumed(), pair.report().alpn), (resumes, Some(b"b".into())));
+    }
+    Pair::connect(P256.client().alpn(["a"]), &server);
+    let pair = Pair::attempt(P256.client(), &server);
+    assert_eq!(pair.server.error, Some(Incompatible::ServerName.into()));
+    assert_eq!(pair.client.error, Some(Error::PeerAlert(Alert::UNRECOGNIZED_NAME)));
+}
+
+#[test]
+fn an_anonymous_client_and_its_ticket_get_in_only_where_that_is_allowed() {
+    let (client, keys) = (P256.client().built(), shared_keys());
+    let server = |admits| P256.mutual_server().ticket_keys(keys.clone()).admit_anonymous(admits);
+    assert_eq!(Pair::connect(&client, server(true)).report().quantum_safe.client_authentication, None);
+    assert_eq!(Pair::attempt(&client, server(false)).server.error, Some(Error::CertificateRequired));
+    assert!(!Pair::attempt(&client, server(true).allow("app.example")).server.was_established);
+    let stranger = P256.client().credential(ML_DSA.client.clone());
+    assert!(matches!(Pair::attempt(stranger, server(true)).server.error, Some(Error::Certificate(_))));
+}
