@@ -47,6 +47,10 @@ impl Hash {
 
     /// Fills `output`, of up to 255 digests, by HKDF-Expand (RFC 5869, section 2.3).
     pub fn hkdf_expand(self, key: &Secret, info: &[u8], output: &mut [u8]) -> Result<(), Error> {
+        // The library panics at a key that is longer than its longest digest.
+        if key.expose().len() > digest::MAX_OUTPUT_LEN {
+            return HmacKey::new(self, key.expose()).expand(info, output);
+        }
         struct Length(usize);
         impl hkdf::KeyType for Length {
             fn len(&self) -> usize {
@@ -123,6 +127,16 @@ impl HmacKey {
     /// The hash function.
     pub fn hash(&self) -> Hash {
         self.hash
+    }
+
+    fn expand(&self, info: &[u8], output: &mut [u8]) -> Result<(), Error> {
+        let mut block = Secret::zeroed(0);
+        for (index, part) in output.chunks_mut(self.hash.output_len()).enumerate() {
+            let counter = u8::try_from(index + 1).map_err(|_| Error::Library("expand a key"))?;
+            block = self.mac(Secret::from([block.expose(), info, &[counter]].concat()).expose());
+            part.copy_from_slice(&block.expose()[..part.len()]);
+        }
+        Ok(())
     }
 
     /// The HMAC of `data`. With the salt as the key, this is HKDF-Extract (RFC 5869, section 2.2).

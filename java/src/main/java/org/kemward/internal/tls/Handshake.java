@@ -1,0 +1,215 @@
+package org.kemward.internal.tls;
+
+import java.io.ByteArrayOutputStream;
+import java.nio.charset.StandardCharsets;
+import java.security.GeneralSecurityException;
+import java.security.Principal;
+import java.security.cert.X509Certificate;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import javax.net.ssl.SSLException;
+import javax.net.ssl.SSLHandshakeException;
+import javax.net.ssl.SSLParameters;
+import org.kemward.internal.ffi.Function;
+import org.kemward.internal.ffi.NativeException;
+
+/** Configures one native connection, answers its questions from the application's managers, and fills its session. */
+final class Handshake {
+    final Session session;
+
+    private final Engine engine;
+    private final Context context;
+    private final Settings settings;
+    private final NativeConnection connection;
+    private final SessionCache cache;
+    private String cacheKey;
+    private Session offered;
+    /** Null until it is known, and empty if there is none. */
+    volatile String protocol;
+
+    Handshake(Engine engine, Context context, NativeConnection connection) {
+        this.engine = engine;
+        this.context = context;
+        this.settings = engine.settings;
+        this.connection = connection;
+        this.cache = settings.isClient ? context.clientSessions : context.serverSessions;
+        this.session = new Session(cache, settings.host, settings.port);
+    }
+
+    void start() throws SSLException {
+        connection.set("ask", "true");
+        if (!settings.isClient) {
+            connection.command(Function.CONNECTION_LISTEN);
+            return;
+        }
+        configure(List.of(settings.current().getApplicationProtocols()));
+        session.serverNames = settings.serverNames();
+        String name = Settings.hostIn(session.serverNames);
+        // An address sends no name. Which host the certificate must hold is the trust manager's business.
+        connection.set("server_name", name == null ? "0.0.0.0" : name);
+        if (settings.host != null) {
+            // A session whose host was never checked must not stand in for one whose host is.
+            cacheKey = String.join(" ", settings.host, Integer.toString(settings.port), name,
+                    settings.current().getEndpointIdentificationAlgorithm());
+            offered = cache.find(cacheKey);
+        }
+        byte[] ticket = offered == null ? null : offered.lineage.tickets.pollFirst();
+        if (ticket != null) {
+            connection.set("ticket", ticket);
+            Arrays.fill(ticket, (byte) 0);
+        }
+        connection.command(Function.CONNECTION_CONNECT);
+    }
+
+    private void configure(List<String> protocols) throws SSLException {
+        SSLParameters parameters = settings.current();
+        if (parameters.getProtocols().length == 0) {
+            throw new SSLHandshakeException("Kemward speaks only TLSv1.3, which is not enabled");
+        }
+        context.options.forEach(connection::set);
+        setKnown("cipher_suites", parameters.getCipherSuites());
+        setKnown("groups", settings.namedGroups());
+        setKnown("signature_schemes", settings.signatureSchemes());
+        ByteArrayOutputStream list = new ByteArrayOutputStream();
+        for (String name : protocols) {
+            if (name.length() > 255) {
+                throw new SSLHandshakeException("an application protocol's name has more than 255 bytes");
+            }
+            list.write(name.length());
+            list.writeBytes(name.getBytes(StandardCharsets.ISO_8859_1));
+        }
+        connection.set("alpn", list.toByteArray());
+    }
+
+    /** {@code SSLParameters} has providers ignore the names that they do not know. */
+    private void setKnown(String option, String[] names) {
+        if (names != null) {
+            connection.set(option, String.join(",", Arrays.stream(names).filter(name -> isKnown(option, name)).toList()));
+        }
+    }
+
+    private boolean isKnown(String option, String name) {
+        try {
+            connection.set(option, name);
+            return true;
+        } catch (NativeException unknown) {
+            return false;
+        }
+    }
+
+    /** Answers an offer or a chain. Whatever a manager throws turns the peer away. */
+    void answer(NativeConnection.Event question) throws SSLException {
+        try {
+            if (question == NativeConnection.Event.CHAIN) {
+                checkChain();
+            } else if (settings.isClient) {
+                present(Der.names(connection.get("offered_authorities")));
+            } else {
+                answerHello();
+            }
+            connection.command(Function.CONNECTION_ACCEPT);
+        } catch (GeneralSecurityException | SSLException | RuntimeException e) {
+            SSLException failure = new SSLHandshakeException(e.getMessage(), e);
+            try {
+                connection.command(Function.CONNECTION_REJECT);
+            } catch (NativeException rejection) {
+                failure.addSuppressed(rejection);
+            }
+            throw failure;
+        }
+    }
+
+    private void checkChain() throws GeneralSecurityException {
+        byte[] joined = connection.get("peer_chain");
+        X509Certificate[] chain = Der.certificates(joined);
+        // The key that the engine goes on with must be the one that the trust manager saw.
+        if (chain.length == 0 || !Arrays.equals(Der.join(chain), joined)) {
+            throw new GeneralSecurityException("the peer's certificates are not plain DER");
+        }
+        context.peerCheck.check(chain.clone(), engine);
+        session.lineage.peerChain = chain;
+    }
+
+    private boolean present(Principal[] issuers) throws GeneralSecurityException {
+        List<String> verifiable = new ArrayList<>(List.of(connection.text("offered_keys").split(",")));
+        if ("off".equals(context.options.get("kemtls"))) {
+            verifiable.removeIf(name -> name.contains("KEM"));
+        }
+        Identities.Identity identity = context.identities.choose(engine, verifiable, issuers);
+        if (identity != null) {
+            connection.present(identity);
+            session.lineage.localChain = identity.chain();
+        }
+        return identity != null;
+    }
+
+    private void answerHello() throws GeneralSecurityException, SSLException {
+        String name = connection.text("offered_server_name");
+        session.serverNames = name.isEmpty() ? List.of() : HostNames.toServerNames(name);
+        if (!settings.matches(session.serverNames)) {
+            throw new SSLHandshakeException("no SNIMatcher accepts the name that the client asks for");
+        }
+        configure(chooseProtocol());
+        SSLParameters parameters = settings.current();
+        connection.set("client_certificate",
+                parameters.getNeedClientAuth() ? "require" : parameters.getWantClientAuth() ? "prefer" : "off");
+        Principal[] issuers = Der.names(connection.get("offered_authorities"));
+        if (!present(issuers) && (issuers == null || !present(null))) {
+            throw new SSLHandshakeException("the key manager has no certificate that the client can verify; it takes "
+                    + connection.text("offered_keys"));
+        }
+        cacheKey = SessionCache.keyOf(session.getId());
+        connection.set("session_id", session.getId());
+        offered = cache.find(SessionCache.keyOf(connection.get("offered_session_id")));
+        if (offered != null) {
+            connection.set("resumable_id", offered.getId());
+        }
+    }
+
+    /** The list to give the engine, which refuses a client that offers nothing on it. */
+    private List<String> chooseProtocol() {
+        List<String> offers = new ArrayList<>();
+        byte[] list = connection.get("offered_alpn");
+        for (int at = 0; at < list.length; at += 1 + offers.getLast().length()) {
+            offers.add(new String(list, at + 1, list[at] & 0xff, StandardCharsets.ISO_8859_1));
+        }
+        List<String> accepted = List.of(settings.current().getApplicationProtocols());
+        if (settings.alpnSelector != null && !offers.isEmpty()) {
+            String selected = settings.alpnSelector.apply(List.copyOf(offers));
+            if (selected == null) {
+                throw new IllegalStateException("the selector accepts none of the client's application protocols");
+            }
+            accepted = selected.isEmpty() ? List.of() : List.of(selected);
+        }
+        protocol = accepted.stream().filter(offers::contains).findFirst().orElse("");
+        return accepted;
+    }
+
+    void complete() throws SSLException {
+        Report report = new Report(connection.text("report"));
+        if (report.isResumed()) {
+            session.lineage = offered.lineage;
+        } else if (!settings.createsSessions) {
+            throw new SSLHandshakeException("session creation is off, and no session could be resumed");
+        }
+        protocol = new String(connection.get("alpn"), StandardCharsets.ISO_8859_1);
+        session.report = report;
+        if (cacheKey != null) {
+            cache.put(cacheKey, session);
+        }
+    }
+
+    /** Its other tickets would fail in the same way. */
+    void abandon() {
+        if (settings.isClient && offered != null) {
+            offered.lineage.dropTickets();
+        }
+    }
+
+    void collectTickets() {
+        for (byte[] ticket = connection.get("ticket"); ticket.length > 0; ticket = connection.get("ticket")) {
+            session.lineage.keep(ticket);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+package org.kemward.internal.tls;
+
+import java.security.GeneralSecurityException;
+import java.security.Principal;
+import java.security.PrivateKey;
+import java.security.PublicKey;
+import java.security.cert.X509Certificate;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
+import javax.net.ssl.X509ExtendedKeyManager;
+import javax.net.ssl.X509KeyManager;
+import org.kemward.internal.ffi.Call;
+import org.kemward.internal.ffi.Function;
+import org.kemward.internal.ffi.Handle;
+import org.kemward.internal.ffi.NativeException;
+import org.kemward.internal.keys.Keys;
+
+/** Chooses among a key manager's certificates, and keeps the native form of those in use. */
+final class Identities {
+    /** Key types as key managers know them, most preferred first, each with how the engine's names for it start. */
+    private static final List<Map.Entry<String, String>> KEY_TYPES = List.of(
+            Map.entry("ML-KEM", "ML-KEM"), Map.entry("ML-DSA", "ML-DSA"), Map.entry("EC", "P-"),
+            Map.entry("EdDSA", "Ed25519"), Map.entry("Ed25519", "Ed25519"), Map.entry("RSA", "RSA"),
+            Map.entry("RSASSA-PSS", "RSA-PSS"), Map.entry("SLH-DSA", "SLH-DSA"));
+    private static final int KEPT = 256;
+
+    private final X509KeyManager manager;
+    private final LinkedHashMap<X509Certificate, Identity> loaded = new LinkedHashMap<>(16, 0.75f, true);
+
+    record Identity(X509Certificate[] chain, Handle credential) {}
+
+    Identities(X509KeyManager manager) {
+        this.manager = manager;
+    }
+
+    /** Null if the key manager has nothing that the peer can verify. */
+    Identity choose(Engine engine, List<String> verifiable, Principal[] issuers) throws GeneralSecurityException {
+        for (Map.Entry<String, String> type : KEY_TYPES) {
+            if (manager == null || verifiable.stream().noneMatch(name -> name.startsWith(type.getValue()))) {
+                continue;
+            }
+            String chosen = chooseAlias(engine, type.getKey(), issuers);
+            if (chosen == null) {
+                continue;
+            }
+            // Key managers choose by type, and ML-DSA-44 and ML-DSA-65 are one type.
+            Stream<String> others = Stream.of(type.getKey())
+                    .map(name -> engine.settings.isClient ? manager.getClientAliases(name, issuers)
+                            : manager.getServerAliases(name, issuers))
+                    .filter(Objects::nonNull).flatMap(Arrays::stream);
+            for (String alias : (Iterable<String>) Stream.concat(Stream.of(chosen), others)::iterator) {
+                X509Certificate[] chain = manager.getCertificateChain(alias);
+                boolean fits = chain != null && chain.length > 0 && verifiable.contains(nameOf(chain[0].getPublicKey()));
+                PrivateKey key = fits ? manager.getPrivateKey(alias) : null;
+                if (key != null) {
+                    return load(chain, key);
+                }
+            }
+        }
+        return null;
+    }
+
+    private String chooseAlias(Engine engine, String type, Principal[] issuers) {
+        boolean isClient = engine.settings.isClient;
+        String[] types = {type};
+        if (engine.socket == null && manager instanceof X509ExtendedKeyManager extended) {
+            return isClient ? extended.chooseEngineClientAlias(types, issuers, engine)
+                    : extended.chooseEngineServerAlias(type, issuers, engine);
+        }
+        return isClient ? manager.chooseClientAlias(types, issuers, engine.socket)
+                : manager.chooseServerAlias(type, issuers, engine.socket);
+    }
+
+    private static String nameOf(PublicKey key) {
+        byte[] encoded = key.getEncoded();
+        try (Call call = new Call()) {
+            Call.Output name = call.output(64);
+            call.fetch(Function.PUBLIC_KEY_LOAD, 0, call.bytes(encoded), encoded.length, name.address());
+            return name.text();
+        } catch (NativeException unsupported) {
+            return "";
+        }
+    }
+
+    private synchronized Identity load(X509Certificate[] chain, PrivateKey key) throws GeneralSecurityException {
+        Identity known = loaded.get(chain[0]);
+        if (known != null && Arrays.equals(known.chain, chain)) {
+            return known;
+        }
+        byte[] certificates = Der.join(chain);
+        byte[] encoded = Keys.encodingOf(key, PrivateKey.class);
+        try (Call call = new Call()) {
+            Handle nativeKey = call.make(Function.KEY_LOAD, Function.KEY_FREE, 0, call.bytes(encoded), encoded.length);
+            long address = call.hold(nativeKey);
+            nativeKey.close();
+            Identity identity = new Identity(chain.clone(), call.make(Function.CREDENTIAL_NEW,
+                    Function.CREDENTIAL_FREE, call.bytes(certificates), certificates.length, address));
+            identity.credential.ownedBy(identity);
+            loaded.put(chain[0], identity);
+            if (loaded.size() > KEPT) {
+                loaded.pollFirstEntry();
+            }
+            return identity;
+        } finally {
+            Arrays.fill(encoded, (byte) 0);
+        }
+    }
+}

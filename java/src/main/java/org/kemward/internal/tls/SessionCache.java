@@ -1,0 +1,78 @@
+package org.kemward.internal.tls;
+
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Enumeration;
+import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.Objects;
+import javax.net.ssl.SSLSession;
+import javax.net.ssl.SSLSessionContext;
+
+/** The sessions that may be resumed: a server's by ID, and a client's by whom they are with. */
+final class SessionCache implements SSLSessionContext {
+    private final LinkedHashMap<String, Session> sessions = new LinkedHashMap<>(16, 0.75f, true);
+    private volatile int timeoutSeconds = 86_400;
+    private volatile int capacity = Math.max(0, Integer.getInteger("javax.net.ssl.sessionCacheSize", 20_480));
+
+    static String keyOf(byte[] id) {
+        return HexFormat.of().formatHex(id);
+    }
+
+    synchronized Session find(String key) {
+        Session session = sessions.get(key);
+        return session != null && session.isValid() ? session : null;
+    }
+
+    synchronized void put(String key, Session session) {
+        sessions.put(key, session);
+        trim();
+    }
+
+    private void trim() {
+        while (!sessions.isEmpty()
+                && (capacity > 0 && sessions.size() > capacity || !sessions.firstEntry().getValue().isValid())) {
+            sessions.pollFirstEntry();
+        }
+    }
+
+    @Override
+    public synchronized SSLSession getSession(byte[] id) {
+        Objects.requireNonNull(id, "id");
+        return sessions.values().stream().filter(session -> session.isValid() && Arrays.equals(session.getId(), id))
+                .findFirst().orElse(null);
+    }
+
+    @Override
+    public synchronized Enumeration<byte[]> getIds() {
+        return Collections.enumeration(sessions.values().stream().filter(Session::isValid).map(Session::getId).toList());
+    }
+
+    @Override
+    public void setSessionTimeout(int seconds) {
+        timeoutSeconds = notNegative(seconds);
+    }
+
+    @Override
+    public int getSessionTimeout() {
+        return timeoutSeconds;
+    }
+
+    @Override
+    public synchronized void setSessionCacheSize(int size) {
+        capacity = notNegative(size);
+        trim();
+    }
+
+    @Override
+    public int getSessionCacheSize() {
+        return capacity;
+    }
+
+    private static int notNegative(int value) {
+        if (value < 0) {
+            throw new IllegalArgumentException(value + " is negative");
+        }
+        return value;
+    }
+}

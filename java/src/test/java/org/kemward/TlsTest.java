@@ -1,0 +1,290 @@
+package org.kemward;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.kemward.Scene.KEMWARD;
+
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.net.SocketTimeoutException;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.security.cert.X509Certificate;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.Callable;
+import java.util.concurrent.FutureTask;
+import java.util.function.Consumer;
+import javax.net.ssl.ExtendedSSLSession;
+import javax.net.ssl.SNIHostName;
+import javax.net.ssl.SSLContext;
+import javax.net.ssl.SSLEngine;
+import javax.net.ssl.SSLEngineResult;
+import javax.net.ssl.SSLEngineResult.HandshakeStatus;
+import javax.net.ssl.SSLEngineResult.Status;
+import javax.net.ssl.SSLException;
+import javax.net.ssl.SSLHandshakeException;
+import javax.net.ssl.SSLParameters;
+import javax.net.ssl.SSLPeerUnverifiedException;
+import javax.net.ssl.SSLSocket;
+import javax.net.ssl.TrustManager;
+import javax.net.ssl.X509TrustManager;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.kemward.TlsPolicy.Preference;
+import org.kemward.TlsPolicy.Require;
+
+/** Engines in memory, and sockets on loopback. */
+class TlsTest {
+    private static final TlsPolicy DEFAULTS = TlsPolicy.defaults();
+    private static final Consumer<SSLParameters> PLAIN = _ -> { };
+    private static final Consumer<SSLParameters> CHECKS_NAME = given -> given.setEndpointIdentificationAlgorithm("HTTPS");
+    private static Scene scene;
+
+    @BeforeAll
+    static void makeChains(@TempDir Path folder) throws Exception {
+        scene = new Scene(folder);
+        scene.authority("pq", "--algorithm ML-DSA-87");
+        scene.authority("ec", "--algorithm P-256");
+        scene.authority("mixed", "--algorithm ML-DSA-44 --root-algorithm P-256");
+        for (String algorithm : List.of("ML-DSA-44", "ML-DSA-65", "ML-KEM-768")) {
+            scene.kemward("ca issue pq localhost --algorithm " + algorithm + " --out " + algorithm.toLowerCase());
+        }
+        for (String algorithm : List.of("P-384", "RSA-2048", "Ed25519")) {
+            scene.kemward("ca issue ec localhost --algorithm " + algorithm + " --out " + algorithm.toLowerCase());
+        }
+    }
+
+    private static SSLEngine engine(SSLContext context, String host, Consumer<SSLParameters> change) {
+        SSLEngine engine = context.createSSLEngine(host, 443);
+        engine.setUseClientMode(host != null);
+        SSLParameters parameters = engine.getSSLParameters();
+        change.accept(parameters);
+        engine.setSSLParameters(parameters);
+        return engine;
+    }
+
+    /** Moves all that {@code from} has, through buffers of one record. Returns how often either said FINISHED. */
+    private static int deliver(SSLEngine from, SSLEngine to) throws SSLException {
+        ByteBuffer wire = ByteBuffer.allocate(1 << 17);
+        int finishes = 0;
+        while (from.getHandshakeStatus() == HandshakeStatus.NEED_WRAP) {
+            ByteBuffer packet = ByteBuffer.allocate(from.getSession().getPacketBufferSize());
+            finishes += count(from.wrap(ByteBuffer.allocate(0), packet));
+            wire.put(packet.flip());
+        }
+        wire.flip();
+        for (int tries = 0; wire.hasRemaining() && tries < 100; tries++) {
+            finishes += count(to.unwrap(wire, ByteBuffer.allocate(to.getSession().getApplicationBufferSize())));
+        }
+        return finishes;
+    }
+
+    private static int count(SSLEngineResult result) {
+        assertEquals(Status.OK, result.getStatus());
+        return result.getHandshakeStatus() == HandshakeStatus.FINISHED ? 1 : 0;
+    }
+
+    private static Protection shake(SSLEngine client, SSLEngine server) throws SSLException {
+        client.beginHandshake();
+        server.beginHandshake();
+        int finishes = 0;
+        for (int round = 0; round < 4; round++) {
+            finishes += deliver(client, server) + deliver(server, client);
+        }
+        assertEquals(2, finishes);
+        return Protection.of(client.getSession()).orElseThrow();
+    }
+
+    private static Protection shake(SSLContext client, SSLContext server) throws SSLException {
+        return shake(engine(client, "localhost", CHECKS_NAME), engine(server, null, PLAIN));
+    }
+
+    private static void assertFails(String part, Callable<?> attempt) {
+        String message = assertThrows(SSLHandshakeException.class, attempt::call).getMessage();
+        assertTrue(message.contains(part), message);
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"SunX509", "PKIX"})
+    void aMutualHandshakeResumesWithItsCertificatesUntilItIsInvalidated(String managers) throws Exception {
+        SSLContext clients = SSLContext.getInstance("TLSv1.3", KEMWARD);
+        SSLContext servers = SSLContext.getInstance("TLSv1.3", KEMWARD);
+        clients.init(scene.keys(managers, "ec-client", "pq-client"), scene.trust("pq"), null);
+        servers.init(scene.keys(managers, "ec", "pq"), scene.trust("pq"), null);
+        for (int round = 0; round < 4; round++) {
+            SSLEngine client = engine(clients, "localhost", CHECKS_NAME.andThen(given -> given.setApplicationProtocols(new String[] {"a", "h2"})));
+            SSLEngine server = engine(servers, null, given -> given.setNeedClientAuth(true));
+            server.setHandshakeApplicationProtocolSelector((_, offers) -> offers.getLast());
+            Protection report = shake(client, server);
+            assertEquals(round == 1 || round == 2, report.isResumed());
+            assertEquals("X25519MLKEM768", report.group());
+            assertTrue(report.hasQuantumSafeServerAuthentication() && report.hasQuantumSafeClientAuthentication());
+            assertEquals("h2 h2", client.getApplicationProtocol() + " " + server.getApplicationProtocol());
+            assertArrayEquals(scene.certificates("pq-client.pem"), server.getSession().getPeerCertificates());
+            assertArrayEquals(server.getSession().getLocalCertificates(), client.getSession().getPeerCertificates());
+            assertEquals(List.of(new SNIHostName("localhost")), ((ExtendedSSLSession) server.getSession()).getRequestedServerNames());
+            if (round == 2) {
+                server.getSession().invalidate();
+            }
+        }
+    }
+
+    @Test
+    void theKeyThatThePeerAcceptsIsChosen() throws Exception {
+        SSLContext server = scene.context("pq", "ml-dsa-44", "ml-dsa-65", "pq");
+        for (String scheme : List.of("mldsa44", "mldsa65", "mldsa87")) {
+            SSLEngine client = engine(scene.context("pq"), "localhost", given -> given.setSignatureSchemes(new String[] {scheme, "dsa_sha256"}));
+            assertTrue(shake(client, engine(server, null, PLAIN)).toJson().contains('"' + scheme + '"'));
+        }
+    }
+
+    @Test
+    void wrongRootsAndNamesAreRefusedWithAnAlert() throws Exception {
+        SSLContext server = scene.context("pq", "pq");
+        SSLEngine refusing = engine(scene.context("ec"), "localhost", PLAIN);
+        SSLEngine refused = engine(server, null, PLAIN);
+        assertFails("PKIX path", () -> shake(refusing, refused));
+        ByteBuffer alert = ByteBuffer.allocate(200);
+        assertEquals(Status.CLOSED, refusing.wrap(ByteBuffer.allocate(0), alert).getStatus());
+        alert.flip();
+        assertFails("alert", () -> List.of(refused.unwrap(alert, ByteBuffer.allocate(0)), refused.unwrap(alert, ByteBuffer.allocate(0))));
+
+        X509TrustManager extended = (X509TrustManager) scene.trust("pq")[0];
+        TrustManager plain = (TrustManager) java.lang.reflect.Proxy.newProxyInstance(getClass().getClassLoader(),
+                new Class<?>[] {X509TrustManager.class}, (_, method, arguments) -> method.invoke(extended, arguments));
+        for (TrustManager manager : List.of(extended, plain)) {
+            SSLContext client = SSLContext.getInstance("TLSv1.3", KEMWARD);
+            client.init(null, new TrustManager[] {manager}, null);
+            assertFalse(shake(client, server).isResumed());
+            // The unchecked connection leaves tickets, which the checked one must not use.
+            shake(engine(client, "other.example", PLAIN), engine(server, null, PLAIN));
+            assertFails("other.example", () -> shake(engine(client, "other.example", CHECKS_NAME), engine(server, null, PLAIN)));
+        }
+    }
+
+    @Test
+    void clientCertificatesAreWantedOrNeeded() throws Exception {
+        SSLContext clients = scene.context("pq");
+        SSLContext servers = scene.context("pq", "pq");
+        SSLEngine wanting = engine(servers, null, given -> given.setWantClientAuth(true));
+        shake(engine(clients, "localhost", PLAIN), wanting);
+        assertThrows(SSLPeerUnverifiedException.class, wanting.getSession()::getPeerCertificates);
+        assertFails("no certificate", () -> shake(engine(clients, "localhost", PLAIN), engine(servers, null, given -> given.setNeedClientAuth(true))));
+        assertFails("SNIMatcher", () -> shake(engine(clients, "localhost", PLAIN),
+                engine(servers, null, given -> given.setSNIMatchers(List.of(SNIHostName.createSNIMatcher("other"))))));
+    }
+
+    @Test
+    void policyReadsTheGroupAndTheWholePath() throws Exception {
+        SSLContext mixed = scene.context("mixed", "mixed");
+        assertFalse(shake(scene.context("mixed"), mixed).hasQuantumSafeServerAuthentication());
+        assertFails("quantum-safe", () -> shake(scene.context(DEFAULTS.require(Require.ALL), "mixed"), mixed));
+
+        Consumer<SSLParameters> classical = given -> given.setNamedGroups(new String[] {"ffdhe2048", "secp256r1"});
+        assertFalse(shake(engine(mixed, "localhost", classical), engine(mixed, null, PLAIN)).hasQuantumSafeConfidentiality());
+        SSLContext strict = scene.context(DEFAULTS.require(Require.KEY_EXCHANGE), "mixed", "mixed");
+        assertFails("quantum-safe", () -> shake(engine(scene.context("mixed"), "localhost", classical), engine(strict, null, PLAIN)));
+        System.setProperty("jdk.tls.namedGroups", "\"x448, SecP384r1MLKEM1024\"");
+        try {
+            assertEquals("SecP384r1MLKEM1024", shake(scene.context("mixed"), strict).group());
+        } finally {
+            System.clearProperty("jdk.tls.namedGroups");
+        }
+    }
+
+    @Test
+    void hqrtAndKemtlsAreUsedWhenAskedFor() throws Exception {
+        SSLContext server = scene.context("pq", "pq", "ml-kem-768");
+        assertEquals("signature", shake(scene.context("pq"), server).authentication());
+        SSLContext client = scene.context(DEFAULTS.kemtls(Preference.REQUIRE).hqrt(Preference.REQUIRE).require(Require.ALL), "pq");
+        assertEquals("kem", shake(client, server).authentication());
+        Protection resumed = shake(client, server);
+        assertTrue(resumed.isResumed() && resumed.usesHqrt() && resumed.hasQuantumSafeConfidentiality(), resumed.toJson());
+    }
+
+    @Test
+    void buffersThatAreShortLoseNothingAndBadRecordsFail() throws Exception {
+        SSLContext context = scene.context("ec", "ec");
+        SSLEngine client = engine(context, "localhost", PLAIN);
+        SSLEngine server = engine(context, null, PLAIN);
+        assertNull(client.getApplicationProtocol());
+        shake(client, server);
+        ByteBuffer[] sources = {ByteBuffer.wrap(new byte[] {1, 2}), ByteBuffer.allocateDirect(98)};
+        ByteBuffer wire = ByteBuffer.allocateDirect(400);
+        assertEquals(Status.BUFFER_OVERFLOW, client.wrap(sources, ByteBuffer.allocate(100)).getStatus());
+        assertEquals(100, client.wrap(sources, wire).bytesConsumed());
+        assertEquals(Status.BUFFER_UNDERFLOW, server.unwrap(wire.flip().slice(0, 121), ByteBuffer.allocate(100)).getStatus());
+        assertEquals(Status.BUFFER_OVERFLOW, server.unwrap(wire, ByteBuffer.allocate(99)).getStatus());
+        ByteBuffer[] targets = {ByteBuffer.allocate(1), ByteBuffer.allocate(99)};
+        assertEquals(100, server.unwrap(wire, targets).bytesProduced());
+        assertEquals(2, targets[1].get(0));
+        assertThrows(SSLException.class, () -> server.unwrap(wire.rewind(), ByteBuffer.allocate(100)));
+        assertTrue(server.isInboundDone());
+        assertThrows(SSLException.class, client::closeInbound);
+        assertFails("TLS", () -> engine(context, null, PLAIN).unwrap(ByteBuffer.wrap("GET / HTTP/1.1".getBytes()), ByteBuffer.allocate(9)));
+    }
+
+    private static <T> FutureTask<T> beside(Callable<T> work) {
+        FutureTask<T> task = new FutureTask<>(work);
+        Thread.startVirtualThread(task);
+        return task;
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"ec", "p-384", "rsa-2048", "ed25519"})
+    void socketsCarryDataBothWaysAtOnceWithTheJdksInEitherRole(String chain) throws Exception {
+        SSLContext jdk = SSLContext.getInstance("TLSv1.3", "SunJSSE");
+        jdk.init(scene.keys("SunX509", chain), scene.trust("ec"), null);
+        SSLContext ours = scene.context("ec", chain);
+        byte[] data = new byte[1 << 20];
+        new Random(1).nextBytes(data);
+        for (List<SSLContext> sides : List.of(List.of(ours, jdk), List.of(jdk, ours))) {
+            try (ServerSocket listener = sides.getLast().getServerSocketFactory().createServerSocket(0, 0, InetAddress.getLoopbackAddress());
+                    SSLSocket client = (SSLSocket) sides.getFirst().getSocketFactory().createSocket("localhost", listener.getLocalPort())) {
+                FutureTask<Long> echoed = beside(() -> {
+                    try (Socket server = listener.accept()) {
+                        return server.getInputStream().transferTo(server.getOutputStream());
+                    }
+                });
+                client.startHandshake();
+                FutureTask<byte[]> reply = beside(client.getInputStream()::readAllBytes);
+                client.startHandshake();
+                client.getOutputStream().write(data);
+                client.shutdownOutput();
+                assertArrayEquals(data, reply.get());
+                assertEquals(data.length, echoed.get());
+                assertEquals(scene.certificates(chain + ".pem")[0], (X509Certificate) client.getSession().getPeerCertificates()[0]);
+            }
+        }
+    }
+
+    @Test
+    void aTimeoutLosesNothingAndATruncationIsAnError() throws Exception {
+        SSLContext context = scene.context("pq", "pq");
+        try (ServerSocket listener = new ServerSocket(0, 0, InetAddress.getLoopbackAddress());
+                SSLSocket client = (SSLSocket) context.getSocketFactory().createSocket()) {
+            client.connect(listener.getLocalSocketAddress());
+            Socket transport = listener.accept();
+            Socket server = context.getSocketFactory().createSocket(transport, null, true);
+            FutureTask<Integer> first = beside(server.getInputStream()::read);
+            client.getOutputStream().write(7);
+            assertEquals(7, first.get());
+            client.setSoTimeout(50);
+            assertThrows(SocketTimeoutException.class, client.getInputStream()::read);
+            client.setSoTimeout(0);
+            server.getOutputStream().write(8);
+            transport.close();
+            assertEquals(8, client.getInputStream().read());
+            assertTrue(assertThrows(SSLException.class, client.getInputStream()::read).getMessage().contains("close_notify"));
+        }
+    }
+}
