@@ -20,6 +20,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.kemward.programs.Churn;
 import org.kemward.programs.JdkServer;
 import org.kemward.programs.JdkTls;
+import org.kemward.programs.TempFileFirst;
 
 /** The jar in JVMs of its own. */
 class LaunchTest {
@@ -55,6 +56,13 @@ class LaunchTest {
     void aLibraryThatCannotLoadSaysWhatToDo(String option, String advice) throws Exception {
         String said = scene.start(JAVA, option + " -cp", JAR, "Find.java").finish(1);
         assertTrue(said.contains(advice), said);
+    }
+
+    @Test
+    void theSecurityFileCanPutItFirst() throws Exception {
+        Files.writeString(scene.folder().resolve("security"), "security.provider.1=Kemward\nsecurity.provider.2=SUN");
+        assertEquals("Kemward\n",
+                scene.launch(JAVA, NATIVE + " -Djava.security.properties=security", TempFileFirst.class).finish(0));
     }
 
     private static String fetchWithJdk(String java, int place, String serverFlags) throws Exception {

@@ -1,6 +1,7 @@
 package org.kemward;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -8,19 +9,25 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.kemward.Scene.KEMWARD;
 
+import java.io.IOException;
+import java.lang.reflect.Proxy;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketTimeoutException;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.security.Security;
+import java.security.cert.CertificateException;
 import java.security.cert.X509Certificate;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import javax.net.ssl.ExtendedSSLSession;
+import javax.net.ssl.KeyManager;
 import javax.net.ssl.SNIHostName;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLEngine;
@@ -31,8 +38,11 @@ import javax.net.ssl.SSLException;
 import javax.net.ssl.SSLHandshakeException;
 import javax.net.ssl.SSLParameters;
 import javax.net.ssl.SSLPeerUnverifiedException;
+import javax.net.ssl.SSLSession;
 import javax.net.ssl.SSLSocket;
+import javax.net.ssl.SSLSocketFactory;
 import javax.net.ssl.TrustManager;
+import javax.net.ssl.X509KeyManager;
 import javax.net.ssl.X509TrustManager;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -159,7 +169,7 @@ class TlsTest {
         assertFails("alert", () -> List.of(refused.unwrap(alert, ByteBuffer.allocate(0)), refused.unwrap(alert, ByteBuffer.allocate(0))));
 
         X509TrustManager extended = (X509TrustManager) scene.trust("pq")[0];
-        TrustManager plain = (TrustManager) java.lang.reflect.Proxy.newProxyInstance(getClass().getClassLoader(),
+        TrustManager plain = (TrustManager) Proxy.newProxyInstance(getClass().getClassLoader(),
                 new Class<?>[] {X509TrustManager.class}, (_, method, arguments) -> method.invoke(extended, arguments));
         for (TrustManager manager : List.of(extended, plain)) {
             SSLContext client = SSLContext.getInstance("TLSv1.3", KEMWARD);
@@ -285,6 +295,186 @@ class TlsTest {
             transport.close();
             assertEquals(8, client.getInputStream().read());
             assertTrue(assertThrows(SSLException.class, client.getInputStream()::read).getMessage().contains("close_notify"));
+        }
+    }
+
+    /** Wraps a key manager as frameworks do when they are configured with an alias. */
+    private static KeyManager[] pinned(String alias, KeyManager[] all) {
+        return new KeyManager[] {(KeyManager) Proxy.newProxyInstance(TlsTest.class.getClassLoader(),
+                new Class<?>[] {X509KeyManager.class},
+                (_, method, given) -> method.getName().startsWith("choose") ? alias : method.invoke(all[0], given))};
+    }
+
+    @Test
+    void aPeerCannotDrawOutAnIdentityThatTheKeyManagerDidNotChoose() throws Exception {
+        scene.kemward("ca issue pq admin.example --client --algorithm ML-DSA-44 --out admin");
+        scene.kemward("ca issue pq client.example --client --algorithm ML-DSA-44 --out same");
+        for (String other : List.of("admin", "same")) {
+            SSLContext client = SSLContext.getInstance("TLSv1.3", KEMWARD);
+            client.init(pinned("pq-client", scene.keys("SunX509", "pq-client", other)), scene.trust("pq"), null);
+            SSLEngine server = engine(scene.context("pq", "ml-dsa-44"), null, given -> {
+                given.setWantClientAuth(true);
+                given.setSignatureSchemes(new String[] {"mldsa44"});
+            });
+            Protection report = shake(engine(client, "localhost", PLAIN), server);
+            assertEquals(other.equals("same"), report.hasQuantumSafeClientAuthentication());
+        }
+    }
+
+    @Test
+    void aSessionDoesNotResumeUnderChecksThatItNeverPassed() throws Exception {
+        SSLContext client = scene.context("pq", "pq-client");
+        SSLContext server = scene.context("pq", "pq");
+        Consumer<SSLParameters> mutual = given -> given.setNeedClientAuth(true);
+        shake(engine(client, "localhost", PLAIN), engine(server, null, mutual));
+        SSLEngine checking = server.createSSLEngine("other.example", 1);
+        SSLParameters parameters = checking.getSSLParameters();
+        mutual.andThen(CHECKS_NAME).accept(parameters);
+        checking.setSSLParameters(parameters);
+        assertThrows(SSLHandshakeException.class, () -> shake(engine(client, "localhost", PLAIN), checking));
+    }
+
+    @Test
+    void aSessionDoesNotOutliveItsTrustManager() throws Exception {
+        SSLContext client = scene.context("pq");
+        SSLContext server = scene.context("pq", "pq");
+        shake(client, server);
+        // The engine drops tickets when the roots change, so these stay the same.
+        X509Certificate[] roots = ((X509TrustManager) scene.trust("pq")[0]).getAcceptedIssuers();
+        TrustManager stricter = (TrustManager) Proxy.newProxyInstance(getClass().getClassLoader(),
+                new Class<?>[] {X509TrustManager.class}, (_, method, _) -> {
+                    if (method.getName().startsWith("check")) {
+                        throw new CertificateException("revoked");
+                    }
+                    return roots;
+                });
+        client.init(null, new TrustManager[] {stricter}, null);
+        assertFails("revoked", () -> shake(client, server));
+    }
+
+    @Test
+    void anSlhDsaChainPassesTheJdksManagers() throws Exception {
+        scene.authority("slh", "--algorithm SLH-DSA-SHA2-128f");
+        // The JDK's certificates verify through the registered providers.
+        Security.addProvider(KEMWARD);
+        try {
+            SSLContext context = SSLContext.getInstance("TLSv1.3", KEMWARD);
+            context.init(scene.keys("PKIX", "slh"), scene.trust("slh"), null);
+            assertTrue(shake(context, context).hasQuantumSafeServerAuthentication());
+        } finally {
+            Security.removeProvider(KemwardProvider.NAME);
+        }
+    }
+
+    /** A client that was configured before it connected, and a server over a transport that it leaves open. */
+    private record Link(SSLSocket client, SSLSocket server, Socket transport) implements AutoCloseable {
+        static Link open() throws Exception {
+            SSLSocketFactory factory = scene.context("pq", "pq").getSocketFactory();
+            try (ServerSocket listener = new ServerSocket(0, 0, InetAddress.getLoopbackAddress())) {
+                SSLSocket client = (SSLSocket) factory.createSocket();
+                client.setSSLParameters(client.getSSLParameters());
+                client.connect(listener.getLocalSocketAddress());
+                Socket transport = listener.accept();
+                return new Link(client, (SSLSocket) factory.createSocket(transport, null, false), transport);
+            }
+        }
+
+        Link shake() throws Exception {
+            FutureTask<SSLSession> accepted = beside(server::getSession);
+            client.startHandshake();
+            assertTrue(within(accepted).isValid());
+            return this;
+        }
+
+        @Override
+        public void close() throws IOException {
+            try (Socket _ = client; Socket _ = transport) {
+                server.close();
+            }
+        }
+    }
+
+    private static <T> T within(FutureTask<T> task) throws Exception {
+        return task.get(10, TimeUnit.SECONDS);
+    }
+
+    private static <T> FutureTask<T> blocked(Callable<T> work) throws InterruptedException {
+        FutureTask<T> task = new FutureTask<>(work);
+        Thread.ofPlatform().daemon().start(task);
+        Thread.sleep(50);
+        return task;
+    }
+
+    @Test
+    void aWriterThatWaitsForTheReadersHandshakeGoesOn() throws Exception {
+        for (int round = 0; round < 20; round++) {
+            try (Link link = Link.open()) {
+                FutureTask<Integer> reply = blocked(link.client.getInputStream()::read);
+                blocked(() -> {
+                    link.client.getOutputStream().write(7);
+                    return null;
+                });
+                link.server.setSoTimeout(10_000);
+                link.server.getOutputStream().write(link.server.getInputStream().read());
+                assertEquals(7, within(reply));
+            }
+        }
+    }
+
+    @Test
+    void shuttingTheInputEndsAReadAndAHandshake() throws Exception {
+        try (Link link = Link.open().shake()) {
+            FutureTask<Integer> read = blocked(link.client.getInputStream()::read);
+            link.client.shutdownInput();
+            assertEquals(-1, within(read));
+            link.client.getOutputStream().write(7);
+            assertEquals(7, link.server.getInputStream().read());
+        }
+        try (Link link = Link.open()) {
+            link.client.shutdownInput();
+            assertFalse(within(blocked(link.client::getSession)).isValid());
+        }
+    }
+
+    @Test
+    void parametersSetBeforeConnectingKeepTheServerName() throws Exception {
+        try (Link link = Link.open().shake()) {
+            assertEquals(List.of(new SNIHostName("localhost")),
+                    ((ExtendedSSLSession) link.server.getSession()).getRequestedServerNames());
+        }
+    }
+
+    @Test
+    void aCallbackMayAskForTheSessionOrCloseTheSocket() throws Exception {
+        for (boolean closes : new boolean[] {false, true}) {
+            try (Link link = Link.open()) {
+                SSLParameters parameters = link.client.getSSLParameters();
+                parameters.setApplicationProtocols(new String[] {"h2"});
+                link.client.setSSLParameters(parameters);
+                link.server.setHandshakeApplicationProtocolSelector((socket, _) -> {
+                    assertDoesNotThrow(closes ? socket::close : socket::getSession);
+                    return "h2";
+                });
+                beside(link.client::getSession);
+                assertEquals(!closes, within(blocked(link.server::getSession)).isValid());
+            }
+        }
+    }
+
+    @Test
+    void whatFollowsCloseNotifyStaysInATransportThatIsLeftOpen() throws Exception {
+        SSLSocketFactory factory = scene.context("pq", "pq").getSocketFactory();
+        try (ServerSocket listener = new ServerSocket(0, 0, InetAddress.getLoopbackAddress());
+                Socket near = new Socket(listener.getInetAddress(), listener.getLocalPort());
+                Socket far = listener.accept()) {
+            Link link = new Link((SSLSocket) factory.createSocket(near, "localhost", 443, false),
+                    (SSLSocket) factory.createSocket(far, null, false), far).shake();
+            link.client.close();
+            near.getOutputStream().write(7);
+            near.shutdownOutput();
+            Thread.sleep(50);
+            assertEquals(-1, link.server.getInputStream().read());
+            assertEquals(7, far.getInputStream().read());
         }
     }
 }

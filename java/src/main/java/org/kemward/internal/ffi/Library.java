@@ -1,13 +1,21 @@
 package org.kemward.internal.ffi;
 
+import static java.nio.file.attribute.PosixFilePermission.OWNER_READ;
+import static java.nio.file.attribute.PosixFilePermission.OWNER_WRITE;
+
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.lang.foreign.Arena;
 import java.lang.foreign.SymbolLookup;
+import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.FileAttribute;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.security.ProviderException;
+import java.util.Random;
+import java.util.Set;
 
 /** Finds the native library and loads it, once. */
 public final class Library {
@@ -43,6 +51,20 @@ public final class Library {
         }
     }
 
+    /** Not {@code createTempFile}: its {@code SecureRandom} loads the providers, so it may be what is loading us. */
+    private static Path createPrivateFile(Path folder, String name) throws IOException {
+        FileAttribute<?>[] ownerOnly = folder.getFileSystem().supportedFileAttributeViews().contains("posix")
+                ? new FileAttribute<?>[] {PosixFilePermissions.asFileAttribute(Set.of(OWNER_READ, OWNER_WRITE))}
+                : new FileAttribute<?>[0];
+        while (true) {
+            try {
+                return Files.createFile(folder.resolve("kemward" + new Random().nextLong() + name), ownerOnly);
+            } catch (FileAlreadyExistsException taken) {
+                continue;
+            }
+        }
+    }
+
     private static SymbolLookup openBundled() {
         String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
         String name = System.mapLibraryName("kemward_ffi");
@@ -53,7 +75,7 @@ public final class Library {
                         + ": build the jar on this platform, or name a library with -Dkemward.library=FILE");
             }
             // Written through the file that was made, which only this user can change.
-            Path copy = Files.createTempFile(folder, "kemward", name);
+            Path copy = createPrivateFile(folder, name);
             try {
                 try (OutputStream output = Files.newOutputStream(copy)) {
                     bundled.transferTo(output);

@@ -3,6 +3,7 @@ package org.kemward.internal.tls;
 import java.security.cert.CertificateEncodingException;
 import java.security.cert.X509Certificate;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicLong;
 import javax.net.ssl.X509KeyManager;
 import javax.net.ssl.X509TrustManager;
 import org.kemward.internal.ffi.Call;
@@ -12,6 +13,10 @@ import org.kemward.internal.ffi.NativeException;
 
 /** What the connections of one {@code SSLContext} share. */
 final class Context {
+    private static final AtomicLong MADE = new AtomicLong();
+
+    /** Each {@code init} brings other managers to the same caches. */
+    final long serial = MADE.incrementAndGet();
     final Map<String, String> options;
     final Identities identities;
     final PeerCheck peerCheck;

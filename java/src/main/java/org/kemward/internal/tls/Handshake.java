@@ -7,6 +7,7 @@ import java.security.Principal;
 import java.security.cert.X509Certificate;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HexFormat;
 import java.util.List;
 import javax.net.ssl.SSLException;
 import javax.net.ssl.SSLHandshakeException;
@@ -49,9 +50,7 @@ final class Handshake {
         // An address sends no name. Which host the certificate must hold is the trust manager's business.
         connection.set("server_name", name == null ? "0.0.0.0" : name);
         if (settings.host != null) {
-            // A session whose host was never checked must not stand in for one whose host is.
-            cacheKey = String.join(" ", settings.host, Integer.toString(settings.port), name,
-                    settings.current().getEndpointIdentificationAlgorithm());
+            cacheKey = keyOf(settings.host + " " + settings.port + " " + name);
             offered = cache.find(cacheKey);
         }
         byte[] ticket = offered == null ? null : offered.lineage.tickets.pollFirst();
@@ -60,6 +59,11 @@ final class Handshake {
             Arrays.fill(ticket, (byte) 0);
         }
         connection.command(Function.CONNECTION_CONNECT);
+    }
+
+    /** A session stands in only for one that would face the same trust manager and the same check of names. */
+    private String keyOf(String peer) {
+        return context.serial + " " + settings.current().getEndpointIdentificationAlgorithm() + " " + peer;
     }
 
     private void configure(List<String> protocols) throws SSLException {
@@ -159,9 +163,9 @@ final class Handshake {
             throw new SSLHandshakeException("the key manager has no certificate that the client can verify; it takes "
                     + connection.text("offered_keys"));
         }
-        cacheKey = SessionCache.keyOf(session.getId());
+        cacheKey = keyOf(HexFormat.of().formatHex(session.getId()));
         connection.set("session_id", session.getId());
-        offered = cache.find(SessionCache.keyOf(connection.get("offered_session_id")));
+        offered = cache.find(keyOf(HexFormat.of().formatHex(connection.get("offered_session_id"))));
         if (offered != null) {
             connection.set("resumable_id", offered.getId());
         }

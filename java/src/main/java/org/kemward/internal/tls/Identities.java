@@ -26,6 +26,7 @@ final class Identities {
             Map.entry("ML-KEM", "ML-KEM"), Map.entry("ML-DSA", "ML-DSA"), Map.entry("EC", "P-"),
             Map.entry("EdDSA", "Ed25519"), Map.entry("Ed25519", "Ed25519"), Map.entry("RSA", "RSA"),
             Map.entry("RSASSA-PSS", "RSA-PSS"), Map.entry("SLH-DSA", "SLH-DSA"));
+    private static final String ALTERNATIVE_NAMES = "2.5.29.17";
     private static final int KEPT = 256;
 
     private final X509KeyManager manager;
@@ -54,7 +55,9 @@ final class Identities {
                     .filter(Objects::nonNull).flatMap(Arrays::stream);
             for (String alias : (Iterable<String>) Stream.concat(Stream.of(chosen), others)::iterator) {
                 X509Certificate[] chain = manager.getCertificateChain(alias);
-                boolean fits = chain != null && chain.length > 0 && verifiable.contains(nameOf(chain[0].getPublicKey()));
+                boolean fits = chain != null && chain.length > 0
+                        && verifiable.contains(nameOf(chain[0].getPublicKey()))
+                        && (alias.equals(chosen) || mayReplace(chosen, chain[0]));
                 PrivateKey key = fits ? manager.getPrivateKey(alias) : null;
                 if (key != null) {
                     return load(chain, key);
@@ -62,6 +65,18 @@ final class Identities {
             }
         }
         return null;
+    }
+
+    /** The JDK's managers choose any key of the type. Another's choice may be meant, and no peer may overrule it. */
+    private boolean mayReplace(String chosen, X509Certificate other) {
+        if (manager.getClass().getModule() == X509KeyManager.class.getModule()) {
+            return true;
+        }
+        X509Certificate[] chain = manager.getCertificateChain(chosen);
+        return chain != null && chain.length > 0
+                && chain[0].getSubjectX500Principal().equals(other.getSubjectX500Principal())
+                && Arrays.equals(chain[0].getExtensionValue(ALTERNATIVE_NAMES),
+                        other.getExtensionValue(ALTERNATIVE_NAMES));
     }
 
     private String chooseAlias(Engine engine, String type, Principal[] issuers) {

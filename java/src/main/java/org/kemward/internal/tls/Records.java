@@ -32,6 +32,8 @@ final class Records {
     private ByteBuffer pending = ByteBuffer.allocate(0);
     private boolean hasReportedFinish;
     private boolean isOutboundClosed;
+    /** A step runs the application's callbacks, which may close the connection under it. */
+    private boolean isInStep;
     Handshake handshake;
     boolean isEstablished;
     boolean isInboundDone;
@@ -48,12 +50,14 @@ final class Records {
     /** Collects what {@code step} has for the peer. If it fails, that is the alert, and the connection is over. */
     private void attempt(int expectedOutput, Step step) throws SSLException {
         boolean hasWorked = false;
+        isInStep = true;
         try {
             step.run();
             hasWorked = true;
         } catch (NativeException e) {
             throw isEstablished ? new SSLException(e.getMessage(), e) : new SSLHandshakeException(e.getMessage(), e);
         } finally {
+            isInStep = false;
             pending = connection.output(pending, expectedOutput);
             if (!hasWorked) {
                 handshake.abandon();
@@ -65,7 +69,7 @@ final class Records {
     }
 
     private void freeIfClosed() {
-        if (connection != null && isInboundDone && isOutboundClosed) {
+        if (connection != null && !isInStep && isInboundDone && isOutboundClosed) {
             connection.free();
         }
     }
@@ -114,6 +118,17 @@ final class Records {
         return HEADER + ((buffer.get(at + 3) & 0xff) << 8 | buffer.get(at + 4) & 0xff);
     }
 
+    /** How many bytes {@code source} must hold for the next {@code unwrap}, as far as those that it has can tell. */
+    static int lengthToRead(ByteBuffer source) {
+        if (source.remaining() < HEADER) {
+            return HEADER;
+        }
+        int stated = recordLength(source, source.position());
+        int type = source.get(source.position());
+        // What cannot be a record goes to the engine at once, which says what is wrong with it.
+        return type < 20 || type > 23 || stated > Session.RECORD_LENGTH ? HEADER : stated;
+    }
+
     SSLEngineResult wrap(List<ByteBuffer> sources, ByteBuffer target) throws SSLException {
         startOnce();
         boolean sendsData = hasReportedFinish && !isOutboundClosed && !pending.hasRemaining();
@@ -160,13 +175,7 @@ final class Records {
         if (!hasReportedFinish && pending.hasRemaining()) {
             return result(Status.OK, 0, 0);
         }
-        if (source.remaining() < HEADER) {
-            return result(Status.BUFFER_UNDERFLOW, 0, 0);
-        }
-        int stated = recordLength(source, source.position());
-        int type = source.get(source.position());
-        // What cannot be a record goes to the engine at once, which says what is wrong with it.
-        int length = type < 20 || type > 23 || stated > Session.RECORD_LENGTH ? HEADER : stated;
+        int length = lengthToRead(source);
         if (source.remaining() < length) {
             return result(Status.BUFFER_UNDERFLOW, 0, 0);
         }

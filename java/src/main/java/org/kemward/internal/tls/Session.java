@@ -10,12 +10,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingDeque;
+import java.util.stream.Stream;
 import javax.net.ssl.ExtendedSSLSession;
 import javax.net.ssl.SNIServerName;
 import javax.net.ssl.SSLPeerUnverifiedException;
 import javax.net.ssl.SSLSessionBindingEvent;
 import javax.net.ssl.SSLSessionBindingListener;
 import javax.net.ssl.SSLSessionContext;
+import org.kemward.internal.keys.Algorithm;
 
 /** One connection's session. Connections that resume one another share a lineage, and each has its own report. */
 final class Session extends ExtendedSSLSession {
@@ -24,10 +26,10 @@ final class Session extends ExtendedSSLSession {
 
     private static final SecureRandom RANDOM = new SecureRandom();
     /** What managers may find in a chain. The engine itself matches the handshake's key to the peer. */
-    private static final String[] SIGNATURE_ALGORITHMS = {
-        "ML-DSA", "ML-DSA-44", "ML-DSA-65", "ML-DSA-87", "SLH-DSA", "SHA256withECDSA", "SHA384withECDSA",
-        "SHA512withECDSA", "Ed25519", "RSASSA-PSS", "SHA256withRSA", "SHA384withRSA", "SHA512withRSA",
-    };
+    private static final String[] SIGNATURE_ALGORITHMS = Stream.concat(
+            Algorithm.ALL.stream().filter(row -> row.use() == Algorithm.Use.SIGNATURE).map(Algorithm::name),
+            Stream.of("ML-DSA", "SLH-DSA", "SHA256withECDSA", "SHA384withECDSA", "SHA512withECDSA", "Ed25519",
+                    "RSASSA-PSS", "SHA256withRSA", "SHA384withRSA", "SHA512withRSA")).toArray(String[]::new);
 
     static final class Lineage {
         final long created = System.currentTimeMillis();

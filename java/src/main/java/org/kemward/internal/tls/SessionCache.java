@@ -3,7 +3,6 @@ package org.kemward.internal.tls;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Enumeration;
-import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.Objects;
 import javax.net.ssl.SSLSession;
@@ -14,10 +13,6 @@ final class SessionCache implements SSLSessionContext {
     private final LinkedHashMap<String, Session> sessions = new LinkedHashMap<>(16, 0.75f, true);
     private volatile int timeoutSeconds = 86_400;
     private volatile int capacity = Math.max(0, Integer.getInteger("javax.net.ssl.sessionCacheSize", 20_480));
-
-    static String keyOf(byte[] id) {
-        return HexFormat.of().formatHex(id);
-    }
 
     synchronized Session find(String key) {
         Session session = sessions.get(key);

@@ -77,7 +77,10 @@ final class Settings {
     SSLParameters get() {
         SSLParameters copy = new SSLParameters(current.getCipherSuites(), current.getProtocols());
         transfer(current, copy);
-        copy.setServerNames(isClient ? serverNames() : current.getServerNames());
+        // An empty list that came back through set() would turn SNI off for a socket that connects later.
+        if (isClient && !serverNames().isEmpty()) {
+            copy.setServerNames(serverNames());
+        }
         copy.setNamedGroups(namedGroups());
         return copy;
     }

@@ -25,6 +25,8 @@ final class TlsSocket extends LayeredSocket {
     private final Engine engine;
     private final boolean closesTransport;
     private final List<HandshakeCompletedListener> listeners = new CopyOnWriteArrayList<>();
+    /** Taken first. It is not {@link #reading}, or a writer that waits for the handshake would wait for a read too. */
+    private final ReentrantLock handshaking = new ReentrantLock();
     /** Taken before {@link #writing}. The handshake holds it throughout. */
     private final ReentrantLock reading = new ReentrantLock();
     private final ReentrantLock writing = new ReentrantLock();
@@ -86,23 +88,39 @@ final class TlsSocket extends LayeredSocket {
         if (hasShakenHands) {
             return;
         }
-        reading.lock();
+        if (handshaking.isHeldByCurrentThread()) {
+            throw new SocketException("a callback of the handshake cannot wait for the handshake");
+        }
+        handshaking.lock();
         try {
             checkOpen();
             if (hasShakenHands) {
                 return;
             }
+            exchangeFlights();
+            hasShakenHands = true;
+        } finally {
+            handshaking.unlock();
+        }
+        HandshakeCompletedEvent event = new HandshakeCompletedEvent(this, engine.getSession());
+        listeners.forEach(listener -> Thread.startVirtualThread(() -> listener.handshakeCompleted(event)));
+    }
+
+    private void exchangeFlights() throws IOException {
+        reading.lock();
+        try {
             for (send(ByteBuffer.allocate(0)); !engine.isEstablished(); send(ByteBuffer.allocate(0))) {
+                if (engine.isInboundDone()) {
+                    checkOpen();
+                    throw new SSLHandshakeException("the socket's input was shut down before the handshake ended");
+                }
                 receiveRecord();
             }
-            hasShakenHands = true;
         } catch (SSLException e) {
             throw fail(e);
         } finally {
             reading.unlock();
         }
-        HandshakeCompletedEvent event = new HandshakeCompletedEvent(this, engine.getSession());
-        listeners.forEach(listener -> Thread.startVirtualThread(() -> listener.handshakeCompleted(event)));
     }
 
     private SSLException fail(SSLException cause) {
@@ -155,18 +173,21 @@ final class TlsSocket extends LayeredSocket {
 
     private void fill() throws IOException {
         received.compact().flip();
-        int room = received.capacity() - received.limit();
+        // What follows the last record belongs to the application, if it keeps the transport.
+        int room = (closesTransport ? received.capacity() : Records.lengthToRead(received)) - received.limit();
         int length = consumed == null ? -1 : consumed.read(received.array(), received.limit(), room);
         if (length < 0) {
             consumed = null;
             length = transport.getInputStream().read(received.array(), received.limit(), room);
         }
-        if (length < 0) {
+        if (length >= 0) {
+            received.limit(received.limit() + length);
+        } else if (!isInputShut) {
+            EOFException end = new EOFException();
             throw hasShakenHands
-                    ? new SSLException("the connection ended without close_notify, so data may be missing", new EOFException())
-                    : new SSLHandshakeException("the peer ended the connection during the handshake", new EOFException());
+                    ? new SSLException("the connection ended without close_notify, so data may be missing", end)
+                    : new SSLHandshakeException("the peer ended the connection during the handshake", end);
         }
-        received.limit(received.limit() + length);
     }
 
     private final class Input extends InputStream {
@@ -183,7 +204,7 @@ final class TlsSocket extends LayeredSocket {
             reading.lock();
             try {
                 while (length > 0 && !plaintext.hasRemaining()) {
-                    if (isInputShut || engine.isInboundDone()) {
+                    if (engine.isInboundDone()) {
                         checkOpen();
                         return -1;
                     }
@@ -258,8 +279,11 @@ final class TlsSocket extends LayeredSocket {
     @Override
     public void shutdownInput() throws IOException {
         checkOpen();
-        isInputShut = true;
         engine.dropInbound();
+        isInputShut = true;
+        if (closesTransport && !transport.isInputShutdown()) {
+            transport.shutdownInput();
+        }
     }
 
     @Override
