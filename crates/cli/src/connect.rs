@@ -12,6 +12,7 @@ use kemward_tls::{Authentication, EarlyData, HandshakeKind, Protection, Qkd};
 
 use crate::failure::{Failure, Result};
 use crate::flags::ClientFlags;
+use crate::inputs::Inputs;
 use crate::message::{say, warn, word};
 use crate::session_file::SessionFile;
 
@@ -56,11 +57,16 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
         write_report(json)
     };
     let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);
-    kemward_proxy::connect(&client.client(target, sessions)?, client.tls.limits(), &early, on_handshake)
-        .map_err(|fault| match fault.hint() {
-            Some(hint) => Failure::new(&fault).hint(hint),
-            None => Failure::new(fault),
-        })
+    kemward_proxy::connect(
+        &client.client(target, sessions, &mut Inputs::default())?,
+        client.tls.limits(),
+        &early,
+        on_handshake,
+    )
+    .map_err(|fault| match fault.hint() {
+        Some(hint) => Failure::new(&fault).hint(hint),
+        None => Failure::new(fault),
+    })
 }
 
 fn explain_early_data(protection: &Protection, has_session: bool) {

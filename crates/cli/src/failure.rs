@@ -31,6 +31,15 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
+    /// Says where in a configuration file the cause lies, if it does.
+    pub fn at(self, place: &str) -> Self {
+        if place.is_empty() {
+            self
+        } else {
+            Self { message: format!("{place}: {}", self.message), status: 1, ..self }
+        }
+    }
+
     /// The cause, without the hint.
     pub fn into_message(self) -> String {
         self.message

@@ -16,9 +16,10 @@ use kemward_tls::{
 };
 
 use crate::failure::{Failure, Result};
+use crate::inputs::{Dated, Inputs};
 use crate::message::{warn, word};
 use crate::passphrase::PassphraseFlags;
-use crate::stored_key;
+use crate::{key_log, stored_key};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -80,51 +81,42 @@ pub struct TlsFlags {
     idle_timeout: Option<Duration>,
 }
 
-/// Applies [`TlsFlags`], but for the credentials, to either side's builder.
-macro_rules! apply {
-    ($flags:expr, $builder:expr) => {{
-        let (flags, mut builder) = (&$flags, $builder.alpn($flags.alpn.iter().map(|name| name.trim())));
-        if let Some(level) = flags.require {
-            builder = builder.require(level);
-        }
-        if let Some(profile) = flags.profile {
-            builder = builder.profile(profile);
-        }
-        if !flags.groups.is_empty() {
-            builder = builder.groups(flags.groups.iter().copied());
-        }
-        if !flags.cipher_suites.is_empty() {
-            builder = builder.cipher_suites(flags.cipher_suites.iter().copied());
-        }
-        if !flags.signature_schemes.is_empty() {
-            builder = builder.signature_schemes(flags.signature_schemes.iter().copied());
-        }
-        if let Some(policy) = flags.hqrt {
-            builder = builder.hqrt(policy);
-        }
-        if !flags.hqrt_kems.is_empty() {
-            builder = builder.hqrt_kems(flags.hqrt_kems.iter().copied());
-        }
-        if let Some(policy) = flags.kemtls {
-            builder = builder.kemtls(policy);
-        }
-        if let Some((policy, settings)) = flags.qkd()? {
-            builder = builder.qkd(policy, settings);
-        }
-        if let Some(path) = &flags.key_log {
-            builder = builder.key_log(crate::key_log::open(path)?);
-        }
-        builder
-    }};
-}
-pub(crate) use apply;
-
 impl TlsFlags {
-    pub fn qkd(&self) -> Result<Option<(Preference, kemward_tls::qkd::Settings)>> {
+    /// Applies all but the credentials and the trust to either side's builder.
+    pub fn apply<Side>(&self, builder: Builder<Side>, inputs: &mut Inputs) -> Result<Builder<Side>> {
+        fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
+            (!list.is_empty()).then(|| list.to_vec())
+        }
+        let key_log = self
+            .key_log
+            .as_ref()
+            .map(|path| inputs.part(format!("key log {path:?}"), || key_log::open(path)));
+        let mut builder = builder.alpn(self.alpn.iter().map(|name| name.trim()));
+        builder = self.require.into_iter().fold(builder, Builder::require);
+        builder = self.profile.into_iter().fold(builder, Builder::profile);
+        builder = given(&self.groups).into_iter().fold(builder, Builder::groups);
+        builder = given(&self.cipher_suites).into_iter().fold(builder, Builder::cipher_suites);
+        builder = given(&self.signature_schemes).into_iter().fold(builder, Builder::signature_schemes);
+        builder = self.hqrt.into_iter().fold(builder, Builder::hqrt);
+        builder = given(&self.hqrt_kems).into_iter().fold(builder, Builder::hqrt_kems);
+        builder = self.kemtls.into_iter().fold(builder, Builder::kemtls);
+        builder = self
+            .qkd(inputs)?
+            .into_iter()
+            .fold(builder, |builder, (policy, settings)| builder.qkd(policy, settings));
+        Ok(key_log.transpose()?.into_iter().fold(builder, Builder::key_log))
+    }
+
+    fn qkd(&self, inputs: &mut Inputs) -> Result<Option<(Preference, kemward_tls::qkd::Settings)>> {
         match (self.qkd, &self.qkd_config) {
             (Some(Preference::Off), _) | (None, None) => Ok(None),
             (Some(policy), Some(path)) => {
-                Ok(Some((policy, qkd::open(&qkd::Config::load(path)?, |warning| warn(warning))?)))
+                let (_, settings) = inputs.part(format!("QKD {path:?}"), || {
+                    let config = qkd::Config::load(path)?;
+                    let pool = qkd::Pool::open(&config, |warning| warn(warning))?;
+                    Ok((pool.clone(), qkd::settings(&config, pool)))
+                })?;
+                Ok(Some((policy, settings)))
             }
             (Some(_), None) => Err(Failure::usage("--qkd needs --qkd-config")
                 .hint("to try it with no hardware, `kemward qkd simulate` writes a file for each side")),
@@ -140,17 +132,37 @@ impl TlsFlags {
         limits
     }
 
-    /// Adds each `--crl` to the roots that a peer is checked against.
-    pub fn with_crls(&self, trust: &Trust) -> Result<Trust> {
-        trust.with_crls(load_crls(&self.crl, SystemTime::now())?).map_err(unusable_file)
+    /// The roots in `path`, or else the system's, with each `--crl`.
+    pub fn trust(&self, path: Option<&Path>, inputs: &mut Inputs) -> Result<Trust> {
+        let system =
+            || Trust::system().map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"));
+        let roots = match path {
+            Some(path) => inputs.load(&[path], || Trust::load(path).map_err(unusable_file))?,
+            None => inputs.part("system roots".into(), system)?,
+        };
+        roots.with_crls(self.crls(inputs)?).map_err(unusable_file)
+    }
+
+    pub fn crls(&self, inputs: &mut Inputs) -> Result<Vec<Crl>> {
+        let mut all = Vec::new();
+        for path in &self.crl {
+            let lists = inputs.load(&[path], || load_crls(std::slice::from_ref(path), SystemTime::now()))?;
+            inputs
+                .expiries
+                .extend(lists.iter().map(Crl::expires).min().map(|time| ((Dated::Crl, path.clone()), time)));
+            all.extend(lists);
+        }
+        Ok(all)
     }
 
     /// Loads a `--kem-key`.
-    pub fn kem_key(&self, path: &Path) -> Result<PrivateKey> {
+    pub fn kem_key(&self, path: &Path, inputs: &mut Inputs) -> Result<PrivateKey> {
         self.check_kemtls_is_on("--kem-key")?;
-        let key = files::read_private_key_with(path, &self.passphrase).map_err(unusable_file)?;
-        stored_key::check_authenticates(path, key.algorithm())?;
-        Ok(key)
+        let passphrase = self.passphrase.source(inputs.is_reloading());
+        inputs.load(&[path], || {
+            let key = files::read_private_key_with(path, &passphrase).map_err(unusable_file)?;
+            stored_key::check_authenticates(path, key.algorithm()).map(|()| key)
+        })
     }
 
     fn check_kemtls_is_on(&self, flag: &str) -> Result {
@@ -164,23 +176,23 @@ impl TlsFlags {
     }
 
     /// Loads each `--cert` with its `--key`. Each comes with the path of its chain.
-    pub fn credentials(&self) -> Result<Vec<(&PathBuf, Credential)>> {
+    pub fn credentials(&self, inputs: &mut Inputs) -> Result<Vec<(&PathBuf, Credential)>> {
         if self.cert.len() != self.key.len() {
             let (chains, keys) = (self.cert.len(), self.key.len());
             return Err(Failure::usage(format_args!("there are {chains} --cert and {keys} --key flags"))
                 .hint("give each --cert its own --key, in the same order"));
         }
-        let load = |(chain, key)| {
-            let credential = Credential::load_with(chain, key, &self.passphrase)?;
-            credential.check_dates(SystemTime::now())?;
-            Ok((chain, credential))
-        };
-        self.cert
-            .iter()
-            .zip(&self.key)
-            .map(load)
-            .collect::<std::result::Result<_, _>>()
-            .map_err(unusable_file)
+        let passphrase = self.passphrase.source(inputs.is_reloading());
+        let mut credentials = Vec::new();
+        for (chain, key) in self.cert.iter().zip(&self.key) {
+            let credential = inputs.load(&[chain, key], || {
+                let credential = Credential::load_with(chain, key, &passphrase).map_err(unusable_file)?;
+                credential.check_dates(SystemTime::now()).map(|()| credential).map_err(unusable_file)
+            })?;
+            inputs.expiries.insert((Dated::Certificate, chain.clone()), credential.expires());
+            credentials.push((chain, credential));
+        }
+        Ok(credentials)
     }
 }
 
@@ -207,43 +219,45 @@ pub struct ClientFlags {
 }
 
 impl ClientFlags {
-    pub fn client(&self, target: Target, sessions: Option<Arc<dyn SessionStore>>) -> Result<Client> {
-        let mut builder = apply!(self.tls, self.builder(self.name.as_deref().unwrap_or(target.host()))?)
+    pub fn client(
+        &self,
+        target: Target,
+        sessions: Option<Arc<dyn SessionStore>>,
+        inputs: &mut Inputs,
+    ) -> Result<Client> {
+        let builder = self.builder(self.name.as_deref().unwrap_or(target.host()), inputs)?;
+        let mut builder = self
+            .tls
+            .apply(builder, inputs)?
             .small_hello(self.small_hello)
             .resume_with_kem(self.resume_with_kem)
             .write_before_confirmation(true)
             .sessions(sessions);
-        for (_, credential) in self.tls.credentials()? {
+        for (_, credential) in self.tls.credentials(inputs)? {
             builder = builder.credential(credential);
         }
         let config = builder.build().map_err(contradiction)?;
-        config.warnings().into_iter().for_each(warn);
+        config.warnings().into_iter().for_each(|warning| inputs.warn(warning));
         Ok(Client::new(config, target, self.name.clone()))
     }
 
     /// Starts a configuration with what `--ca`, `--crl` and `--server-key` say about the server `name`.
-    fn builder(&self, name: &str) -> Result<Builder<ClientSide>> {
-        let Some(path) = &self.server_key else { return Ok(ClientConfig::builder(self.trust()?)) };
+    fn builder(&self, name: &str, inputs: &mut Inputs) -> Result<Builder<ClientSide>> {
+        let Some(path) = &self.server_key else {
+            return Ok(ClientConfig::builder(self.tls.trust(self.ca.as_deref(), inputs)?));
+        };
         self.tls.check_kemtls_is_on("--server-key")?;
-        let (key, is_only_key) = (stored_key::load(path)?, self.ca.is_none());
+        let (key, is_only_key) = (inputs.load(&[path], || stored_key::load(path))?, self.ca.is_none());
         if matches!(key, ServerKey::Pinned(_)) && !self.tls.crl.is_empty() {
             return Err(Failure::usage(format_args!("no --crl can revoke the bare key {}", word(path)))
                 .hint("pass the server's certificate chain as --server-key"));
         }
         let trust = match key {
             ServerKey::Pinned(key) if is_only_key => return Ok(ClientConfig::pinned(key)),
-            _ => self.trust()?,
+            _ => self.tls.trust(self.ca.as_deref(), inputs)?,
         };
         stored_key::check_chain(path, &key, (&trust, name), is_only_key)?;
         Ok(ClientConfig::builder(trust).server_key(key).require_server_key(is_only_key))
-    }
-
-    fn trust(&self) -> Result<Trust> {
-        self.tls.with_crls(&match &self.ca {
-            Some(path) => Trust::load(path).map_err(unusable_file)?,
-            None => Trust::system()
-                .map_err(|error| Failure::new(error).hint("name the roots to trust with --ca"))?,
-        })
     }
 }
 
@@ -297,13 +311,13 @@ pub fn contradiction(error: ConfigError) -> Failure {
     Failure::new(error).hint(hint)
 }
 
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration
         .filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT)
         .ok_or("expected seconds, such as 30 or 0.5: more than zero, and at most a year")
 }
 
-fn server_name(text: &str) -> std::result::Result<String, &'static str> {
+pub fn server_name(text: &str) -> std::result::Result<String, &'static str> {
     ServerName::try_from(text).map(|_| text.into()).map_err(|_| "expected a DNS name or an IP address")
 }

@@ -7,21 +7,26 @@ mod cert;
 mod connect;
 mod failure;
 mod flags;
+mod inputs;
 mod inspect;
 mod kem;
 mod key;
 mod key_log;
-mod listen;
+mod local_ca;
 mod lock;
 mod message;
 mod passphrase;
+mod probe;
 mod progress;
 mod qkd;
 mod raw;
+mod report;
 mod secrets;
 mod serve;
+mod service;
 mod session_file;
 mod signature;
+mod staple;
 mod stored;
 mod stored_key;
 mod ticket_keys;
@@ -30,7 +35,8 @@ mod valkey;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Makes a service quantum-safe and shows that it is.
 #[derive(Parser)]
@@ -48,6 +54,10 @@ enum Command {
     Tunnel(tunnel::Tunnel),
     /// Copy standard input to a TLS server, and its reply to standard output
     Connect(connect::Connect),
+    /// Find out how quantum-safe TLS servers are, and what would fix them
+    Probe(probe::Probe),
+    /// Read logs, and say who is quantum-safe and whom a stricter policy would refuse
+    Report(report::Report),
     /// Run a certificate authority
     #[command(subcommand)]
     Ca(ca::Command),
@@ -83,10 +93,28 @@ enum Command {
     Algorithms(algorithms::Algorithms),
 }
 
-fn run(command: Command) -> failure::Result {
-    match command {
-        Command::Serve(command) => serve::run(command),
-        Command::Tunnel(command) => tunnel::run(command),
+/// A flag that another needs may be in the file of `--config`, so that check waits until the two are merged.
+fn arguments() -> ArgMatches {
+    Cli::command().try_get_matches().unwrap_or_else(|error| {
+        let has_file = |matches: &ArgMatches| {
+            matches.subcommand().is_some_and(|(_, flags)| flags.try_contains_id("config").unwrap_or(false))
+        };
+        let lenient = (error.kind() == ErrorKind::MissingRequiredArgument)
+            .then(|| Cli::command().ignore_errors(true).get_matches());
+        lenient.filter(has_file).unwrap_or_else(|| error.exit())
+    })
+}
+
+fn run(matches: &ArgMatches) -> failure::Result {
+    match matches.subcommand() {
+        Some(("serve", flags)) => return service::run::<serve::Serve>(flags),
+        Some(("tunnel", flags)) => return service::run::<tunnel::Tunnel>(flags),
+        _ => {}
+    }
+    match Cli::from_arg_matches(matches)?.command {
+        Command::Serve(_) | Command::Tunnel(_) => unreachable!("they were run above"),
+        Command::Probe(command) => command.run(),
+        Command::Report(command) => command.run(),
         Command::Connect(command) => connect::run(command),
         Command::Ca(command) => ca::run(command),
         Command::Cert(command) => cert::run(command),
@@ -106,7 +134,7 @@ fn run(command: Command) -> failure::Result {
 }
 
 fn main() -> ExitCode {
-    match secrets::refuse_keys_in_arguments().and_then(|()| run(Cli::parse().command)) {
+    match secrets::refuse_keys_in_arguments().and_then(|()| run(&arguments())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }

@@ -51,6 +51,11 @@ impl PassphraseFlags {
         passphrase.map_err(|cause| Failure::new(format_args!("cannot protect {}: {cause}", word(path))))
     }
 
+    /// With `is_unattended`, as at a reload, it neither prompts nor opens a pipe.
+    pub fn source(&self, is_unattended: bool) -> Source<'_> {
+        Source { flags: self, is_unattended }
+    }
+
     fn given(&self) -> Option<Result<Secret, String>> {
         let Some(path) = &self.passphrase_file else {
             let value = std::env::var_os(VARIABLE).filter(|value| !value.is_empty())?;
@@ -65,6 +70,25 @@ impl PassphraseFlags {
 impl PassphraseSource for PassphraseFlags {
     fn passphrase(&self, path: &Path) -> Result<Secret, String> {
         self.given().unwrap_or_else(|| ask(&format!("Passphrase for {}: ", word(path))))
+    }
+}
+
+pub struct Source<'a> {
+    flags: &'a PassphraseFlags,
+    is_unattended: bool,
+}
+
+impl PassphraseSource for Source<'_> {
+    fn passphrase(&self, path: &Path) -> Result<Secret, String> {
+        match &self.flags.passphrase_file {
+            _ if !self.is_unattended => self.flags.passphrase(path),
+            Some(file) if !file.is_file() => Err(format!("{} is not a regular file", word(file))),
+            _ => self.flags.given().unwrap_or_else(|| {
+                Err(format!(
+                    "a reload cannot ask for a passphrase; pass --passphrase-file, or set {VARIABLE}"
+                ))
+            }),
+        }
     }
 }
 

@@ -44,3 +44,10 @@ pub fn bytes(doing: impl Display, total: Option<u64>) -> ProgressBar {
     bar.update(|state| state.set_len(total));
     bar
 }
+
+/// A bar that counts to `total`.
+pub fn steps(doing: impl Display, total: u64) -> ProgressBar {
+    let bar = indicator(doing, "{prefix} [{bar:30}] {pos} of {len}, {eta} left");
+    bar.update(|state| state.set_len(total));
+    bar
+}

@@ -10,8 +10,8 @@ use kemward_qkd::simulator::{Options, Simulator};
 use kemward_qkd::{Config, Pool};
 
 use crate::failure::{Failure, Result};
-use crate::listen;
 use crate::message::{say, warn, word};
+use crate::service;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -28,7 +28,7 @@ pub struct Simulate {
     #[arg(long, value_name = "DIR")]
     dir: PathBuf,
     /// Give it twice: for the client's key manager, then for the server's
-    #[arg(long, value_name = "ADDR", required = true, value_parser = listen::address)]
+    #[arg(long, value_name = "ADDR", required = true, value_parser = service::address)]
     listen: Vec<SocketAddr>,
     /// How fast the link makes keys; 0 makes none
     #[arg(long, value_name = "BITS_PER_SECOND", default_value_t = Options::RATE)]

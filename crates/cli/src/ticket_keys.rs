@@ -2,10 +2,8 @@
 
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::Path;
-use std::sync::Arc;
 
 use kemward_pki::{Error, files};
-use kemward_proxy::Watch;
 use kemward_tls::ticket::TicketKeys;
 
 use crate::failure::{Failure, Result};
@@ -55,17 +53,7 @@ fn holds_other_blocks(lock: &Lock) -> bool {
     files::labels(&lock.path).is_ok_and(|labels| labels.iter().any(|label| label != LABEL))
 }
 
-/// The keys in the file, and the watch that keeps them up to date.
-pub fn load_and_watch(path: &Path) -> Result<(Arc<TicketKeys>, Watch)> {
-    let keys = Arc::new(TicketKeys::generate()?);
-    let (shared, source) = (keys.clone(), path.to_owned());
-    let load = move || read(&source).map(|newer| shared.replace(newer)).map_err(Failure::into_message);
-    let watch = Watch::new(path, load);
-    keys.replace(read(path)?);
-    Ok((keys, watch))
-}
-
-fn read(path: &Path) -> Result<TicketKeys> {
+pub fn read(path: &Path) -> Result<TicketKeys> {
     let mut blocks =
         files::read_labelled(path, LABEL).map_err(|error| Failure::new(error).hint(HOW_TO_MAKE))?;
     blocks.dedup();

@@ -9,14 +9,15 @@ use kemward_tls::ticket::MemorySessions;
 
 use crate::failure::Result;
 use crate::flags::ClientFlags;
-use crate::listen::{self, RunFlags};
+use crate::inputs::Inputs;
+use crate::service::{self, Built, Listening, RouteFlags, RunFlags};
 
 #[derive(Args)]
 #[command(after_help = "Example:
   kemward tunnel --listen 127.0.0.1:5432 --to db.example:5433 --ca root.pem")]
 pub struct Tunnel {
     /// The address on which to accept plain TCP
-    #[arg(long, value_name = "ADDR", value_parser = listen::address)]
+    #[arg(long, value_name = "ADDR", value_parser = service::address)]
     listen: SocketAddr,
     /// The TLS server
     #[arg(long, value_name = "HOST:PORT")]
@@ -30,10 +31,25 @@ pub struct Tunnel {
     running: RunFlags,
 }
 
-pub fn run(Tunnel { listen, to, early_data, client, running }: Tunnel) -> Result {
-    let sessions = Arc::new(MemorySessions::default());
-    let service = Service::Tunnel(client.client(to.clone(), Some(sessions))?.early_data(early_data));
-    running.run(listen, service, client.tls.limits(), Vec::new(), |_| {
-        format!("and carrying connections to {to} over TLS")
-    })
+impl Listening for Tunnel {
+    fn address(&self) -> SocketAddr {
+        self.listen
+    }
+
+    fn running(&self) -> &RunFlags {
+        &self.running
+    }
+
+    fn build(routes: &[RouteFlags<Self>], name: &str, inputs: &mut Inputs) -> Result<Built> {
+        let RouteFlags { flags: Self { to, early_data, client: flags, .. }, place, .. } = &routes[0];
+        let sessions =
+            inputs.part(format!("sessions {name} {to}"), || Ok(Arc::new(MemorySessions::default())))?;
+        let client = flags.client(to.clone(), Some(sessions), inputs).map_err(|failure| failure.at(place))?;
+        let purpose = format!("and carrying connections to {to} over TLS");
+        Ok(Built {
+            service: Service::Tunnel(Arc::new(client.early_data(*early_data))),
+            limits: flags.tls.limits(),
+            greeting: Box::new(move |_| purpose.clone()),
+        })
+    }
 }

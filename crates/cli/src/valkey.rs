@@ -4,6 +4,7 @@ use std::env::{self, VarError};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
@@ -13,6 +14,7 @@ use zeroize::Zeroizing;
 
 use crate::failure::{Failure, Result};
 use crate::flags::unusable_file;
+use crate::inputs::Inputs;
 use crate::message::{say, warn, word};
 
 const PASSWORD_VARIABLE: &str = "KEMWARD_VALKEY_PASSWORD";
@@ -50,9 +52,16 @@ impl ValkeyFlags {
         }
     }
 
-    /// Starts the store, if there is one, and says whether it is reachable.
-    pub fn start(&self) -> Result<Option<ValkeyStore>> {
-        let Some(url) = &self.valkey else { return Ok(None) };
+    pub fn store(&self, inputs: &mut Inputs) -> Result<Option<Arc<ValkeyStore>>> {
+        let Self { valkey: Some(url), valkey_password_file, valkey_ca, valkey_timeout } = self else {
+            return Ok(None);
+        };
+        let name = format!("Valkey {:?}", (url, valkey_password_file, valkey_ca, valkey_timeout));
+        inputs.part(name, || self.start(url).map(Arc::new)).map(Some)
+    }
+
+    /// Starts the store, and says whether it is reachable.
+    fn start(&self, url: &str) -> Result<ValkeyStore> {
         let mut builder =
             ValkeyStore::builder(url).on_change(|address, health| report(address, health, "back"));
         if let Some(password) = self.password()? {
@@ -76,7 +85,7 @@ impl ValkeyFlags {
             }
         })?;
         report(store.address(), &store.health(), "reachable");
-        Ok(Some(store))
+        Ok(store)
     }
 
     fn password(&self) -> Result<Option<Zeroizing<String>>> {

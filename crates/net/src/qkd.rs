@@ -13,17 +13,22 @@
 
 use std::sync::Arc;
 
-pub use kemward_qkd::{Config, Error};
-use kemward_qkd::{Peer, Pool};
+use kemward_qkd::Peer;
+pub use kemward_qkd::{Config, Error, Pool};
 use kemward_tls::qkd::{KeyId, KeyManager, Keys, PeerKeys, Purpose, Settings, Unavailable};
 use kemward_tls::ticket::StoreFuture;
 
 /// Opens the pool that `config` describes. Nobody is contacted yet. `notify` gets its warnings.
 pub fn open(config: &Config, notify: impl Fn(&str) + Send + Sync + 'static) -> Result<Settings, Error> {
-    Ok(Settings::new(Arc::new(Adapter(Pool::open(config, notify)?)))
+    Ok(settings(config, Pool::open(config, notify)?))
+}
+
+/// As [`open`], for a caller that opens the pool itself, to ask for its status.
+pub fn settings(config: &Config, pool: Pool) -> Settings {
+    Settings::new(Arc::new(Adapter(pool)))
         .one_time_pad(config.one_time_pad())
         .rekey_bytes(config.rekey_bytes())
-        .rekey_interval(config.rekey_interval()))
+        .rekey_interval(config.rekey_interval())
 }
 
 /// The engine and the pool do not import each other.

@@ -169,6 +169,15 @@ impl Credential {
             .map_err(|cause| Error::Chain { path: self.0.file.clone(), cause })
     }
 
+    /// When the first of the leaf and its issuers expires.
+    pub fn expires(&self) -> SystemTime {
+        self.certs()
+            .take(self.0.path_length)
+            .map(|cert| cert.validity.not_after)
+            .min()
+            .unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
     /// What an operator should know about a credential that otherwise works, a sentence each.
     pub fn warnings(&self, now: SystemTime) -> Vec<String> {
         let mut warnings = Vec::new();

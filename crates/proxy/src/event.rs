@@ -16,7 +16,7 @@ use crate::client::Dialled;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+pub(crate) enum Kind {
     Handshake,
     /// An established connection ended without both sides closing it.
     Abort,
@@ -28,30 +28,41 @@ enum Kind {
     Reload,
     /// A QKD key was mixed in, or could not be had.
     Qkd,
+    /// The process is stopping, and waits for its connections.
+    Drain,
 }
 
 pub(crate) struct Event<'a> {
-    kind: Kind,
+    pub(crate) kind: Kind,
+    pub(crate) listener: Option<SocketAddr>,
+    pub(crate) protection: Option<&'a Protection>,
     peer: Option<SocketAddr>,
     caller: Option<SocketAddr>,
     file: Option<&'a str>,
     rekey: Option<&'a Status>,
-    protection: Option<&'a Protection>,
+    connections: Option<usize>,
     fault: Option<Cow<'a, Fault>>,
 }
 
 impl<'a> Event<'a> {
-    pub(crate) fn handshake(peer: Option<SocketAddr>, ended: Result<&'a Protection, &'a Fault>) -> Self {
-        let protection = ended.map_or_else(Fault::refused, Some);
+    fn new(kind: Kind, peer: Option<SocketAddr>, fault: Option<Fault>) -> Self {
+        let fault = fault.map(Cow::Owned);
         Self {
-            kind: Kind::Handshake,
+            kind,
+            listener: None,
+            protection: None,
             peer,
             caller: None,
             file: None,
             rekey: None,
-            protection,
-            fault: ended.err().map(Cow::Borrowed),
+            connections: None,
+            fault,
         }
+    }
+
+    pub(crate) fn handshake(peer: Option<SocketAddr>, ended: Result<&'a Protection, &'a Fault>) -> Self {
+        let protection = ended.map_or_else(Fault::refused, Some);
+        Self { protection, fault: ended.err().map(Cow::Borrowed), ..Self::new(Kind::Handshake, peer, None) }
     }
 
     pub(crate) fn dialled(dialled: &'a Dialled) -> Self {
@@ -72,62 +83,43 @@ impl<'a> Event<'a> {
         Self { caller: Some(caller), ..self }
     }
 
+    pub(crate) fn at(self, listener: SocketAddr) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
     pub(crate) fn abort(peer: SocketAddr, fault: Fault) -> Self {
-        Self::trouble(Kind::Abort, Some(peer), fault)
+        Self::new(Kind::Abort, Some(peer), Some(fault))
     }
 
     pub(crate) fn backend(peer: SocketAddr, fault: Fault) -> Self {
-        Self::trouble(Kind::Backend, Some(peer), fault)
+        Self::new(Kind::Backend, Some(peer), Some(fault))
     }
 
     pub(crate) fn accept(fault: Fault) -> Self {
-        Self::trouble(Kind::Accept, None, fault)
+        Self::new(Kind::Accept, None, Some(fault))
     }
 
     pub(crate) fn reload(file: &'a str, fault: Option<Fault>) -> Self {
-        let fault = fault.map(Cow::Owned);
-        Self {
-            kind: Kind::Reload,
-            peer: None,
-            caller: None,
-            file: Some(file),
-            rekey: None,
-            protection: None,
-            fault,
-        }
+        Self { file: Some(file), ..Self::new(Kind::Reload, None, fault) }
     }
 
     pub(crate) fn rekey(peer: SocketAddr, status: &'a Status) -> Self {
-        let fault = status.reason.as_ref().map(|reason| Cow::Owned(Fault::new(reason)));
         Self {
-            kind: Kind::Qkd,
-            peer: Some(peer),
-            caller: None,
-            file: None,
             rekey: Some(status),
-            protection: None,
-            fault,
+            ..Self::new(Kind::Qkd, Some(peer), status.reason.as_ref().map(Fault::new))
         }
     }
 
-    fn trouble(kind: Kind, peer: Option<SocketAddr>, fault: Fault) -> Self {
-        Self {
-            kind,
-            peer,
-            caller: None,
-            file: None,
-            rekey: None,
-            protection: None,
-            fault: Some(Cow::Owned(fault)),
-        }
+    pub(crate) fn drain(connections: usize) -> Self {
+        Self { connections: Some(connections), ..Self::new(Kind::Drain, None, None) }
     }
 
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
     pub(crate) fn needs_the_operator(&self) -> bool {
-        matches!(self.kind, Kind::Backend | Kind::Accept | Kind::Reload)
+        matches!(self.kind, Kind::Backend | Kind::Accept | Kind::Reload | Kind::Drain)
     }
 
-    fn outcome(&self) -> &'static str {
+    pub(crate) fn outcome(&self) -> &'static str {
         match &self.fault {
             None => "ok",
             Some(fault) if fault.refused().is_some() => "refused",
@@ -143,6 +135,8 @@ impl<'a> Event<'a> {
             time: Now,
             peer_address: self.peer,
             caller_address: self.caller,
+            listener: self.listener,
+            connections: self.connections,
             file: self.file,
             outcome: (is_handshake || self.kind == Kind::Reload).then(|| self.outcome()),
             reason: self.fault.as_deref().map(Fault::reason),
@@ -166,6 +160,10 @@ struct Line<'a> {
     peer_address: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     caller_address: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listener: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connections: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -223,6 +221,12 @@ impl fmt::Display for Event<'_> {
                 Some(reason) => write!(f, "no QKD key, so it goes on under its present keys: {reason}"),
                 None => write!(f, "QKD key {keys} is in use"),
             };
+        }
+        if let Some(count) = self.connections {
+            return write!(
+                f,
+                "stopping once the open connections ({count}) have ended; a second signal stops at once"
+            );
         }
         let word = if self.kind == Kind::Abort { "aborted" } else { self.outcome() };
         match (&self.fault, self.protection) {

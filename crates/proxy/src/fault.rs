@@ -6,9 +6,9 @@ use std::io::{self, ErrorKind};
 use kemward_net::{Protection, tls_error};
 use kemward_tls::{Alert, ChainError, Error, Incompatible, Preference, Shortfall};
 
-use crate::Target;
 use crate::pending::Stopped;
 use crate::relay::Break;
+use crate::{Backend, Target};
 
 /// Which end of the TLS connection this process is.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,13 +110,24 @@ impl Fault {
         )
     }
 
-    pub(crate) fn backend(backend: &Target, error: &io::Error) -> Self {
+    pub(crate) fn backend(backend: &Backend, error: &io::Error) -> Self {
         let hint = descriptor_hint(error).unwrap_or("start the backend, or correct --to");
         Self::hinted(format_args!("cannot reach the backend {backend}: {error}"), hint)
     }
 
     pub(crate) fn accept(error: &io::Error) -> Self {
         Self::hinted(format_args!("cannot accept connections, backing off: {error}"), descriptor_hint(error))
+    }
+
+    pub(crate) fn full() -> Self {
+        Self::hinted("the most connections are open, so new ones wait", "raise --max-connections")
+    }
+
+    pub(crate) fn proxy_header(error: &io::Error) -> Self {
+        Self::hinted(
+            format_args!("cannot read the PROXY protocol header: {error}"),
+            "every connection from a network in --accept-proxy must start with one",
+        )
     }
 
     pub(crate) fn reload(cause: &str) -> Self {
@@ -159,10 +170,14 @@ fn cause(error: &io::Error) -> Option<&Error> {
     }
 }
 
-fn descriptor_hint(error: &io::Error) -> Option<&'static str> {
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
     use rustix::io::Errno;
 
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+fn descriptor_hint(error: &io::Error) -> Option<&'static str> {
+    is_out_of_descriptors(error)
         .then_some("file descriptors ran out: raise the hard limit (ulimit -n, or LimitNOFILE under systemd)")
 }
 
@@ -227,6 +242,7 @@ fn client_hint(error: &Error) -> Option<&'static str> {
         Error::PeerAlert(Alert::CERTIFICATE_REQUIRED) => {
             "the server wants a client certificate that it can verify: pass --cert and --key"
         }
+        Error::PeerAlert(Alert::UNRECOGNIZED_NAME) => "the server has no route for this --name and --alpn",
         Error::PeerAlert(Alert::ACCESS_DENIED) => "the server does not allow the name in your --cert",
         Error::PeerAlert(Alert::INSUFFICIENT_SECURITY) => {
             "the server demands more: offer a post-quantum group in --groups and, if it asks, an ML-DSA --cert"
@@ -277,6 +293,9 @@ fn server_hint(error: &Error) -> Option<&'static str> {
         Error::Incompatible(Incompatible::Version) => "the client must speak TLS 1.3",
         Error::Incompatible(Incompatible::Group) => "compare --groups with the client's",
         Error::Incompatible(Incompatible::CipherSuite) => "compare --cipher-suites with the client's",
+        Error::Incompatible(Incompatible::ServerName) => {
+            "add a route for it, or give the listener a backend of its own"
+        }
         Error::Incompatible(Incompatible::Alpn) => "compare --alpn with the client's",
         Error::Incompatible(Incompatible::SignatureScheme) => {
             "for clients without ML-DSA, add a P-256 chain as a second --cert and --key; a client without \

@@ -1,51 +1,68 @@
 //! Kemward's TLS terminator and tunnel: what `kemward serve`, `tunnel` and `connect` run.
 //!
-//! A [`Listener`] accepts connections on worker threads and hands each to a [`Service`]. Every handshake
-//! ends in one line of the [`Log`].
+//! [`Running`] accepts connections from each [`Listener`] on worker threads, and hands them to its [`Service`]. Every
+//! handshake ends in one line of the [`Log`], which [`report`] reads.
 
+mod admin;
+mod backend;
 mod chores;
 mod client;
 mod connect;
-mod early;
+mod early_data;
 mod event;
 mod fault;
+mod http;
 mod listener;
 mod log;
+mod log_file;
+mod metrics;
 mod page;
 mod pending;
+mod proxy_protocol;
 mod relay;
 mod reload;
+pub mod report;
+mod route;
+mod running;
 mod server;
 mod socket;
+mod systemd;
 mod target;
 mod tunnel;
 mod worker;
 
 use std::time::Duration;
 
+pub use backend::Backend;
 pub use client::Client;
 pub use connect::connect;
 pub use fault::Fault;
-pub use listener::{Listener, Running};
+pub use ipnet::IpNet;
+pub use listener::{Current, Listener};
 pub use log::Log;
-pub use reload::Watch;
+pub use log_file::LogFile;
+pub use metrics::Metrics;
+pub use reload::Reloaded;
+pub use route::Route;
+pub use running::{Options, Running};
 pub use server::Server;
 pub use target::{InvalidTarget, Target};
 
-/// What a [`Listener`] does with each connection.
+/// What a [`Listener`] does with each connection. Cloning is cheap.
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum Service {
     /// Takes TLS off.
     Serve(Server),
     /// Puts TLS on.
-    Tunnel(Client),
+    Tunnel(std::sync::Arc<Client>),
 }
 
 /// How long a connection may wait.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// For a whole handshake, and again for reaching a backend.
+    /// For a whole handshake.
     pub handshake_timeout: Duration,
     /// With nothing moving in either direction.
     pub idle_timeout: Duration,

@@ -1,12 +1,12 @@
 //! The log. Workers append lines to a bounded queue, and a thread of its own does the writing.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
 use crate::event::{Event, Now};
+use crate::{LogFile, Metrics};
 
 const MAX_QUEUED: usize = 4 << 20;
 /// Under load, lines gather for this long, so that each costs no wake-up and no system call.
@@ -18,21 +18,41 @@ pub struct Log {
     json: Option<Sink>,
     text: Sink,
     quiet: bool,
+    metrics: Arc<Metrics>,
+    is_counting: bool,
 }
 
 impl Log {
     /// With `quiet`, standard error gets only what concerns the whole service, such as a dead backend.
-    pub fn new(json: Option<File>, quiet: bool) -> io::Result<Self> {
+    pub fn new(json: Option<LogFile>, quiet: bool) -> io::Result<Self> {
         let json_notice = |lines| format!("{{\"event\":\"dropped\",\"time\":\"{Now}\",\"lines\":{lines}}}\n");
         let text_notice = |lines| format!("{Now} {lines} lines were dropped here\n");
         Ok(Self {
             json: json.map(|file| Sink::spawn(file, json_notice)).transpose()?,
             text: Sink::spawn(io::stderr(), text_notice)?,
             quiet,
+            metrics: Arc::default(),
+            is_counting: false,
         })
     }
 
+    /// Also counts each event into `metrics`.
+    pub fn counting(self, metrics: Arc<Metrics>) -> Self {
+        Self { metrics, is_counting: true, ..self }
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.json.iter().chain([&self.text]).map(|sink| sink.0.lock().dropped_ever).sum()
+    }
+
     pub(crate) fn record(&self, event: &Event<'_>) {
+        if self.is_counting {
+            self.metrics.count(event);
+        }
         if let Some(json) = &self.json {
             json.push(&event.json());
         }
@@ -59,6 +79,7 @@ struct Shared {
 struct Queue {
     lines: Vec<u8>,
     dropped: usize,
+    dropped_ever: u64,
     /// The writer has written everything, and waits to be told of more.
     writer_sleeps: bool,
     closed: bool,
@@ -100,7 +121,9 @@ impl Shared {
                             "warning: cannot write the log, so lines are lost: {error}"
                         );
                     }
-                    dropped + batch[..length].iter().filter(|&&byte| byte == b'\n').count()
+                    let lines = batch[..length].iter().filter(|&&byte| byte == b'\n').count();
+                    self.lock().dropped_ever += lines as u64;
+                    dropped + lines
                 }
             };
             batch.clear();
@@ -122,6 +145,7 @@ impl Sink {
         let mut queue = self.0.lock();
         if queue.lines.len() + line.len() > MAX_QUEUED {
             queue.dropped += 1;
+            queue.dropped_ever += 1;
             return;
         }
         queue.lines.extend_from_slice(line);

@@ -26,6 +26,10 @@ impl Socket {
         Self { stream, complete: false, was_reset: false, fin_follows: false }
     }
 
+    pub(crate) fn local_address(&self) -> io::Result<std::net::SocketAddr> {
+        self.stream.local_addr()
+    }
+
     /// Says that a shutdown or close follows the next write, so that the two can share a packet.
     pub(crate) fn expect_fin(&mut self) {
         self.fin_follows = true;

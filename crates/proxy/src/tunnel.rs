@@ -1,28 +1,29 @@
 //! `tunnel`: one plain connection, carried to a TLS server.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use crate::Client;
 use crate::event::Event;
 use crate::fault::Role;
 use crate::pending::Place;
 use crate::relay::relay;
 use crate::socket::Socket;
 use crate::worker::Worker;
+use crate::{Client, Limits};
 
 /// How long a caller has to speak first. After that, the protocol may be one in which the server does.
 const FIRST_BYTES_WAIT: Duration = Duration::from_millis(25);
 const FIRST_BYTES_LEN: usize = 16 * 1024;
 
 pub(crate) async fn handle(
-    client: &Client,
+    client: Arc<Client>,
     worker: &Worker,
-    mut caller: Socket,
-    from: SocketAddr,
+    limits: Limits,
+    (mut caller, from): (Socket, SocketAddr),
     mut place: Place,
 ) {
     let mut early = Vec::new();
@@ -31,14 +32,13 @@ pub(crate) async fn handle(
         // An end or a failure shows again in the relay.
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
-    let dialled =
-        Box::pin(client.dial((&early, &mut caller), &mut place, worker.limits.handshake_timeout)).await;
-    drop(early);
+    let dialled = Box::pin(client.dial((&early, &mut caller), &mut place, limits.handshake_timeout)).await;
+    drop((early, client));
     worker.pending.release(place);
-    worker.log.record(&Event::dialled(&dialled).called_from(from));
+    worker.record(Event::dialled(&dialled).called_from(from));
     if let Ok((mut tls, server)) = dialled {
-        let on_rekey = |status: &_| worker.log.record(&Event::rekey(server, status).called_from(from));
-        let end = relay(&mut tls, &mut caller, worker.limits.idle_timeout, on_rekey).await;
-        worker.finish(end, [caller, tls.into_inner()], server, Role::Client).await;
+        let on_rekey = |status: &_| worker.record(Event::rekey(server, status).called_from(from));
+        let end = relay(&mut tls, &mut caller, limits.idle_timeout, on_rekey).await;
+        worker.finish(end, [caller, tls.into_inner()], (server, Role::Client), limits).await;
     }
 }

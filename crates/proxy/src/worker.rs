@@ -1,56 +1,93 @@
-//! One thread's accept loop, and what its connections share.
+//! One thread's accept loop for one address, and what its connections share.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
-use tokio::time::sleep;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep};
 
-use crate::chores::QUIET;
 use crate::event::Event;
 use crate::fault::{Fault, Role};
 use crate::pending::Pending;
 use crate::relay::Break;
 use crate::socket::Socket;
-use crate::{Limits, Log, Service, tunnel};
+use crate::{Current, Limits, Log, Service, tunnel};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_millis(500);
+const COMPLAINT_PERIOD: Duration = Duration::from_secs(10);
 
 pub(crate) struct Worker {
-    pub(crate) service: Arc<Service>,
-    pub(crate) limits: Limits,
+    pub(crate) address: SocketAddr,
+    pub(crate) current: Current,
     pub(crate) log: Arc<Log>,
-    pub(crate) pending: Pending,
+    pub(crate) pending: Arc<Pending>,
+    /// Each of the process's connections holds a permit.
+    pub(crate) room: Arc<Semaphore>,
 }
 
 impl Worker {
-    pub(crate) async fn accept_from(self, listener: TcpListener) {
-        tokio::spawn(keep_a_timer_near());
-        let worker = Arc::new(self);
+    pub(crate) fn record(&self, event: Event<'_>) {
+        self.log.record(&event.at(self.address));
+    }
+
+    /// Accepts until `closing` changes. Dropping that tells the process that this loop is over.
+    pub(crate) async fn accept_from(self, listener: TcpListener, mut closing: watch::Receiver<bool>) {
+        let (worker, mut quiet_until) = (Arc::new(self), Instant::now());
+        let mut closing = std::pin::pin!(closing.changed());
         loop {
-            let (socket, peer) = worker.accept(&listener).await;
-            let (place, worker) = (worker.pending.admit().await, worker.clone());
-            tokio::spawn(async move {
-                match &*worker.service {
-                    Service::Serve(server) => server.handle(&worker, socket, peer, place).await,
-                    Service::Tunnel(client) => tunnel::handle(client, &worker, socket, peer, place).await,
-                }
-            });
+            let accepted = tokio::select! {
+                biased;
+                _ = &mut closing => break,
+                accepted = worker.accept(&listener) => accepted,
+            };
+            if worker.room.available_permits() == 0 && quiet_until <= Instant::now() {
+                worker.record(Event::accept(Fault::full()));
+                quiet_until = Instant::now() + COMPLAINT_PERIOD;
+            }
+            worker.start(accepted).await;
+        }
+        // Closing the socket would reset the clients that the kernel has already let in.
+        let mut queued = Vec::new();
+        let accept = || poll_fn(|cx| Poll::Ready(listener.poll_accept(cx)));
+        while let Poll::Ready(Ok(accepted)) = tokio::task::unconstrained(accept()).await {
+            queued.push(accepted);
+        }
+        drop(listener);
+        for accepted in queued {
+            worker.start(accepted).await;
         }
     }
 
-    async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
+    async fn start(self: &Arc<Self>, (stream, peer): (TcpStream, SocketAddr)) {
+        let (socket, permit) = (Socket::new(stream), self.room.clone().acquire_owned().await);
+        let (place, worker) = (self.pending.admit().await, self.clone());
+        match self.current.get() {
+            (Service::Serve(server), limits) => tokio::spawn(async move {
+                server.handle(&worker, limits, (socket, peer), place).await;
+                drop(permit);
+            }),
+            (Service::Tunnel(client), limits) => tokio::spawn(async move {
+                tunnel::handle(client, &worker, limits, (socket, peer), place).await;
+                drop(permit);
+            }),
+        };
+    }
+
+    async fn accept(&self, listener: &TcpListener) -> (TcpStream, SocketAddr) {
         let mut pause = FIRST_BACK_OFF;
         loop {
             match listener.accept().await {
-                Ok((stream, peer)) => return (Socket::new(stream), peer),
+                Ok(accepted) => return accepted,
                 Err(error) if concerns_one_connection(&error) => {}
                 Err(error) => {
                     if pause == FIRST_BACK_OFF {
-                        self.log.record(&Event::accept(Fault::accept(&error)));
+                        self.record(Event::accept(Fault::accept(&error)));
                     }
                     sleep(pause).await;
                     pause = LONGEST_BACK_OFF.min(pause * 2);
@@ -64,13 +101,13 @@ impl Worker {
         &self,
         end: Result<(), Break>,
         sides: [Socket; 2],
-        peer: SocketAddr,
-        role: Role,
+        (peer, role): (SocketAddr, Role),
+        limits: Limits,
     ) {
         let Err(cause) = end else { return sides.into_iter().for_each(Socket::close) };
-        self.log.record(&Event::abort(peer, Fault::broken(&cause, role)));
+        self.record(Event::abort(peer, Fault::broken(&cause, role)));
         if !matches!(cause, Break::Idle(_)) {
-            let [one, other] = sides.map(|side| Box::pin(side.abort(self.limits.idle_timeout)));
+            let [one, other] = sides.map(|side| Box::pin(side.abort(limits.idle_timeout)));
             tokio::join!(one, other);
         }
     }
@@ -78,12 +115,4 @@ impl Worker {
 
 fn concerns_one_connection(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset | ErrorKind::Interrupted)
-}
-
-/// Tokio wakes its own thread, at two system calls, whenever a new timer is the earliest. With this one
-/// ahead of them, a connection's timers never are.
-async fn keep_a_timer_near() {
-    loop {
-        sleep(QUIET / 2).await;
-    }
 }

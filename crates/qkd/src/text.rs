@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 use crate::Error;
 
 const MAX_CHARACTERS: usize = 300;
-const MAX_FILE_SIZE: usize = 1 << 20;
 
 /// Makes untrusted text safe for one line of a terminal or log.
 pub(crate) fn printable(text: &str) -> String {
@@ -43,17 +42,7 @@ pub(crate) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn read(path: &'a Path) -> Result<Self, Error> {
-        let bytes = read_at_most(path, MAX_FILE_SIZE).map_err(|cause| Error::file(path, cause))?;
-        // Windows PowerShell's `>` writes UTF-16.
-        let utf16 = |unit: fn([u8; 2]) -> u16| {
-            String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-        };
-        let text = match bytes[..] {
-            [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
-            _ => String::from_utf8_lossy(&bytes).into_owned(),
-        };
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = kemward_pki::files::read_text(path)?;
         // Text pasted from a web page has no-break spaces, which TOML allows only in strings and comments.
         let is_pasted = text.contains('\u{a0}') && text.parse::<toml::Table>().is_err();
         Ok(Self { path, text: if is_pasted { text.replace('\u{a0}', " ") } else { text } })

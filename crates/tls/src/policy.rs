@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::auth::Identities;
 use crate::error::Result;
-use crate::{Alert, ConfigError, Credential, Error, Profile, Protection, QuantumSafe};
+use crate::{Alert, ConfigError, Credential, Error, NamePattern, Profile, Protection, QuantumSafe};
 
 /// How much of a connection must be quantum-safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,7 +136,7 @@ impl Require {
 pub(crate) struct Policy {
     pub require: Require,
     /// Empty means that every authenticated peer is.
-    pub allowed: Vec<String>,
+    pub allowed: Vec<NamePattern>,
 }
 
 impl Policy {
@@ -168,7 +168,8 @@ impl Policy {
     }
 
     fn shortfall(&self, verdicts: &QuantumSafe, peer_names: &[String]) -> Option<Shortfall> {
-        let allowed = self.allowed.is_empty() || peer_names.iter().any(|name| self.allowed.contains(name));
+        let allowed = self.allowed.is_empty()
+            || peer_names.iter().any(|name| self.allowed.iter().any(|rule| rule.matches(name)));
         self.require.shortfall(verdicts).or((!allowed).then_some(Shortfall::NotAllowed))
     }
 }

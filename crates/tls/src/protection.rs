@@ -3,8 +3,9 @@
 use std::fmt::Display;
 
 use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
+use crate::Require;
 use crate::auth::{Identities, Method};
 use crate::hello::Negotiated;
 use crate::qkd::extension::Agreement;
@@ -51,7 +52,7 @@ pub struct Protection {
 }
 
 /// Which properties hold against an attacker with a quantum computer. `None` means "did not happen".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct QuantumSafe {
     /// The traffic keys depend on a post-quantum KEM secret, or on a ticket that did.
@@ -64,6 +65,17 @@ pub struct QuantumSafe {
     pub client_authentication: Option<bool>,
     /// The ticket that protected the 0-RTT data had quantum-safe confidentiality.
     pub early_data: Option<bool>,
+}
+
+impl QuantumSafe {
+    /// The strictest [`Require`] level that these meet, as `quantum-safe`, `key-exchange-only` or `classical`.
+    pub fn summary(&self) -> &'static str {
+        match (Require::KeyExchange.shortfall(self), Require::All.shortfall(self)) {
+            (Some(_), _) => "classical",
+            (None, Some(_)) => "key-exchange-only",
+            (None, None) => "quantum-safe",
+        }
+    }
 }
 
 /// Whether a handshake used a ticket.

@@ -41,6 +41,16 @@ pub fn valkey_server() -> Option<Command> {
     from_conda("valkey-server")
 }
 
+/// nginx, which has HTTP only.
+pub fn nginx() -> Option<Command> {
+    from_conda("nginx")
+}
+
+/// The system's HAProxy.
+pub fn haproxy() -> Option<Command> {
+    from_path(&["haproxy"])
+}
+
 /// age 1.3.
 pub fn age() -> Option<Command> {
     installed(conda_programs().with_file_name("go").join("age"))

@@ -223,3 +223,23 @@ fn an_unmapped_client_gets_no_key_and_flags_that_cannot_work_are_explained() {
         &["client.toml", "line 1", "rekey_byte"],
     );
 }
+
+#[test]
+fn metrics_show_the_pool_and_each_fallback() {
+    let link = Link::new("--keys 50 --rate 0", "");
+    let flags =
+        format!("--client-ca {} --qkd prefer --qkd-config server.toml --admin 127.0.0.1:0", link.server.root);
+    let server = link.scene.serve_echo(&link.server, &flags);
+    server.assert_metrics(&["kemward_qkd_pool_keys{peer=", "\"} 50\n"]);
+    link.scene.echo(server.address, &link.flags("require"));
+    link.set_faults("outage = true");
+    eventually(|| {
+        (link.scene.echo(server.address, &link.flags("prefer"))["qkd"] == "fallback").then_some(())
+    })
+    .unwrap();
+    server.assert_metrics(&[
+        "state=\"keyed\"} ",
+        "state=\"fallback\"} 1",
+        "kemward_qkd_fallbacks_total{listener=",
+    ]);
+}

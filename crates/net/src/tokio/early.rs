@@ -31,6 +31,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> EarlyStream<T> {
         self.stream.protection()
     }
 
+    /// The transport.
+    pub fn get_ref(&self) -> &T {
+        self.stream.get_ref()
+    }
+
     /// Reads 0-RTT data. Gives 0 once all is read and the handshake is complete. It is safe to cancel.
     pub async fn read_early_data(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         poll_fn(|cx| self.poll_until(cx, Until::EarlyDataReadable)).await?;

@@ -96,6 +96,21 @@ fn read_all<T>(
     contents.some(what, contents.parse(|found| found == label, |_, der| parse(der))?)
 }
 
+/// A text file, in whatever encoding an editor or shell saved it, with `\n` between its lines.
+pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
+    let bytes = read(path.as_ref())?;
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    // Windows PowerShell's `>` writes UTF-16.
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
 /// The blocks of a file, which is read once because it may be a pipe.
 pub(crate) struct Contents<'a> {
     pub path: &'a Path,

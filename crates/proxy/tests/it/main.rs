@@ -8,7 +8,7 @@ use std::time::Duration;
 use kemward_crypto::KeyAlgorithm;
 use kemward_net::{ClientConfig, ServerConfig, blocking};
 use kemward_pki::ca::{Authority, Leaf, Options};
-use kemward_proxy::{Limits, Listener, Log, Running, Server, Service};
+use kemward_proxy::{Current, Limits, Listener, Log, LogFile, Route, Running, Server, Service};
 use kemward_testkit::{PATIENCE, eventually};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -24,12 +24,16 @@ impl Site {
     fn start(workers: usize, limits: Limits) -> Self {
         let authority = Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap();
         let credential = authority.issue(&Leaf::server(["localhost"])).unwrap();
-        let server = Server::new(ServerConfig::builder().credential(credential).build().unwrap(), None);
+        let route = Route::new(ServerConfig::builder().credential(credential).build().unwrap(), Vec::new());
+        let current = Current::new(Service::Serve(Server::new(vec![route])), limits);
         let listener =
-            Listener::bind(([127, 0, 0, 1], 0).into(), NonZeroUsize::new(workers).unwrap()).unwrap();
+            Listener::bind(([127, 0, 0, 1], 0).into(), NonZeroUsize::new(workers).unwrap(), current).unwrap();
         let (address, log) = (listener.address(), NamedTempFile::new().unwrap());
-        let running =
-            listener.start(Service::Serve(server), limits, Log::new(log.reopen().ok(), true).unwrap());
+        let running = Running::start(
+            vec![listener],
+            Default::default(),
+            Log::new(LogFile::open(log.path()).ok(), true).unwrap(),
+        );
         let client = ClientConfig::builder(authority.trust()).build().unwrap();
         Self { address, client, log, running: Some(running.unwrap()) }
     }
@@ -109,7 +113,8 @@ fn a_failed_handshake_has_the_fields_of_a_good_one_and_stopping_writes_both_out(
 #[test]
 fn a_port_that_workers_share_is_still_busy_for_another_listener() {
     let site = Site::start(2, Limits::default());
-    let second = Listener::bind(site.address, NonZeroUsize::new(2).unwrap());
+    let nothing = Current::new(Service::Serve(Server::new(Vec::new())), Limits::default());
+    let second = Listener::bind(site.address, NonZeroUsize::new(2).unwrap(), nothing);
     assert_eq!(second.err().map(|error| error.kind()), Some(std::io::ErrorKind::AddrInUse));
 }
 

@@ -1,9 +1,8 @@
 use std::fmt;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kemward_pki::Trust;
+use kemward_pki::{OcspResponse, Trust};
 
 use super::{Builder, Common, ConfigError};
 use crate::auth::pdk::server::HeldKey;
@@ -29,6 +28,8 @@ pub struct ServerSide {
     pub(crate) max_early_data: u32,
     pub(crate) early_data_store: Arc<dyn EarlyDataStore>,
     pub(crate) scope: Scope,
+    allowed: Vec<String>,
+    ocsp_responses: Vec<OcspResponse>,
     shared_keys: Option<Arc<dyn TicketSealer>>,
     own_keys: RotatingKeys,
 }
@@ -52,6 +53,8 @@ impl ServerConfig {
             max_early_data: 0,
             early_data_store: Arc::new(ProcessStore::default()),
             scope: Scope::default(),
+            allowed: Vec::new(),
+            ocsp_responses: Vec::new(),
             shared_keys: None,
             own_keys: RotatingKeys::new(TICKET_LIFETIME),
         };
@@ -101,15 +104,15 @@ impl Builder<ServerSide> {
         self
     }
 
-    /// Adds a DNS name, IP address or URI. If any is given, a client's certificate must hold one of them.
+    /// Adds a [`NamePattern`](crate::NamePattern). If any is given, a client's certificate must hold a name that one matches.
     pub fn allow(mut self, name: impl AsRef<str>) -> Self {
-        let name = name.as_ref().trim();
-        // Spelled as `VerifiedChain::names` spells them.
-        self.common.policy.allowed.push(match name.parse::<IpAddr>() {
-            Ok(address) => address.to_string(),
-            Err(_) if name.contains(':') => name.to_owned(),
-            Err(_) => name.trim_end_matches('.').to_ascii_lowercase(),
-        });
+        self.side.allowed.push(name.as_ref().into());
+        self
+    }
+
+    /// Staples `response` to the credentials that it is about, for clients that ask, until its nextUpdate.
+    pub fn ocsp_response(mut self, response: OcspResponse) -> Self {
+        self.side.ocsp_responses.push(response);
         self
     }
 
@@ -154,6 +157,9 @@ impl Builder<ServerSide> {
         if self.common.credentials.is_empty() && self.side.held_keys.is_empty() {
             return Err(ConfigError::NoCredential);
         }
+        self.common.policy.allowed =
+            self.side.allowed.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
+        self.common.credentials.iter_mut().for_each(|presenter| presenter.staple(&self.side.ocsp_responses));
         self.common.add_private_schemes();
         self.common.apply_profile(self.side.client_trust.as_mut())?;
         self.common.check_credentials_fit(!self.side.held_keys.is_empty())?;

@@ -12,7 +12,7 @@ use crate::limits::EARLY_DATA_SKIPPED;
 use crate::schedule::Transcript;
 use crate::state::{Link, Next, State, expect};
 use crate::ticket::{self, Redeemed};
-use crate::wire::certificate::Verifiable;
+use crate::wire::certificate::{Verifiable, asks_for_ocsp};
 use crate::wire::extension::Extension;
 use crate::wire::hello::{ClientHello, RETRY_RANDOM, ServerHello, Share, parse_server_name};
 use crate::wire::{Kind, Message, Write};
@@ -127,7 +127,11 @@ impl ExpectClientHello {
             (Some(stored_key), _) => Arm::StoredKey(stored_key),
             (None, None) => {
                 let verifiable = Verifiable::from_extensions(extensions)?;
-                Arm::Certificate(Choice::for_server(common, &verifiable, server_name.as_deref())?)
+                let mut own = Choice::for_server(common, &verifiable, server_name.as_deref())?;
+                if asks_for_ocsp(extensions)? {
+                    own.presenter.use_staple(link.now);
+                }
+                Arm::Certificate(own)
             }
         };
         let (identities, cached_certificate) = match &arm {

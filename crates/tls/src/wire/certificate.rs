@@ -26,14 +26,42 @@ pub fn parse_chain(message: Message<'_>) -> Result<Vec<CertificateDer<'static>>>
     Ok(chain)
 }
 
+/// The CertificateStatusType of OCSP (RFC 6066, section 8).
+const OCSP: u8 = 1;
+
 pub fn encode_chain(out: &mut Vec<u8>, chain: &[CertificateDer<'_>]) {
+    encode_stapled_chain(out, chain, None);
+}
+
+/// Section 4.4.2.1: the leaf's entry carries the response.
+pub fn encode_stapled_chain(
+    out: &mut Vec<u8>,
+    chain: &[CertificateDer<'_>],
+    mut ocsp_response: Option<&[u8]>,
+) {
     out.opaque::<1>(&[]);
     out.vector::<3>(|out| {
         for certificate in chain {
             out.opaque::<3>(certificate);
-            out.opaque::<2>(&[]);
+            out.vector::<2>(|out| {
+                if let Some(response) = ocsp_response.take() {
+                    Extension::StatusRequest.encode(out, |out| {
+                        out.push(OCSP);
+                        out.opaque::<3>(response);
+                    });
+                }
+            });
         }
     });
+}
+
+pub fn asks_for_ocsp(hello: &Extensions<'_>) -> Result<bool> {
+    let kind = hello.get(Extension::StatusRequest, |body| {
+        let kind = body.u8()?;
+        body.take(body.bytes().len())?;
+        Ok(kind)
+    })?;
+    Ok(kind == Some(OCSP))
 }
 
 /// Only authentication after the handshake has a context, and this engine does not offer it.

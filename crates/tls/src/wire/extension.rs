@@ -50,6 +50,7 @@ macro_rules! extensions {
 
 extensions! {
     ServerName = 0, "server_name", in ClientHello | EncryptedExtensions | CertificateRequest;
+    StatusRequest = 5, "status_request", in ClientHello | Certificate | CertificateRequest;
     SupportedGroups = 10, "supported_groups", in ClientHello | EncryptedExtensions;
     SignatureAlgorithms = 13, "signature_algorithms", in ClientHello | CertificateRequest;
     Alpn = 16, "application_layer_protocol_negotiation", in ClientHello | EncryptedExtensions;

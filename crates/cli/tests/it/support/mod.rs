@@ -120,7 +120,7 @@ impl Scene {
 pub struct Listener {
     pub process: Process,
     pub address: SocketAddr,
-    log: PathBuf,
+    pub log: PathBuf,
 }
 
 impl Listener {

@@ -1,9 +1,10 @@
 //! Which credential to present (RFC 8446, sections 4.4.2.2 and 4.4.2.3).
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use kemward_crypto::SignatureScheme;
-use kemward_pki::{CertificateDer, Credential, ServerName};
+use kemward_pki::{CertificateDer, Credential, OcspResponse, ServerName};
 
 use super::Accepted;
 use crate::auth::{Keys, Method};
@@ -12,7 +13,7 @@ use crate::config::Common;
 use crate::error::Result;
 use crate::limits::{CERTIFICATE_LEN, CHAIN_CERTIFICATES};
 use crate::state::Link;
-use crate::wire::certificate::{Verifiable, encode_chain};
+use crate::wire::certificate::{Verifiable, encode_chain, encode_stapled_chain};
 use crate::wire::{Kind, Write};
 use crate::{ConfigError, Incompatible};
 
@@ -22,6 +23,8 @@ pub struct Presenter {
     pub credential: Credential,
     pub message: Arc<[u8]>,
     pub fingerprint: Fingerprint,
+    /// The message with an OCSP response, and when that expires.
+    stapled: Option<(Arc<[u8]>, Option<SystemTime>)>,
 }
 
 impl Presenter {
@@ -31,7 +34,29 @@ impl Presenter {
         if body_len(credential.chain()) <= CERTIFICATE_LEN {
             Kind::CERTIFICATE.encode(&mut message, |out| encode_chain(out, credential.chain()));
         }
-        Self { credential, fingerprint: fingerprint(&message), message: message.into() }
+        Self { credential, fingerprint: fingerprint(&message), message: message.into(), stapled: None }
+    }
+
+    pub fn staple(&mut self, responses: &[OcspResponse]) {
+        let about_it =
+            responses.iter().filter_map(|response| Some((response, response.status_of(&self.credential)?)));
+        let latest = about_it.max_by_key(|(_, status)| status.expires).filter(|_| !self.message.is_empty());
+        self.stapled = latest.map(|(response, status)| {
+            let mut message = Vec::new();
+            Kind::CERTIFICATE.encode(&mut message, |out| {
+                encode_stapled_chain(out, self.credential.chain(), Some(response.der()))
+            });
+            (message.into(), status.expires)
+        });
+    }
+
+    /// A client would fail on a stale response, where it might do without any.
+    pub fn use_staple(&mut self, now: SystemTime) {
+        if let Some((message, _)) =
+            self.stapled.take_if(|(_, expires)| expires.is_none_or(|expires| now < expires))
+        {
+            self.message = message;
+        }
     }
 
     pub fn validate(&self) -> std::result::Result<(), ConfigError> {

@@ -1,38 +1,27 @@
 //! A connection's backend, which early data reaches while the handshake is still going on.
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use kemward_net::tokio::EarlyStream;
 use tokio::io::AsyncWrite;
-use tokio::time::timeout;
 
+use crate::Fault;
 use crate::relay::seal_available;
 use crate::socket::Socket;
-use crate::{Fault, Target};
 
 type Dial<'a> = Pin<Box<dyn Future<Output = Result<Socket, Fault>> + Send + 'a>>;
 type Early<'a> = EarlyStream<&'a mut Socket>;
 
 /// Nothing is dialled until it is used.
-pub(crate) enum Backend<'a> {
+pub(crate) enum Upstream<'a> {
     Dialling(Dial<'a>),
     Dialled(Result<Socket, Fault>),
 }
 
-impl<'a> Backend<'a> {
-    pub(crate) fn new(target: &'a Target, limit: Duration) -> Self {
-        Self::Dialling(Box::pin(async move {
-            let reached = timeout(limit, Box::pin(target.connect())).await;
-            (reached.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())))
-                .map(|(socket, _)| socket)
-                .map_err(|error| Fault::backend(target, &error))
-        }))
-    }
-
+impl Upstream<'_> {
     pub(crate) async fn reached(self) -> Result<Socket, Fault> {
         match self {
             Self::Dialling(dial) => dial.await,

@@ -1,0 +1,4 @@
+//! `probe` and `report`.
+
+mod probe;
+mod report;

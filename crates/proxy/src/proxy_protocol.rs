@@ -1,0 +1,159 @@
+//! HAProxy's PROXY protocol: version 2 to a backend, and either version from a load balancer.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+
+use kemward_net::Protection;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+const SIGNATURE: &[u8; 12] = b"\r\n\r\n\0\r\nQUIT\n";
+const LOCAL: u8 = 0x20;
+const PROXY: u8 = 0x21;
+const TCP4: u8 = 0x11;
+const TCP6: u8 = 0x21;
+const LONGEST_TEXT_HEADER: usize = 107;
+
+// Section 2.2 of the protocol's specification.
+const ALPN: u8 = 0x01;
+const AUTHORITY: u8 = 0x02;
+const SSL: u8 = 0x20;
+const SSL_VERSION: u8 = 0x21;
+const SSL_CN: u8 = 0x22;
+const SSL_CIPHER: u8 = 0x23;
+const SSL_GROUP: u8 = 0x26;
+const SSL_SIG_SCHEME: u8 = 0x27;
+/// The first of the types that are left to applications.
+const VERDICTS: u8 = 0xe0;
+const CLIENT_SSL: u8 = 1;
+const CLIENT_CERT_CONN: u8 = 2;
+const CLIENT_CERT_SESS: u8 = 4;
+/// nginx takes a header of 4 KiB. A longer name is left out, since a cut one could be someone else's.
+const LONGEST_NAME: usize = 2048;
+
+/// The two ends of the connection that a client made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Ends {
+    pub(crate) client: SocketAddr,
+    pub(crate) server: SocketAddr,
+}
+
+fn put(out: &mut Vec<u8>, kind: u8, value: Option<impl AsRef<[u8]>>) {
+    if let Some(value) = value {
+        out.push(kind);
+        out.extend((value.as_ref().len() as u16).to_be_bytes());
+        out.extend(value.as_ref());
+    }
+}
+
+pub(crate) fn header(Ends { client, server }: Ends, protection: &Protection) -> Vec<u8> {
+    let wide = |address| match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
+    };
+    let (family, mut body) = match (client.ip().to_canonical(), server.ip().to_canonical()) {
+        (IpAddr::V4(client), IpAddr::V4(server)) => (TCP4, [client.octets(), server.octets()].concat()),
+        (client, server) => (TCP6, [wide(client), wide(server)].concat()),
+    };
+    body.extend([client.port(), server.port()].map(u16::to_be_bytes).as_flattened());
+    put(&mut body, ALPN, protection.alpn.as_ref());
+    put(&mut body, AUTHORITY, protection.server_name.as_ref());
+    put(&mut body, SSL, Some(tls_details(protection)));
+    put(&mut body, VERDICTS, serde_json::to_vec(&protection.quantum_safe).ok());
+    let mut header = [&SIGNATURE[..], &[PROXY]].concat();
+    put(&mut header, family, Some(body));
+    header
+}
+
+fn tls_details(protection: &Protection) -> Vec<u8> {
+    let has_certificate = protection.quantum_safe.client_authentication.is_some();
+    let flags = match (has_certificate, protection.handshake) {
+        (false, _) => CLIENT_SSL,
+        (true, kemward_tls::HandshakeKind::Full) => CLIENT_SSL | CLIENT_CERT_CONN | CLIENT_CERT_SESS,
+        (true, _) => CLIENT_SSL | CLIENT_CERT_SESS,
+    };
+    // `verify` is zero only for a certificate that was verified.
+    let mut details = vec![flags, 0, 0, 0, (!has_certificate).into()];
+    let is_plain =
+        |name: &&String| name.len() <= LONGEST_NAME && name.bytes().all(|byte| byte.is_ascii_graphic());
+    put(&mut details, SSL_VERSION, Some("TLSv1.3"));
+    put(&mut details, SSL_CN, protection.peer_names.first().filter(is_plain));
+    put(&mut details, SSL_CIPHER, Some(protection.cipher_suite.name()));
+    put(&mut details, SSL_GROUP, Some(protection.group.name()));
+    put(&mut details, SSL_SIG_SCHEME, protection.signature_scheme.map(|scheme| scheme.name()));
+    details
+}
+
+/// Reads a header and no byte more. `None` is a load balancer's own connection, such as a health check.
+pub(crate) async fn read_header(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Ends>> {
+    let malformed = || io::Error::new(ErrorKind::InvalidData, "it is missing or malformed");
+    let mut start = [0; SIGNATURE.len()];
+    from.read_exact(&mut start).await?;
+    if start == *SIGNATURE {
+        let [command, family, high, low] = from.read_u32().await?.to_be_bytes();
+        let mut body = vec![0; u16::from_be_bytes([high, low]).into()];
+        from.read_exact(&mut body).await?;
+        return match (command, family) {
+            (PROXY, TCP4) => binary_ends::<4>(&body).map(Some).ok_or_else(malformed),
+            (PROXY, TCP6) => binary_ends::<16>(&body).map(Some).ok_or_else(malformed),
+            (LOCAL | PROXY, _) => Ok(None),
+            _ => Err(malformed()),
+        };
+    }
+    let mut line = start.to_vec();
+    while line.starts_with(b"PROXY ") && line.len() < LONGEST_TEXT_HEADER && !line.ends_with(b"\r\n") {
+        line.push(from.read_u8().await?);
+    }
+    text_ends(&line).ok_or_else(malformed)
+}
+
+fn binary_ends<const N: usize>(body: &[u8]) -> Option<Ends>
+where
+    IpAddr: From<[u8; N]>,
+{
+    let (client, rest) = body.split_first_chunk::<N>()?;
+    let (server, ports) = rest.split_first_chunk::<N>()?;
+    let [client_port, server_port] = ports.as_chunks().0.first_chunk()?.map(u16::from_be_bytes);
+    Some(Ends { client: (*client, client_port).into(), server: (*server, server_port).into() })
+}
+
+fn text_ends(line: &[u8]) -> Option<Option<Ends>> {
+    let words: Vec<_> = str::from_utf8(line).ok()?.strip_suffix("\r\n")?.split(' ').collect();
+    let end = |address: &str, port: &str| Some(SocketAddr::new(address.parse().ok()?, port.parse().ok()?));
+    match words[..] {
+        ["PROXY", "UNKNOWN", ..] => Some(None),
+        ["PROXY", "TCP4" | "TCP6", client, server, client_port, server_port] => {
+            Some(Some(Ends { client: end(client, client_port)?, server: end(server, server_port)? }))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_header_is_read_exactly_and_no_part_or_change_of_one_panics() {
+        let ends =
+            Ends { client: "192.0.2.1:258".parse().unwrap(), server: "192.0.2.2:443".parse().unwrap() };
+        let binary =
+            [&SIGNATURE[..], &[PROXY, TCP4, 0, 15, 192, 0, 2, 1, 192, 0, 2, 2, 1, 2, 1, 187, 4, 0, 0]]
+                .concat();
+        let cases: [(&[u8], _); 4] = [
+            (&binary, Some(ends)),
+            (b"PROXY TCP4 192.0.2.1 192.0.2.2 258 443\r\n", Some(ends)),
+            (b"PROXY UNKNOWN\r\n", None),
+            (b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0", None),
+        ];
+        for (header, expected) in cases {
+            let mut rest = &[header, b"hello"].concat()[..];
+            assert_eq!((read_header(&mut rest).await.unwrap(), rest), (expected, &b"hello"[..]));
+            for at in 0..header.len() {
+                assert!(read_header(&mut &header[..at]).await.is_err());
+                let changed = [&header[..at], &[header[at] ^ 0x0c], &header[at + 1..]].concat();
+                assert!(read_header(&mut &changed[..]).await.is_err() || at > 5);
+            }
+        }
+        assert!(read_header(&mut b"PROXY ".chain(tokio::io::repeat(b'1'))).await.is_err());
+    }
+}

@@ -1,0 +1,77 @@
+//! The lines of a log, however it was saved, in bounded memory.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use flate2::read::MultiGzDecoder;
+
+/// A handshake's line holds a peer's names, which a certificate of 64 KiB bounds.
+const MAX_LINE: usize = 1 << 20;
+
+/// Calls `visit` with each line that is not blank, or with `None` for one that is too long.
+pub(super) fn each(log: impl Read, mut visit: impl FnMut(Option<&[u8]>)) -> io::Result<()> {
+    let (start, log) = peek(Box::new(log))?;
+    let (start, log) =
+        if start == [0x1f, 0x8b] { peek(Box::new(MultiGzDecoder::new(log)))? } else { (start, log) };
+    // Windows PowerShell's `>` writes UTF-16.
+    let unit: Option<fn([u8; 2]) -> u16> = match start[..] {
+        [0xff, 0xfe] | [b'{', 0] => Some(u16::from_le_bytes),
+        [0xfe, 0xff] | [0, b'{'] => Some(u16::from_be_bytes),
+        _ => None,
+    };
+    let (mut log, mut line) = (BufReader::with_capacity(1 << 16, log), Vec::new());
+    while let Some(fits) = match unit {
+        Some(unit) => next_wide(&mut log, unit, &mut line)?,
+        None => next(&mut log, &mut line)?,
+    } {
+        // Logs that were joined have a mark at each seam, and copytruncate can leave a run of zeros.
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        let text = text[text.iter().take_while(|&&byte| byte == 0).count()..].trim_ascii();
+        if !fits || !text.is_empty() {
+            visit(fits.then_some(text));
+        }
+    }
+    Ok(())
+}
+
+fn peek<'a>(mut log: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
+    let mut start = Vec::new();
+    log.by_ref().take(2).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(io::Cursor::new(start).chain(log))))
+}
+
+/// Says whether the line fits, or gives `None` at the end.
+fn next(log: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<bool>> {
+    line.clear();
+    while line.len() < MAX_LINE {
+        let available = log.fill_buf()?;
+        if available.is_empty() {
+            return Ok((!line.is_empty()).then_some(true));
+        }
+        let end = available.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let taken = end.map_or(available.len(), |end| end + 1);
+        line.extend_from_slice(&available[..taken]);
+        log.consume(taken);
+        if end.is_some() {
+            return Ok(Some(true));
+        }
+    }
+    log.skip_until(b'\n').map(|_| Some(false))
+}
+
+fn next_wide(
+    log: &mut impl BufRead,
+    unit: fn([u8; 2]) -> u16,
+    line: &mut Vec<u8>,
+) -> io::Result<Option<bool>> {
+    let (mut units, mut pair) = (Vec::new(), [0; 2]);
+    loop {
+        match log.read_exact(&mut pair).map(|()| unit(pair)) {
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+            Err(_) if units.is_empty() => return Ok(None),
+            Err(_) | Ok(0x0a | 0x0d) => break,
+            Ok(letter) => units.extend((units.len() < MAX_LINE).then_some(letter)),
+        }
+    }
+    *line = String::from_utf16_lossy(&units).into();
+    Ok(Some(units.len() < MAX_LINE))
+}

@@ -1,0 +1,111 @@
+//! Names with wildcards, for access rules and routes.
+
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use crate::ConfigError;
+
+/// A DNS name, IP address or URI, to compare with those in a certificate or a hello.
+///
+/// `*` stands for one whole label of a DNS name or segment of a URI. A URI may end in `/**`, for one or more segments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamePattern(String);
+
+#[derive(PartialEq)]
+enum Kind {
+    Address,
+    Uri,
+    Dns,
+}
+
+fn kind(name: &str) -> Kind {
+    match name.parse::<IpAddr>() {
+        Ok(_) => Kind::Address,
+        Err(_) if name.contains(':') => Kind::Uri,
+        Err(_) => Kind::Dns,
+    }
+}
+
+fn parts(name: &str) -> std::str::Split<'_, char> {
+    name.split(if name.contains(':') { '/' } else { '.' })
+}
+
+impl NamePattern {
+    /// Whether it has a wildcard.
+    pub fn is_wildcard(&self) -> bool {
+        self.0.contains('*')
+    }
+
+    /// `name` is spelled as in a [`Protection`](crate::Protection).
+    pub fn matches(&self, name: &str) -> bool {
+        if !self.is_wildcard() {
+            return self.0 == name;
+        }
+        // Whoever resolves these would end up outside the pattern.
+        let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['?', '#']);
+        let mut found = parts(name);
+        let agree = parts(&self.0).all(|wanted| match wanted {
+            "*" => found.next().is_some_and(is_plain),
+            "**" => found.next().is_some_and(is_plain) && found.all(is_plain),
+            _ => found.next() == Some(wanted),
+        });
+        agree && found.next().is_none() && kind(name) == kind(&self.0)
+    }
+}
+
+impl FromStr for NamePattern {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        let text = text.trim();
+        let name = match (text.parse::<IpAddr>(), kind(text)) {
+            (Ok(address), _) => address.to_string(),
+            (_, Kind::Uri) => text.to_owned(),
+            _ => text.trim_end_matches('.').to_ascii_lowercase(),
+        };
+        let head = name.strip_suffix("/**").filter(|head| head.contains(':')).unwrap_or(&name);
+        if matches!(head, "" | "*") || parts(head).any(|part| part.contains('*') && part != "*") {
+            return Err(ConfigError::Invalid(format!(
+                "{text:?} is no name to match: * stands for a whole label or segment, as in *.example.com or \
+                 spiffe://example.org/ns/*/web, and a URI may end in /**"
+            )));
+        }
+        Ok(Self(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_stays_within_its_part_and_its_kind() {
+        let cases: [(&str, &[&str], &[&str]); 5] = [
+            (
+                "*.Example.com.",
+                &["a.example.com"],
+                &["example.com", "a.b.example.com", "a.example.com.evil", "x://a.example.com"],
+            ),
+            ("10.0.0.*", &[], &["10.0.0.1"]),
+            ("0:0::1", &["::1"], &["::2"]),
+            (
+                "spiffe://d/ns/*/web",
+                &["spiffe://d/ns/a/web"],
+                &["spiffe://d/ns/a/b/web", "spiffe://d/ns/../web", "spiffe://d/ns/a?/web"],
+            ),
+            (
+                "spiffe://d/a/**",
+                &["spiffe://d/a/b", "spiffe://d/a/b/c"],
+                &["spiffe://d/a", "spiffe://d/ab/c", "spiffe://d/a/b/../../c"],
+            ),
+        ];
+        for (pattern, good, bad) in cases {
+            let pattern: NamePattern = pattern.parse().unwrap();
+            assert!(good.iter().all(|name| pattern.matches(name)), "{pattern:?}");
+            assert!(!bad.iter().any(|name| pattern.matches(name)), "{pattern:?}");
+        }
+        for text in ["", "*", "web-*.example.com", "**.example.com", "spiffe://d/**/a", "a/**"] {
+            assert!(text.parse::<NamePattern>().is_err(), "{text}");
+        }
+    }
+}
