@@ -62,7 +62,8 @@ pub fn read(path: &Path, command: &Command, typed: &Layer) -> Result<Plan> {
             matches_alpn: own.0.contains_key("alpn"),
             place: place.clone(),
         };
-        let serves_the_rest = listener.children.is_empty() || shared.under(typed).0.contains_key("to");
+        // An inherited `to` is for the routes. To serve the rest with it would be a way round their rules.
+        let serves_the_rest = listener.children.is_empty() || listener.settings.0.contains_key("to");
         let rest = serves_the_rest.then(|| route(&Layer::default(), &listener.place));
         listener.children.iter().map(|child| route(&child.settings, &child.place)).chain(rest).collect()
     };

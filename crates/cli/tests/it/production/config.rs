@@ -127,3 +127,21 @@ fn a_dead_backend_is_passed_over_for_a_unix_socket_and_backends_can_take_turns()
         scene.serve(&format!("{} --round-robin --to {} --to {}", chain.present(), one.address, two.address));
     assert_eq!([(); 3].map(|()| reach(server.address)), ["one", "two", "one"]);
 }
+
+#[test]
+fn an_inherited_backend_is_reached_only_through_the_routes() {
+    let scene = Scene::new();
+    let (chain, backend) = (scene.chain("P-256"), named("secret"));
+    let route = format!(
+        "[[listener]]\n[[listener.route]]\nserver-name = 'admin.example'\nclient-ca = '{}'",
+        chain.root
+    );
+    for (top, flags) in [
+        (format!("to = '{}'", backend.address), String::new()),
+        (String::new(), format!("--to {}", backend.address)),
+    ] {
+        scene.write("serve.toml", format!("{top}\n{route}"));
+        let server = scene.serve(&format!("{} --config serve.toml {flags}", chain.present()));
+        assert_fails_saying(&scene.connect(server.address, &chain.trust()).0, &["unrecognized_name"]);
+    }
+}
