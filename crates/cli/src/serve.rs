@@ -9,10 +9,10 @@ use clap::{Args, value_parser};
 use kemward_pki::Credential;
 use kemward_proxy::{Backend, IpNet, Route, Server, Service};
 use kemward_tls::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, TicketSealer};
-use kemward_tls::{Builder, NamePattern, Preference, Require, ServerConfig, ServerSide};
+use kemward_tls::{Builder, ConfigError, NamePattern, Preference, Require, ServerConfig, ServerSide};
 
 use crate::failure::{Failure, Result};
-use crate::flags::{TlsFlags, contradiction, seconds};
+use crate::flags::{TlsFlags, contradiction, seconds, server_name};
 use crate::inputs::{Dated, Inputs};
 use crate::message::{say, word};
 use crate::service::{self, Built, Listening, RouteFlags, RunFlags};
@@ -44,7 +44,7 @@ pub struct Serve {
     #[arg(long, value_name = "NETWORK", value_parser = network)]
     accept_proxy: Vec<IpNet>,
     /// Serve only clients that ask for this name, such as '*.example.com'; repeat it for more
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = server_pattern)]
     server_name: Vec<NamePattern>,
     /// Staple this OCSP response to the --cert that it is about; repeat it for more
     #[arg(long, value_name = "FILE")]
@@ -97,6 +97,7 @@ impl Listening for Serve {
             let config = flags.config(name, inputs, &mut local_roots).map_err(|failure| failure.at(place))?;
             built.push(flags.route(config, *matches_alpn));
         }
+        warn_of_ways_round(routes, inputs);
         let first = &routes[0].flags;
         let purpose = match (routes.len(), &first.to[..]) {
             (1, []) => "and showing each visitor's protection report".into(),
@@ -249,6 +250,37 @@ impl Serve {
             ),
         ];
         oddities.into_iter().filter(|(holds, _)| *holds).for_each(|(_, warning)| inputs.warn(warning));
+    }
+}
+
+/// A client chooses its route, so a backend is only as guarded as the laxest route to it.
+fn warn_of_ways_round(routes: &[RouteFlags<Serve>], inputs: &mut Inputs) {
+    let rank = |flags: &Serve| match flags.tls.require {
+        Some(Require::All) => 2,
+        Some(Require::KeyExchange) => 1,
+        _ => 0,
+    };
+    for RouteFlags { flags: strict, place, .. } in routes {
+        for RouteFlags { flags: lax, place: other, .. } in routes {
+            let is_laxer = strict.client_ca.is_some() && lax.client_ca.is_none()
+                || !strict.allow.is_empty() && lax.allow.is_empty() && strict.client_ca == lax.client_ca
+                || rank(lax) < rank(strict);
+            let mut backends = strict.to.iter().map(Backend::to_string);
+            let shared = backends.find(|backend| lax.to.iter().any(|own| own.to_string() == *backend));
+            if let Some(backend) = shared.filter(|_| is_laxer) {
+                inputs.warn(format_args!(
+                    "{place}: a client can get round these rules, since {other} leads to {backend} with laxer ones"
+                ));
+            }
+        }
+    }
+}
+
+fn server_pattern(text: &str) -> std::result::Result<NamePattern, String> {
+    let pattern = text.parse().map_err(|error: ConfigError| error.to_string())?;
+    match server_name(&text.trim().replace('*', "a")) {
+        Ok(_) => Ok(pattern),
+        Err(_) => Err("expected one host name with no port, such as api.example.com or *.example.com".into()),
     }
 }
 

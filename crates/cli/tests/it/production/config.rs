@@ -70,7 +70,9 @@ fn flags_and_the_file_are_one_configuration() {
 #[test]
 fn a_mistake_gets_its_line() {
     let scene = Scene::new();
-    let cases: [(&str, &[&str]); 12] = [
+    let cases: [(&str, &[&str]); 14] = [
+        ("server-name = 'api.example:443'", &["line 1", "no port"]),
+        ("server-name = 'a.example,b.example'", &["line 1", "one host name"]),
         ("quiet = true\n\n[[listener]]\nrequier = 'all'", &["line 4", "requier", "did you mean `require`"]),
         ("[[listeners]]\nto = 'a:1'", &["line 1", "did you mean `listener`"]),
         ("to = 'a:1'\nrequire = 'most'", &["line 2", "`require`", "key-exchange"]),
@@ -143,5 +145,23 @@ fn an_inherited_backend_is_reached_only_through_the_routes() {
         scene.write("serve.toml", format!("{top}\n{route}"));
         let server = scene.serve(&format!("{} --config serve.toml {flags}", chain.present()));
         assert_fails_saying(&scene.connect(server.address, &chain.trust()).0, &["unrecognized_name"]);
+    }
+}
+
+#[test]
+fn a_laxer_route_to_the_same_backend_is_warned_of() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let asks = format!("client-ca = '{}'", chain.root);
+    for (rules, warns) in
+        [(&*asks, true), ("require = 'key-exchange'", true), (&format!("{asks}\nto = 'b:1'"), false)]
+    {
+        scene.write(
+            "serve.toml",
+            format!("[[listener]]\nto = 'a:1'\n[[listener.route]]\nserver-name = 'a'\n{rules}"),
+        );
+        let checked = scene.run(&format!("serve --check --config serve.toml {}", chain.present()));
+        assert!(checked.status.success(), "{checked:#?}");
+        assert_eq!(checked.stderr.contains("line 3: a client can get round"), warns, "{checked:#?}");
     }
 }
