@@ -40,7 +40,6 @@ pub struct Inputs {
     seen: Fingerprints,
     /// The rest is about one build. The first is number 0.
     build: u64,
-    changed: BTreeSet<PathBuf>,
     used: BTreeSet<PathBuf>,
     pub news: Vec<Reloaded>,
     pub expiries: BTreeMap<(Dated, PathBuf), SystemTime>,
@@ -50,6 +49,8 @@ struct Entry {
     value: Box<dyn Any + Send>,
     build: u64,
     failure: Option<String>,
+    /// A file that has changed since it was read. A build that fails may not get as far as reading it.
+    changed: Option<PathBuf>,
 }
 
 impl Inputs {
@@ -67,7 +68,6 @@ impl Inputs {
             self.seen.entry(path.into()).or_insert_with(|| fingerprint(path));
             self.used.insert(path.into());
         }
-        let changed: Vec<_> = paths.iter().filter(|&&path| self.changed.contains(path)).collect();
         // A pipe can be read only once, and opening one may wait forever.
         let has_pipe = paths.iter().any(|&path| self.seen[path] == NOT_A_FILE);
         let key = (TypeId::of::<T>(), paths.iter().map(|&path| path.into()).collect());
@@ -76,11 +76,14 @@ impl Inputs {
                 return Err(io::Error::other(format!("{} is not a regular file", paths[0].display())).into());
             }
             let value = read()?;
-            self.entries
-                .insert(key, Entry { value: Box::new(value.clone()), build: self.build, failure: None });
+            self.entries.insert(
+                key,
+                Entry { value: Box::new(value.clone()), build: self.build, failure: None, changed: None },
+            );
             return Ok(value);
         };
-        if entry.build < self.build && (!changed.is_empty() || entry.failure.is_some()) {
+        let changed = entry.changed.take();
+        if entry.build < self.build && (changed.is_some() || entry.failure.is_some()) {
             let outcome = match has_pipe {
                 true => Err("it is not a regular file, so it is read only at the start".into()),
                 false => read()
@@ -88,9 +91,8 @@ impl Inputs {
                     .map_err(|failure| failure.into_message()),
             };
             let failure = outcome.clone().err();
-            if std::mem::replace(&mut entry.failure, failure) != entry.failure || !changed.is_empty() {
-                self.news
-                    .push((changed.first().map_or(paths[0], |path| path).display().to_string(), outcome));
+            if std::mem::replace(&mut entry.failure, failure) != entry.failure || changed.is_some() {
+                self.news.push((changed.as_deref().unwrap_or(paths[0]).display().to_string(), outcome));
             }
         }
         entry.build = self.build;
@@ -134,10 +136,14 @@ impl Inputs {
 
     /// Starts another build, in which the files that have changed are read again, or with `is_forced` all of them.
     pub fn start_build(&mut self, found: Fingerprints, is_forced: bool) {
-        let is_due = |(path, now): &(&PathBuf, &Fingerprint)| {
-            self.seen.get(*path) != Some(now) || is_forced && **now != NOT_A_FILE
+        let is_due = |path: &&PathBuf| {
+            found
+                .get(*path)
+                .is_some_and(|now| self.seen.get(*path) != Some(now) || is_forced && *now != NOT_A_FILE)
         };
-        self.changed = found.iter().filter(is_due).map(|(path, _)| path.clone()).collect();
+        for ((_, paths), entry) in &mut self.entries {
+            entry.changed = paths.iter().find(is_due).cloned().or(entry.changed.take());
+        }
         (self.seen, self.build) = (found, self.build + 1);
         self.used.clear();
         self.expiries.clear();

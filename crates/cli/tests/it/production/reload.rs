@@ -138,3 +138,33 @@ fn openssl_verifies_a_stapled_ml_dsa_response_which_is_reloaded() {
     server.reloaded("ocsp.der", "ok", || scene.write("ocsp.der", stale));
     assert_mentions(&shown("-status"), &["no responses sent"]);
 }
+
+#[test]
+fn a_crl_that_changes_while_nothing_can_be_reloaded_is_taken_up_afterwards() {
+    let scene = Scene::new();
+    let (safe, classical, authority) = (scene.chain("ML-DSA-44"), scene.chain("P-256"), scene.authority(""));
+    let user = scene.issue(&authority, "user --client");
+    let put =
+        |chain: &Chain| scene.write("both.pem", scene.read(&chain.key) + &scene.read(&chain.certificates));
+    let publish = || drop(succeed(&mut scene.kemward(&format!("ca crl {authority} --out crl.pem"))));
+    put(&safe);
+    publish();
+    let routes = format!(
+        "cert = 'both.pem'\nkey = 'both.pem'\nrequire = 'all'\n[[listener]]\n\
+         [[listener.route]]\nserver-name = 'first.example'\n\
+         [[listener.route]]\nclient-ca = '{}'\ncrl = 'crl.pem'",
+        user.root
+    );
+    scene.write("serve.toml", routes);
+    let backend = Backend::echo();
+    let server = scene.serve(&format!("--config serve.toml --to {}", backend.address));
+    let flags = format!("{} {}", safe.trust(), user.present());
+    scene.echo(server.address, &flags);
+
+    succeed(&mut scene.kemward(&format!("ca revoke {authority} {}", user.certificates)));
+    server.reloaded("both.pem", "failed", || put(&classical));
+    publish();
+    server.reloaded("both.pem", "failed", || server.signal("HUP"));
+    server.reloaded("both.pem", "ok", || put(&safe));
+    assert_fails_saying(&scene.connect(server.address, &flags).0, &["certificate_revoked"]);
+}
