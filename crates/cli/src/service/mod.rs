@@ -64,9 +64,24 @@ impl Source {
     }
 }
 
+fn names<Flags: Listening>(plan: &Plan) -> Result<Vec<Name>> {
+    let mut names = Vec::<Name>::new();
+    for routes in plan {
+        let address = routes[0].parse::<Flags>()?.address();
+        let earlier = names.iter().filter(|(taken, _)| *taken == address).count();
+        if earlier > 0 && address.port() != 0 {
+            return Err(Failure::new(format_args!("two listeners are on {address}"))
+                .at(&routes[0].place)
+                .hint("give each its own `listen`, or make them routes of one"));
+        }
+        names.push((address, earlier));
+    }
+    Ok(names)
+}
+
 fn build<Flags: Listening>(plan: &Plan, inputs: &mut Inputs) -> Result<(RunFlags, Vec<(Name, Built)>)> {
     let (mut running, mut listeners) = (None, Vec::<(Name, Built)>::new());
-    for routes in plan {
+    for ((address, earlier), routes) in names::<Flags>(plan)?.into_iter().zip(plan) {
         let parse = |route: &RouteLayer| {
             Ok(RouteFlags {
                 flags: route.parse::<Flags>()?,
@@ -75,14 +90,7 @@ fn build<Flags: Listening>(plan: &Plan, inputs: &mut Inputs) -> Result<(RunFlags
             })
         };
         let routes = routes.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        let address = routes[0].flags.address();
-        let earlier = listeners.iter().filter(|((taken, _), _)| *taken == address).count();
-        if earlier > 0 && address.port() != 0 {
-            return Err(Failure::new(format_args!("two listeners are on {address}"))
-                .at(&routes[0].place)
-                .hint("give each its own `listen`, or make them routes of one"));
-        }
-        running = Some(routes[0].flags.running().clone());
+        running.get_or_insert_with(|| routes[0].flags.running().clone());
         listeners.push(((address, earlier), Flags::build(&routes, &format!("{address} {earlier}"), inputs)?));
     }
     Ok((running.ok_or_else(|| Failure::new("there is no listener"))?, listeners))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kemward_proxy::{Current, Metrics, Reloaded};
 
 use super::layers::Plan;
-use super::{Listening, Name, RunFlags, Source, build, gauges};
+use super::{Listening, Name, RunFlags, Source, build, gauges, names};
 use crate::failure::Result;
 use crate::inputs::{Fingerprints, Inputs};
 
@@ -67,12 +67,19 @@ impl Reloader {
         self.tell(failure, is_applied)
     }
 
-    fn apply<Flags: Listening>(&mut self, plan: Plan) -> Result {
-        let (running, built) = build::<Flags>(&plan, &mut self.inputs)?;
+    fn apply<Flags: Listening>(&mut self, mut plan: Plan) -> Result {
+        let asked = names::<Flags>(&plan)?;
         let is_bound = |name: &Name| self.listeners.iter().any(|(bound, _)| bound == name);
-        if built.len() != self.listeners.len() || !built.iter().all(|(name, _)| is_bound(name)) {
-            self.inputs
-                .warn("adding, moving or removing a listener takes a restart; until then the old ones go on");
+        let is_same_set = asked.len() == self.listeners.len() && asked.iter().all(is_bound);
+        // A listener that has left the file still serves, so its certificates and CRLs must stay current.
+        let earlier = names::<Flags>(&self.last_good)?.into_iter().zip(&self.last_good);
+        let left = earlier.filter(|(name, _)| is_bound(name) && !asked.contains(name));
+        plan.extend(left.map(|(_, routes)| routes.clone()));
+        let (running, built) = build::<Flags>(&plan, &mut self.inputs)?;
+        if !is_same_set {
+            self.inputs.warn(
+                "adding, moving or removing a listener takes a restart; until then the old ones go on, with their old settings",
+            );
         }
         if running != self.started_with {
             self.inputs.warn(

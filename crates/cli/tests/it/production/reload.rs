@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use kemward_testkit::{peers, succeed};
+use kemward_testkit::{Process, eventually, peers, succeed};
 
 use super::{assert_alive, client, open};
 use crate::support::backend::{Backend, dial};
@@ -167,4 +167,30 @@ fn a_crl_that_changes_while_nothing_can_be_reloaded_is_taken_up_afterwards() {
     server.reloaded("both.pem", "failed", || server.signal("HUP"));
     server.reloaded("both.pem", "ok", || put(&safe));
     assert_fails_saying(&scene.connect(server.address, &flags).0, &["certificate_revoked"]);
+}
+
+#[test]
+fn a_listener_that_has_left_the_file_still_takes_up_a_new_crl() {
+    let scene = Scene::new();
+    let (chain, authority) = (scene.chain("P-256"), scene.authority("--algorithm P-256"));
+    let (user, backend) = (scene.issue(&authority, "user --client"), Backend::echo());
+    let publish = || drop(succeed(&mut scene.kemward(&format!("ca crl {authority} --out crl.pem"))));
+    publish();
+    scene.write("serve.toml", "listen = '127.0.0.1:0'");
+    let server = Process::spawn(&mut scene.kemward(&format!(
+        "serve --config serve.toml {} --to {} --client-ca {} --crl crl.pem",
+        chain.present(),
+        backend.address,
+        user.root
+    )));
+    let (address, flags) =
+        (server.wait_for_address("listening on "), format!("{} {}", chain.trust(), user.present()));
+    scene.write("serve.toml", "listen = '127.0.0.2:0'");
+    server.wait_for_line("takes a restart");
+    scene.echo(address, &flags);
+
+    succeed(&mut scene.kemward(&format!("ca revoke {authority} {}", user.certificates)));
+    publish();
+    eventually(|| scene.connect(address, &flags).0.stderr.contains("certificate_revoked").then_some(()))
+        .unwrap();
 }
