@@ -3,12 +3,13 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 use kemward_proxy::{LogFile, Options};
+use rustix::fs::{Access, access};
 
 use crate::failure::{Failure, Result};
 use crate::flags::seconds;
@@ -52,12 +53,16 @@ impl RunFlags {
         asked.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
     }
 
+    /// `--check` creates none: one that root made could not be opened by the service's user.
     pub fn open_log(&self) -> Result<Option<LogFile>> {
-        let open = |path: &PathBuf| {
-            LogFile::open(path)
-                .map_err(|error| Failure::new(format_args!("cannot open the log {}: {error}", word(path))))
+        let Some(path) = &self.log else { return Ok(None) };
+        let opened = if self.check && !path.exists() {
+            let folder = Path::new(".").join(path.parent().unwrap_or(path));
+            access(folder.join("."), Access::WRITE_OK).map(|()| None).map_err(io::Error::from)
+        } else {
+            LogFile::open(path).map(Some)
         };
-        self.log.as_ref().map(open).transpose()
+        opened.map_err(|error| Failure::new(format_args!("cannot open the log {}: {error}", word(path))))
     }
 
     /// Binds `--admin`.

@@ -104,6 +104,11 @@ fn the_sample_of_version_1_is_valid_and_check_warns_of_weak_and_large_chains() {
     scene.write("serve.toml", include_str!("../../samples/serve-v1.toml"));
     let checked = scene.run("serve --check --config serve.toml");
     assert_mentions(&checked.stderr, &["is valid", "first window", "every chain is classical"]);
+    assert!(!scene.path("serve.log").exists());
+    assert_fails_saying(
+        &scene.run("serve --check --config serve.toml --log absent/log"),
+        &["cannot open the log"],
+    );
 }
 
 #[test]
