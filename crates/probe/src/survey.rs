@@ -167,6 +167,15 @@ impl<'a> Server<'a> {
             if matches!(attempt, Err(Miss::HungUp)) {
                 attempt = self.offer([group]);
             }
+            // One that limits connections hangs up on every hello from some point on.
+            let decides = group.is_quantum_safe()
+                && doubt.is_none()
+                && !working.iter().any(|own: &Group| own.is_quantum_safe());
+            if matches!(attempt, Err(Miss::HungUp)) && decides && !self.still_answers() {
+                attempt = Err(Miss::Unclear(
+                    "it hung up, as it then did on every hello; it may limit connections".into(),
+                ));
+            }
             match attempt {
                 Ok(_) => working.push(group),
                 Err(Miss::Declined(_) | Miss::HungUp) => {}
@@ -179,6 +188,11 @@ impl<'a> Server<'a> {
         working.sort_by_key(|group| !group.is_quantum_safe());
         found.groups = working.iter().map(|group| group.name()).collect();
         (working, doubt)
+    }
+
+    fn still_answers(&self) -> bool {
+        matches!(self.offer(classical_groups()), Ok(_) | Err(Miss::Declined(_)))
+            || self.link().is_ok_and(|link| hello::speaks_tls_12(link, &self.name))
     }
 
     fn try_hellos(&self, best: Group, working: &[Group], found: &mut Assessment) {

@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use serde_json::{Value, json};
@@ -188,4 +189,27 @@ fn a_list_comes_out_in_order_and_can_be_a_gate() {
         [Some(1), Some(0), Some(1)]
     );
     assert_mentions(&gate("none").stdout, &["key-exchange-only", "X25519MLKEM768", "Fix: ", "nginx"]);
+}
+
+#[test]
+fn hanging_up_is_a_no_only_while_other_hellos_are_answered() {
+    let scene = Scene::new();
+    let server = scene.serve("--groups X25519");
+    let behind = |hangs_up: fn(usize, &[u8]) -> bool| {
+        let (address, count) = (server.address, AtomicUsize::new(0));
+        Backend::new(move |near| {
+            let (number, mut hello) = (count.fetch_add(1, Ordering::Relaxed), [0; 4096]);
+            let length = near.peek(&mut hello).unwrap_or(0);
+            if !hangs_up(number, &hello[..length]) {
+                let far = dial(address);
+                thread::scope(|scope| {
+                    drop((scope.spawn(|| pass_on(&far, &near)), scope.spawn(|| pass_on(&near, &far))))
+                });
+            }
+        })
+    };
+    let limited = behind(|number, _| number >= 3);
+    assert_eq!(probe(&scene, limited.address, "")["verdict"], "inconclusive");
+    let curt = behind(|_, hello| hello.len() > 700);
+    assert_eq!(probe(&scene, curt.address, "")["verdict"], "classical");
 }
