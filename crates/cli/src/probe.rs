@@ -1,6 +1,7 @@
 //! `kemward probe`: how quantum-safe other people's servers are.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -116,11 +117,13 @@ fn read_targets(path: &Path) -> Result<Vec<Target>> {
             .next()
             .unwrap_or_default()
             .split(|letter: char| letter.is_whitespace() || ",;\"".contains(letter));
-        for entry in entries.filter(|entry| !entry.is_empty()) {
-            targets.push(
-                target(entry)
-                    .map_err(|error| Failure::new(format_args!("{}, line {number}: {error}", word(path))))?,
-            );
+        let fault =
+            |cause: &dyn Display| Failure::new(format_args!("{}, line {number}: {cause}", word(path)));
+        match entries.filter(|entry| !entry.is_empty()).collect::<Vec<_>>()[..] {
+            [] => {}
+            [entry] => targets.push(target(entry).map_err(|error| fault(&error))?),
+            // Each word of a remark is a valid host name, and would be probed.
+            _ => return Err(fault(&"expected one server on a line").hint("put # before a remark")),
         }
     }
     if targets.is_empty() {

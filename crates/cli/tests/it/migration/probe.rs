@@ -6,7 +6,7 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::support::backend::{Backend, DeadPort, dial, drain, pass_on};
-use crate::support::{Scene, assert_mentions, assert_report};
+use crate::support::{Scene, assert_fails_saying, assert_mentions, assert_report};
 
 #[track_caller]
 fn probe(scene: &Scene, address: SocketAddr, flags: &str) -> Value {
@@ -212,4 +212,11 @@ fn hanging_up_is_a_no_only_while_other_hellos_are_answered() {
     assert_eq!(probe(&scene, limited.address, "")["verdict"], "inconclusive");
     let curt = behind(|_, hello| hello.len() > 700);
     assert_eq!(probe(&scene, curt.address, "")["verdict"], "classical");
+}
+
+#[test]
+fn a_second_column_is_not_taken_for_a_server() {
+    let (scene, dead) = (Scene::new(), DeadPort::new());
+    scene.write("hosts", format!("{0},,\n{0} {0}", dead.address));
+    assert_fails_saying(&scene.run("probe --targets hosts"), &["line 2", "one server on a line"]);
 }
