@@ -36,15 +36,15 @@ pub fn of(found: &Assessment) -> Vec<Finding> {
     note(
         only_tls_12,
         "no-tls13",
-        "It speaks only TLS 1.2 or older, which cannot be made quantum-safe.",
+        "It answers only under TLS 1.2 or older, which cannot be made quantum-safe.",
         "nginx: `ssl_protocols TLSv1.2 TLSv1.3;`. HAProxy: `ssl-max-ver TLSv1.3`. Or put `kemward serve` in front",
     );
     note(
         found.verdict == Verdict::Classical,
         "no-post-quantum-group",
         "It takes no post-quantum group, so recorded traffic can be decrypted later.",
-        "on OpenSSL 3.5 or later, nginx: `ssl_ecdh_curve X25519MLKEM768/X25519:prime256v1;`. HAProxy: \
-         `ssl-default-bind-curves X25519MLKEM768/X25519:prime256v1`",
+        "on OpenSSL 3.5 or later, nginx: `ssl_ecdh_curve X25519MLKEM768/X25519:prime256v1:secp384r1;`. HAProxy: \
+         `ssl-default-bind-curves X25519MLKEM768/X25519:prime256v1:secp384r1`",
     );
     note(
         is_hybrid
@@ -54,7 +54,7 @@ pub fn of(found: &Assessment) -> Vec<Finding> {
         "It lacks X25519MLKEM768, the post-quantum group that browsers offer.",
         "add X25519MLKEM768 to nginx's `ssl_ecdh_curve`, or to Kemward's --groups",
     );
-    let ranking = "put the hybrid in a rank of its own, before a slash. nginx: `ssl_ecdh_curve X25519MLKEM768/X25519:prime256v1;`";
+    let ranking = "put the hybrid in a rank of its own, before a slash. nginx: `ssl_ecdh_curve X25519MLKEM768/X25519:prime256v1:secp384r1;`";
     note(
         is_hybrid && found.preferred_group.is_some_and(is_classical),
         "prefers-classical",
@@ -95,7 +95,8 @@ pub fn of(found: &Assessment) -> Vec<Finding> {
         found.chain_with_only_post_quantum.is_some() && found.chain_with_ml_dsa.is_some(),
         "prefers-classical-chain",
         "A client that can verify both kinds of chain gets the classical one.",
-        "nginx: `ssl_conf_command SignatureAlgorithms mldsa65:ECDSA+SHA256:RSA-PSS+SHA256;`. Kemward: give the ML-DSA --cert first",
+        "nginx: `ssl_conf_command SignatureAlgorithms mldsa65:mldsa87:mldsa44:ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512:\
+         ed25519:rsa_pss_rsae_sha256:RSA+SHA256;` and `ssl_prefer_server_ciphers on;`. Kemward: give the ML-DSA --cert first",
     );
     if let Some(problem) = found.chains().find_map(|(_, chain)| chain.problem.as_ref()) {
         note(
