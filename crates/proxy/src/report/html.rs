@@ -46,13 +46,13 @@ impl Report {
             body += &format!("<h2>{conclusion}</h2>\n");
         }
         if self.total.would_refuse > 0 {
-            body += "<table><tr><th>Client<th class=text>why<th>handshakes<th>last seen\n";
+            body += "<table><tr><th>Client<th class=text>why<th>handshakes<th>until<th>last seen\n";
             for (name, client) in clients.iter().filter(|(_, client)| client.counts.would_refuse > 0) {
                 let reasons =
                     client.reasons.iter().map(|reason| escape(reason)).collect::<Vec<_>>().join("<br>");
-                let (name, count, seen) =
-                    (escape(name), client.counts.would_refuse, escape(&client.last_seen[..10]));
-                body += &format!("<tr><th>{name}<td class=text>{reasons}<td>{count}<td>{seen}\n");
+                let (name, count) = (escape(name), client.counts.would_refuse);
+                let [last, seen] = client.last_days().map(escape);
+                body += &format!("<tr><th>{name}<td class=text>{reasons}<td>{count}<td>{last}<td>{seen}\n");
             }
             body += "</table>\n";
         }

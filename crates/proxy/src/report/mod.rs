@@ -47,6 +47,8 @@ struct Counts {
 struct Client {
     counts: Counts,
     last_seen: String,
+    /// An upgraded client is still seen, so this tells whether it still stands in the way.
+    last_would_refuse: Option<String>,
     reasons: BTreeSet<String>,
 }
 
@@ -99,6 +101,14 @@ impl Counts {
         (fields["key_exchange_share"], fields["quantum_safe_share"]) = (json!(key_exchange), json!(all));
         more.as_object().into_iter().flatten().for_each(|(name, value)| fields[name] = value.clone());
         fields
+    }
+}
+
+impl Client {
+    /// The last day on which it would have been refused, and the last on which it was seen.
+    fn last_days(&self) -> [&str; 2] {
+        [self.last_would_refuse.as_deref().unwrap_or(&self.last_seen), &self.last_seen]
+            .map(|time| &time[..10])
     }
 }
 
@@ -185,6 +195,9 @@ impl Report {
         if *client.last_seen < *time {
             time.clone_into(&mut client.last_seen);
         }
+        if !reasons.is_empty() && client.last_would_refuse.as_deref() < Some(time) {
+            client.last_would_refuse = Some(time.into());
+        }
         client.reasons.extend(reasons.into_iter().take(MAX_REASONS.saturating_sub(client.reasons.len())));
         Some(())
     }
@@ -235,9 +248,12 @@ impl Report {
     /// The whole report as one object.
     pub fn json(&self) -> Value {
         let describe = |(name, client): (&String, &Client)| {
-            client
-                .counts
-                .json(json!({"client": name, "last_seen": client.last_seen, "reasons": client.reasons}))
+            client.counts.json(json!({
+                "client": name,
+                "last_seen": client.last_seen,
+                "last_would_refuse": client.last_would_refuse,
+                "reasons": client.reasons,
+            }))
         };
         self.total.json(json!({
             "would_require": self.level.map(|level| level.to_string()),

@@ -66,9 +66,10 @@ impl fmt::Display for Report {
         self.conclusion().map_or(Ok(()), |conclusion| writeln!(f, "{conclusion}"))?;
         for (name, client) in clients.iter().filter(|(_, client)| client.counts.would_refuse > 0) {
             let reasons = printable(&Vec::from_iter(client.reasons.iter().cloned()).join("; "));
-            let (name, count, seen) =
-                (printable(name), client.counts.would_refuse, printable(&client.last_seen[..10]));
-            writeln!(f, "  {name}: {reasons} ({count}, last seen {seen})")?;
+            let (name, count) = (printable(name), client.counts.would_refuse);
+            let [last, seen] = client.last_days().map(printable);
+            let until = if last == seen { String::new() } else { format!(" until {last}") };
+            writeln!(f, "  {name}: {reasons} ({count}{until}, last seen {seen})")?;
         }
         self.caveats().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))
     }

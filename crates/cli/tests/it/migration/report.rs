@@ -143,3 +143,17 @@ fn memory_does_not_grow_over_a_million_lines_of_ever_new_clients() {
     println!("peak KiB after each 100,000 lines: {peaks:?}");
     assert!(peaks.iter().all(|peak| *peak < peaks[0] + 512));
 }
+
+#[test]
+fn an_upgraded_client_shows_when_it_was_last_classical() {
+    let scene = Scene::new();
+    let line = |day: u8, is_safe: bool| {
+        let verdicts =
+            json!({"confidentiality": is_safe, "forward_secrecy": is_safe, "server_authentication": false});
+        let time = format!("2026-01-0{day}T00:00:00Z");
+        json!({"event": "handshake", "time": time, "outcome": "ok", "quantum_safe": verdicts}).to_string()
+    };
+    scene.write("log", [line(2, false), line(9, true), line(1, false)].join("\n"));
+    let shown = scene.run("report log --would-require key-exchange").stdout;
+    assert_mentions(&shown, &["(2 until 2026-01-02, last seen 2026-01-09)"]);
+}
