@@ -42,7 +42,11 @@ impl NamePattern {
             return self.0 == name;
         }
         // Whoever resolves these would end up outside the pattern.
-        let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['?', '#']);
+        let is_plain = |part: &str| {
+            let part = part.to_ascii_lowercase().replace("%2e", ".");
+            !matches!(&*part, "" | "." | "..")
+                && !["?", "#", "\\", "%2f", "%5c"].iter().any(|mark| part.contains(mark))
+        };
         let mut found = parts(name);
         let agree = parts(&self.0).all(|wanted| match wanted {
             "*" => found.next().is_some_and(is_plain),
@@ -96,7 +100,14 @@ mod tests {
             (
                 "spiffe://d/a/**",
                 &["spiffe://d/a/b", "spiffe://d/a/b/c"],
-                &["spiffe://d/a", "spiffe://d/ab/c", "spiffe://d/a/b/../../c"],
+                &[
+                    "spiffe://d/a",
+                    "spiffe://d/ab/c",
+                    "spiffe://d/a/b/../../c",
+                    "spiffe://d/a/%2E./c",
+                    "spiffe://d/a/..%2Fc",
+                    "spiffe://d/a/..\\c",
+                ],
             ),
         ];
         for (pattern, good, bad) in cases {
