@@ -5,6 +5,11 @@ use aws_lc_rs::{digest, hkdf, hmac};
 
 use crate::{Error, Secret};
 
+/// SHA-1, by which OCSP names an issuer. It must protect nothing, since it has collisions.
+pub fn insecure_sha1(data: &[u8]) -> Digest {
+    Digest(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, data))
+}
+
 /// A hash function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

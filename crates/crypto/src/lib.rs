@@ -27,7 +27,7 @@ mod table;
 
 pub use aead::{Aead, AeadKey, NONCE_LEN, TAG_LEN};
 pub use error::Error;
-pub use hash::{Digest, Hash, Hasher, HmacKey};
+pub use hash::{Digest, Hash, Hasher, HmacKey, insecure_sha1};
 pub use kem::EphemeralKey;
 pub use key::{KeyForm, PrivateKey, PublicKey};
 pub use one_time::one_time_tag;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use der::Decode;
+use kemward_crypto::{Hash, insecure_sha1};
 use x509_cert::time::Time;
 
 use crate::cert::Cert;
@@ -21,7 +22,25 @@ const MAX_LEN: usize = u16::MAX as usize - 8;
 #[derive(Clone, Debug)]
 pub struct OcspResponse {
     der: Arc<[u8]>,
-    statuses: Arc<[(Vec<u8>, OcspStatus)]>,
+    statuses: Arc<[(CertId, OcspStatus)]>,
+}
+
+#[derive(Debug)]
+struct CertId {
+    issuer_name_hash: Vec<u8>,
+    serial: Vec<u8>,
+}
+
+impl CertId {
+    /// CAs that count their serial numbers all use the same ones.
+    fn names(&self, leaf: &Cert<'_>) -> bool {
+        let hashes = [Hash::Sha256, Hash::Sha384, Hash::Sha512].map(|hash| hash.digest(leaf.issuer));
+        self.serial == leaf.serial
+            && hashes
+                .iter()
+                .chain([&insecure_sha1(leaf.issuer)])
+                .any(|hash| hash[..] == self.issuer_name_hash)
+    }
 }
 
 /// What a response says about one certificate.
@@ -59,15 +78,15 @@ impl OcspResponse {
         &self.der
     }
 
-    /// What it says about the leaf of `credential`, found by serial number.
+    /// What it says about the leaf of `credential`, found by its issuer's name and its serial number.
     pub fn status_of(&self, credential: &Credential) -> Option<OcspStatus> {
         let leaf = Cert::parse(credential.chain().first()?).ok()?;
-        self.statuses.iter().find(|(serial, _)| serial == leaf.serial).map(|(_, status)| *status)
+        self.statuses.iter().find(|(id, _)| id.names(&leaf)).map(|(_, status)| *status)
     }
 }
 
 /// Section 4.2.1.
-fn statuses(der: &[u8]) -> Option<Vec<(Vec<u8>, OcspStatus)>> {
+fn statuses(der: &[u8]) -> Option<Vec<(CertId, OcspStatus)>> {
     let mut response = Value::only(der, SEQUENCE)?.children();
     response.tagged(ENUMERATED).filter(|status| status.contents == [0])?;
     let mut typed = Value::only(response.tagged(EXPLICIT_0)?.contents, SEQUENCE)?.children();
@@ -76,11 +95,13 @@ fn statuses(der: &[u8]) -> Option<Vec<(Vec<u8>, OcspStatus)>> {
     let singles = data.children().find(|field| field.tag == SEQUENCE)?;
     let read = |single: Value<'_>| {
         let mut fields = single.children();
-        let serial = fields.tagged(SEQUENCE)?.children().find(|field| field.tag == INTEGER)?;
+        let mut id = fields.tagged(SEQUENCE)?.children();
+        let issuer_name_hash = id.find(|field| field.tag == OCTET_STRING)?.contents.to_vec();
+        let serial = id.find(|field| field.tag == INTEGER)?.contents.to_vec();
         let (status, _this_update) = (fields.next()?, fields.next()?);
         let expires = fields.tagged(EXPLICIT_0).map(|time| Time::from_der(time.contents)).transpose().ok()?;
         let expires = expires.map(|time| time.to_system_time());
-        Some((serial.contents.to_vec(), OcspStatus { is_good: status.tag == GOOD, expires }))
+        Some((CertId { issuer_name_hash, serial }, OcspStatus { is_good: status.tag == GOOD, expires }))
     };
     singles.children().map(read).collect()
 }

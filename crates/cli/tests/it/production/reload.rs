@@ -119,6 +119,11 @@ fn openssl_verifies_a_stapled_ml_dsa_response_which_is_reloaded() {
         &["none of the certificates"],
     );
     respond(good, "0x0abc");
+    let namesake = scene.openssl_chain("ML-DSA-44", "-set_serial 0x0abc").unwrap();
+    assert_fails_saying(
+        &scene.run(&format!("serve --check {} --ocsp ocsp.der", namesake.present())),
+        &["none of the certificates"],
+    );
     assert!(fs::metadata(scene.path("ocsp.der")).unwrap().len() > 10_000);
     let server = scene.serve_echo(&chain, "--ocsp ocsp.der --admin 127.0.0.1:0");
     let shown = |flags| scene.s_client_echo(server.address, &chain, flags).unwrap();
