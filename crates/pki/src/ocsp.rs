@@ -54,7 +54,7 @@ pub struct OcspStatus {
 }
 
 impl OcspResponse {
-    /// Reads a file, as `openssl ocsp -respout` writes it, or in base64 or PEM.
+    /// Reads a file, as `openssl ocsp -respout` writes it, or in PEM.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let bytes = files::read(path)?;
