@@ -12,6 +12,7 @@ mod inspect;
 mod kem;
 mod key;
 mod key_log;
+mod lab;
 mod local_ca;
 mod lock;
 mod message;
@@ -35,7 +36,7 @@ mod valkey;
 
 use std::process::ExitCode;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Makes a service quantum-safe and shows that it is.
@@ -89,6 +90,8 @@ enum Command {
     /// Simulate a quantum key distribution link, or show the state of one
     #[command(subcommand)]
     Qkd(qkd::Command),
+    /// Repeat the papers' experiments on this machine, and write a page of plots
+    Lab(lab::Lab),
     /// List the algorithms of this build, with their sizes and standing
     Algorithms(algorithms::Algorithms),
 }
@@ -101,8 +104,25 @@ fn arguments() -> ArgMatches {
         };
         let lenient = (error.kind() == ErrorKind::MissingRequiredArgument)
             .then(|| Cli::command().ignore_errors(true).get_matches());
-        lenient.filter(has_file).unwrap_or_else(|| error.exit())
+        lenient.filter(has_file).unwrap_or_else(|| with_valid_flags(error).exit())
     })
+}
+
+/// Adds a command's flags to the error about one that it lacks.
+fn with_valid_flags(mut error: clap::Error) -> clap::Error {
+    let cli = Cli::command();
+    let command = std::env::args_os()
+        .skip(1)
+        .fold(&cli, |command, word| command.find_subcommand(word).unwrap_or(command));
+    let flags: Vec<_> =
+        command.get_arguments().filter_map(|arg| Some(format!("--{}", arg.get_long()?))).collect();
+    if error.kind() == ErrorKind::UnknownArgument && !flags.is_empty() {
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![format!("the flags are {}", flags.join(", ")).into()]),
+        );
+    }
+    error
 }
 
 fn run(matches: &ArgMatches) -> failure::Result {
@@ -129,6 +149,7 @@ fn run(matches: &ArgMatches) -> failure::Result {
         Command::Unwrap(command) => command.run(),
         Command::Inspect(command) => inspect::run(command),
         Command::Qkd(command) => qkd::run(command),
+        Command::Lab(command) => command.run(),
         Command::Algorithms(command) => algorithms::run(command),
     }
 }

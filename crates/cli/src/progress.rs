@@ -40,14 +40,20 @@ pub fn spin<T>(doing: impl Display, work: impl FnOnce() -> T) -> T {
 /// A bar that counts bytes, of `total` if that is known.
 pub fn bytes(doing: impl Display, total: Option<u64>) -> ProgressBar {
     let Some(total) = total else { return indicator(doing, "{spinner} {prefix} {bytes} ({bytes_per_sec})") };
-    let bar = indicator(doing, "{prefix} [{bar:30}] {bytes} of {total_bytes}, {eta} left");
-    bar.update(|state| state.set_len(total));
-    bar
+    sized(indicator(doing, "{prefix} [{bar:30}] {bytes} of {total_bytes}, {eta} left"), total)
 }
 
 /// A bar that counts to `total`.
 pub fn steps(doing: impl Display, total: u64) -> ProgressBar {
-    let bar = indicator(doing, "{prefix} [{bar:30}] {pos} of {len}, {eta} left");
+    sized(indicator(doing, "{prefix} [{bar:30}] {pos} of {len}, {eta} left"), total)
+}
+
+/// A bar that shows what part of `total` is done.
+pub fn share(doing: impl Display, total: u64) -> ProgressBar {
+    sized(indicator(doing, "{prefix} [{bar:30}] {percent}%, {eta} left"), total)
+}
+
+fn sized(bar: ProgressBar, total: u64) -> ProgressBar {
     bar.update(|state| state.set_len(total));
     bar
 }

@@ -15,6 +15,7 @@ mod hellos;
 mod inspect;
 mod kemtls;
 mod keys;
+mod lab;
 mod migration;
 mod mistakes;
 mod openssl_client;

@@ -1,0 +1,93 @@
+//! A hierarchy of three tiers, and HKEM envelopes.
+
+use std::time::SystemTime;
+
+use kemward_crypto::{KeyAlgorithm, Secret};
+use kemward_envelope::{Identity, KEY_LEN, unwrap, wrap};
+use kemward_pki::ca::{Authority, Leaf, Options};
+
+use super::{in_turns, timed};
+use crate::Result;
+use crate::lab::Lab;
+use crate::mode::SERVER_NAME;
+use crate::published::{self, GUIDE};
+use crate::results::{Figure, Outcome, Plot};
+use crate::statistics::{MEDIAN, Statistic};
+
+const FULL: &[&str] = &[
+    "P-256",
+    "RSA-2048",
+    "ML-DSA-44",
+    "ML-DSA-65",
+    "ML-DSA-87",
+    "MLDSA65-ECDSA-P384-SHA512",
+    "Falcon-512",
+    "SLH-DSA-SHA2-128f",
+];
+const QUICK: &[&str] = &["P-256", "ML-DSA-65"];
+const BOTH: &str = "build and verify";
+
+pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
+    let mut algorithms: Vec<KeyAlgorithm> = lab.options.algorithms.clone();
+    if algorithms.is_empty() {
+        algorithms.extend(lab.pick(FULL, QUICK).iter().filter_map(|name| name.parse::<KeyAlgorithm>().ok()));
+    }
+    algorithms.retain(|key| key.signs() && key.can_generate());
+    let turns = (lab.samples(100, 20), 2.0);
+    lab.plan((algorithms.len() + 1) * (turns.0 + 1));
+
+    let mut hierarchy = Figure::new("hierarchy", "A root, an intermediate and a leaf", ("ms", MEDIAN), "")
+        .plotted(Plot::Bars(BOTH.into(), None));
+    let samples = in_turns(lab, &algorithms, turns, |&algorithm| {
+        let ((authority, leaf), build) = timed(|| {
+            let authority = Authority::generate(&Options::new(algorithm))?;
+            authority.issue(&Leaf::server([SERVER_NAME]).algorithm(algorithm)).map(|leaf| (authority, leaf))
+        })?;
+        let name = SERVER_NAME.try_into()?;
+        let (_, verify) =
+            timed(|| authority.trust().verify_server(leaf.chain().to_vec(), &name, SystemTime::now()))?;
+        Ok([build, verify, build + verify].map(|time| time / 1e3))
+    })?;
+    for (algorithm, samples) in algorithms.iter().zip(samples) {
+        ["build", "verify", BOTH]
+            .into_iter()
+            .zip(samples)
+            .for_each(|(column, samples)| hierarchy.add(algorithm, column, samples));
+    }
+
+    let mut envelopes = Figure::new("envelope", "An HKEM/v1 envelope", ("µs", MEDIAN), "");
+    let mut size = Figure::new("envelope-size", "Its size", ("bytes", Statistic::Exact), "");
+    // A FIPS build has no envelopes.
+    let identities =
+        Vec::from_iter(Identity::generate().ok().map(|identity| (identity.recipient(), identity)));
+    let samples = in_turns(lab, &identities, turns, |(recipient, identity)| {
+        let key = Secret::random(KEY_LEN)?;
+        let (envelope, wrapping) = timed(|| wrap(recipient, &key))?;
+        let (opened, unwrapping) = timed(|| unwrap(identity, &envelope))?;
+        if opened == key {
+            Ok([wrapping, unwrapping, envelope.len() as f64])
+        } else {
+            Err("an envelope gave another key".into())
+        }
+    })?;
+    for [wrapping, unwrapping, lengths] in samples {
+        envelopes.add("HKEM/v1", "wrap", wrapping);
+        envelopes.add("HKEM/v1", "unwrap", unwrapping);
+        size.add("HKEM/v1", "for each recipient", lengths);
+    }
+
+    let mut outcome = Outcome::new(
+        "Three keys and certificates are made and the chain is validated, in memory. The guide's script also starts OpenSSL and writes files.",
+    );
+    outcome.claim(GUIDE, "An ML-DSA-65 hierarchy is built and verified within 52 ms.", || {
+        let took = hierarchy.value("ML-DSA-65", BOTH)?;
+        Some((took <= published::value("hierarchy", "ML-DSA-65", BOTH)?, format!("It takes {took:.1} ms.")))
+    });
+    outcome.claim(GUIDE, "An envelope has 1,185 bytes.", || {
+        let bytes = size.value("HKEM/v1", "for each recipient")?;
+        let holds = bytes == published::value("envelope-size", "HKEM/v1", "for each recipient")?;
+        Some((holds, format!("It has {bytes}, as the author's program writes it, with three lengths that the text leaves out.")))
+    });
+    outcome.figures = vec![hierarchy, envelopes, size];
+    Ok(outcome)
+}

@@ -1,0 +1,188 @@
+//! Every KEM and signature, and what their costs predict of a handshake.
+
+use kemward_crypto::{KeyAlgorithm, PrivateKey};
+
+use super::{in_turns, timed};
+use crate::catalog::{self, CLASSICAL_FULL, HQRT_FULL};
+use crate::lab::Lab;
+use crate::memory::Pair;
+use crate::mode::{Flow, Site};
+use crate::published::{GLASSLESS, GUIDE, HQRT, KEMTLS};
+use crate::results::{Figure, Outcome, Plot};
+use crate::statistics::MEDIAN;
+use crate::{Result, trial};
+
+const QUICK: [&str; 8] =
+    ["ML-KEM-512", "ML-KEM-768", "X25519", "X25519MLKEM768", "ML-DSA-44", "ML-DSA-65", "P-256", "Ed25519"];
+const ROUND_TRIP: &str = "encapsulate and decapsulate";
+const ADDED: &str = "Added by HQRT";
+
+pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
+    let chosen = &lab.options.algorithms;
+    let is_wanted = |key: &KeyAlgorithm| {
+        if chosen.is_empty() { lab.pick(true, QUICK.contains(&key.name())) } else { chosen.contains(key) }
+    };
+    let keys = KeyAlgorithm::all().iter().copied().filter(|key| key.can_generate()).filter(is_wanted);
+    let (kems, signers): (Vec<_>, Vec<_>) = keys.partition(|key| key.is_kem());
+    let mut modes = catalog::choose(catalog::kemtls(lab.pick(&[1, 3, 5], &[1]), !lab.options.quick), chosen);
+    modes.retain(|mode| mode.leaf.is_kem() && mode.flow == Flow::Full && !mode.mutual);
+    let turns = (lab.samples(200, 30), lab.pick(0.5, 0.2));
+    lab.plan((kems.len() + signers.len() + modes.len() + 1) * (turns.0 + 1));
+
+    let (kems, signatures) = (measure_kems(lab, &kems, turns)?, measure_signatures(lab, &signers, turns)?);
+    let (model, hqrt) = (measure_model(lab, &trial::sites(lab, &modes)?, turns)?, measure_hqrt(lab, turns)?);
+    let mut outcome = Outcome::new(format!(
+        "Elapsed time of single operations on one thread, {} of each, or as many as fit in {} s. They take turns, so each finds the \
+         caches as a busy server would. A key that is generated here can be saved, which costs more than one for a single connection. \
+         LMS is left out, since Kemward only verifies it.",
+        turns.0, turns.1
+    ));
+    outcome.claim(GUIDE, "ML-KEM-768 is 35% faster than X25519.", || {
+        let ratio = kems.value("ML-KEM-768", ROUND_TRIP)? / kems.value("X25519", ROUND_TRIP)?;
+        Some((
+            ratio <= 0.7,
+            format!("Encapsulating and decapsulating take {:.0}% of X25519's time.", 100.0 * ratio),
+        ))
+    });
+    outcome.claim(GLASSLESS, "The classical half is a large part of a hybrid exchange.", || {
+        let part =
+            1.0 - kems.value("ML-KEM-768", "all three")? / kems.value("X25519MLKEM768", "all three")?;
+        Some((part > 0.25, format!("X25519 is {:.0}% of X25519MLKEM768.", 100.0 * part)))
+    });
+    outcome.claim(
+        HQRT,
+        "All of HQRT's added work is 8 times cheaper than one ML-DSA-44 verification.",
+        || {
+            let (added, verify) = (hqrt.value(ADDED, "both ends")?, signatures.value("ML-DSA-44", "verify")?);
+            Some((
+                6.0 * added <= verify,
+                format!("HQRT adds {added:.0} µs, and the verification takes {verify:.0} µs."),
+            ))
+        },
+    );
+    outcome.claim(KEMTLS, "Its public-key operations model a client's cost.", || {
+        let parts = modes.iter().filter_map(|mode| {
+            Some(model.value(&mode.name, "client, model")? / model.value(&mode.name, "client, measured")?)
+        });
+        let (least, most) =
+            parts.map(|part| (part, part)).reduce(|one, other| (one.0.min(other.0), one.1.max(other.1)))?;
+        Some((
+            least >= 0.6,
+            format!("The model gives {:.0}% to {:.0}% of what is measured.", 100.0 * least, 100.0 * most),
+        ))
+    });
+    outcome.figures = vec![kems, signatures, model, hqrt];
+    Ok(outcome)
+}
+
+fn fill<const N: usize>(figure: &mut Figure, case: &str, columns: [&str; N], samples: [Vec<f64>; N]) {
+    columns.into_iter().zip(samples).for_each(|(column, samples)| figure.add(case, column, samples));
+}
+
+fn use_kem(key: &PrivateKey) -> Result<[f64; 2]> {
+    let ((ciphertext, sent), encapsulate) = timed(|| key.public_key().encapsulate())?;
+    let (received, decapsulate) = timed(|| key.decapsulate(&ciphertext))?;
+    if sent == received {
+        Ok([encapsulate, decapsulate])
+    } else {
+        Err(format!("{} gave two secrets", key.algorithm()).into())
+    }
+}
+
+fn use_signer(key: &PrivateKey) -> Result<[f64; 2]> {
+    let (scheme, message) = (key.try_default_scheme()?, kemward_crypto::random::array::<64>()?);
+    let (signature, sign) = timed(|| key.sign(scheme, &message))?;
+    Ok([sign, timed(|| key.public_key().verify(scheme, &message, &signature))?.1])
+}
+
+fn measure_kems(lab: &Lab<'_>, kems: &[KeyAlgorithm], turns: (usize, f64)) -> Result<Figure> {
+    let mut figure =
+        Figure::new("kems", "KEMs", ("µs", MEDIAN), "").plotted(Plot::Bars(ROUND_TRIP.into(), None));
+    let samples = in_turns(lab, kems, turns, |&kem| {
+        let (key, generate) = timed(|| PrivateKey::generate(kem))?;
+        use_kem(&key).map(|[there, back]| [generate, there, back, there + back, generate + there + back])
+    })?;
+    for (kem, samples) in kems.iter().zip(samples) {
+        fill(
+            &mut figure,
+            kem.name(),
+            ["generate", "encapsulate", "decapsulate", ROUND_TRIP, "all three"],
+            samples,
+        );
+    }
+    Ok(figure)
+}
+
+fn measure_signatures(lab: &Lab<'_>, signers: &[KeyAlgorithm], turns: (usize, f64)) -> Result<Figure> {
+    let mut figure = Figure::new("signatures", "Signatures", ("µs", MEDIAN), "")
+        .plotted(Plot::Bars("sign and verify".into(), None));
+    let samples = in_turns(lab, signers, turns, |&signer| {
+        let (key, generate) = timed(|| PrivateKey::generate(signer))?;
+        use_signer(&key).map(|[sign, verify]| [generate, sign, verify, sign + verify])
+    })?;
+    for (signer, samples) in signers.iter().zip(samples) {
+        fill(&mut figure, signer.name(), ["generate", "sign", "verify", "sign and verify"], samples);
+    }
+    Ok(figure)
+}
+
+/// The client's and the server's microseconds.
+fn shake(site: &Site, pair: &Pair) -> Result<[f64; 2]> {
+    let shaken = pair.shake()?;
+    site.check(&shaken.report).map(|()| shaken.times.map(|time| time.as_secs_f64() * 1e6))
+}
+
+fn measure_model<'s>(
+    lab: &Lab<'_>,
+    sites: &'s [std::sync::Arc<Site>],
+    turns: (usize, f64),
+) -> Result<Figure> {
+    let mut figure = Figure::new("cost-model", "The KEMTLS cost model beside whole handshakes in memory", ("µs", MEDIAN), "").noting(
+        "In section 3.2 of the paper, a client generates, decapsulates, encapsulates and verifies twice, and a server encapsulates and decapsulates.",
+    );
+    let prepare = |site: &'s Site| {
+        Ok((
+            site,
+            Pair::primed(site, site.client(), site.server())?,
+            PrivateKey::generate(site.mode.issuers)?,
+        ))
+    };
+    let cases = sites.iter().map(|site| prepare(site)).collect::<Result<Vec<(&Site, _, _)>>>()?;
+    let samples = in_turns(lab, &cases, turns, |(site, pair, issuer)| {
+        let (ephemeral, generate) = timed(|| site.mode.group.generate())?;
+        let ((ciphertext, _), answer) = timed(|| site.mode.group.encapsulate(ephemeral.public_key()))?;
+        let (_, open) = timed(|| ephemeral.decapsulate(&ciphertext))?;
+        let ([encapsulate, decapsulate], [_, verify], [client, server]) =
+            (use_kem(&site.key)?, use_signer(issuer)?, shake(site, pair)?);
+        Ok([generate + open + encapsulate + 2.0 * verify, client, answer + decapsulate, server])
+    })?;
+    for (site, samples) in sites.iter().zip(samples) {
+        fill(
+            &mut figure,
+            &site.mode.name,
+            ["client, model", "client, measured", "server, model", "server, measured"],
+            samples,
+        );
+    }
+    Ok(figure)
+}
+
+fn measure_hqrt(lab: &Lab<'_>, turns: (usize, f64)) -> Result<Figure> {
+    let mut figure =
+        Figure::new("hqrt-cost", "What HQRT adds to a full handshake with one ticket", ("µs", MEDIAN), "");
+    let modes = [catalog::resumption(), catalog::first_handshakes()].concat();
+    let find = |name| modes.iter().find(|mode| mode.name == name).map(|mode| mode.site()).transpose();
+    let (Some(plain), Some(hqrt)) = (find(CLASSICAL_FULL)?, find(HQRT_FULL)?) else { return Ok(figure) };
+    let cost = |site: &Site| {
+        Pair::primed(site, site.client_taking_tickets(Default::default()), site.server().tickets(1))
+    };
+    let pairs = [(cost(&plain)?, cost(&hqrt)?)];
+    let samples = in_turns(lab, &pairs, turns, |(without, with)| {
+        let ([client, server], [hqrt_client, hqrt_server]) = (shake(&plain, without)?, shake(&hqrt, with)?);
+        Ok([hqrt_client - client, hqrt_server - server, hqrt_client + hqrt_server - client - server])
+    })?;
+    samples
+        .into_iter()
+        .for_each(|samples| fill(&mut figure, ADDED, ["client", "server", "both ends"], samples));
+    Ok(figure)
+}

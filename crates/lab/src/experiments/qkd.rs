@@ -1,0 +1,209 @@
+//! What QKD keys cost, and what happens when they run out.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kemward_net::qkd::{self, Config, Pool};
+use kemward_qkd::simulator::{Options, Simulator};
+use kemward_tls::{Preference, Qkd};
+use tempfile::TempDir;
+
+use super::in_turns;
+use crate::lab::Lab;
+use crate::mode::{Flow, Mode, Site};
+use crate::network::Network;
+use crate::published::QKD;
+use crate::results::{Figure, Outcome, Plot};
+use crate::statistics::{MEDIAN, Statistic};
+use crate::trial::{Case, SHORT_REPLY, Sample};
+use crate::{Result, catalog};
+
+const KEY_SIZES: [(&str, usize); 4] =
+    [("QKD, 32 B", 32), ("QKD, 160 B", 160), ("QKD, 16 kB", 16 << 10), ("QKD, 512 kB", 512 << 10)];
+const SET_UP: &str = "set-up";
+const FELL_BACK: &str = "Connections that fell back";
+const NEVER: &str = "never";
+const PLENTY: u64 = 50_000_000;
+
+/// Two key managers, on the lab's own loopback.
+struct KeyLink {
+    folder: TempDir,
+    _simulator: Simulator,
+}
+
+impl KeyLink {
+    fn start(keys: u64, keys_per_second: u64) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let mut options = Options::new(folder.path(), [(Ipv4Addr::LOCALHOST, 0).into(); 2]);
+        (options.keys, options.rate) = (keys, 256 * keys_per_second);
+        Ok(Self { _simulator: Simulator::start(&options, |_| {})?, folder })
+    }
+
+    /// A mutual ML-DSA-65 handshake with these settings, and the client's pool.
+    fn case(
+        &self,
+        network: &Network,
+        name: &str,
+        policy: Preference,
+        settings: &str,
+    ) -> Result<(Case, Pool)> {
+        let open = |side: &str| -> Result<_> {
+            let (usual, own) =
+                (self.folder.path().join(format!("{side}.toml")), self.folder.path().join("case.toml"));
+            fs::write(&own, format!("{settings}\ntimeout = \"30s\"\n{}", fs::read_to_string(usual)?))?;
+            let config = Config::load(own)?;
+            let pool = Pool::open(&config, |_| {})?;
+            Ok((qkd::settings(&config, pool.clone()), pool))
+        };
+        let ((client, pool), (server, _)) = (open("client")?, open("server")?);
+        let mut site = mutual(name, "ML-DSA-65")?;
+        site.qkd = Qkd::Keyed;
+        let site = Arc::new(site);
+        let configs =
+            (site.client().qkd(policy, client).build()?, site.server().qkd(policy, server).build()?);
+        Ok((Case::start_with(network, &site, configs.0, configs.1)?, pool))
+    }
+}
+
+fn mutual(name: &str, key: &str) -> Result<Site> {
+    Mode {
+        mutual: true,
+        ..catalog::signed(name, Flow::Full, "X25519MLKEM768", key).ok_or("this build lacks an algorithm")?
+    }
+    .site()
+}
+
+fn visit(lab: &Lab<'_>, network: &Network, case: &Case, reply_len: usize) -> Result<Sample> {
+    lab.on(&network.client, case.clone().checked(reply_len))
+}
+
+pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
+    let (network, link) = (lab.network(lab.delays(&[0.0], &[0.0])[0], 0.0)?, KeyLink::start(PLENTY, 0)?);
+    let (set_ups, transfers, ticks) = (lab.samples(30, 9), lab.pick(3, 2), lab.pick(24, 12));
+    lab.plan(7 * (set_ups + 1) + lab.pick(6, 3) * (transfers + 1) + ticks);
+    let set_up = measure_set_up(lab, &network, &link, set_ups)?;
+    let throughput = measure_rekeying(lab, &network, &link, transfers)?;
+
+    let mut outcome = Outcome::new(
+        "Mutual ML-DSA-65 handshakes, with keys from the simulator over ETSI GS QKD 014 and TLS on loopback. A real key manager adds its own \
+         delay. The paper replaces the key exchange and opens a new session to rekey; Kemward mixes keys into a hybrid exchange, and rekeys in place.",
+    );
+    outcome.claim(QKD, "Set-up takes about as long with 512 kB of key as with 160 B.", || {
+        let (small, large) = (set_up.value(KEY_SIZES[1].0, SET_UP)?, set_up.value(KEY_SIZES[3].0, SET_UP)?);
+        Some((
+            large < 1.5 * small,
+            format!("It takes {small:.1} ms and {large:.1} ms, with the large key gathered over many calls."),
+        ))
+    });
+    outcome.claim(QKD, "A new key every 100 MB costs no more than 3% of throughput.", || {
+        let kept = throughput.value("QKD", 100)? / throughput.value("No QKD", NEVER)?;
+        Some((kept >= 0.97, format!("It keeps {:.1}% of the throughput with no QKD.", 100.0 * kept)))
+    });
+    let timeline = timeline(lab, &network, ticks)?;
+    outcome.claim(
+        QKD,
+        "When the keys run out, traffic goes on under post-quantum keys, and returns to QKD later.",
+        || {
+            let fallbacks: Vec<_> = timeline
+                .points
+                .iter()
+                .filter(|point| point.case == FELL_BACK)
+                .map(|point| point.estimate.value)
+                .collect();
+            let (all, last) = (fallbacks.iter().sum::<f64>(), *fallbacks.last()?);
+            (all > 0.0).then(|| {
+                (last == 0.0, format!("{all} connections fell back and none failed; at the end, {last} did."))
+            })
+        },
+    );
+    outcome.figures = vec![set_up, throughput, timeline];
+    Ok(outcome)
+}
+
+fn measure_set_up(lab: &Lab<'_>, network: &Network, link: &KeyLink, count: usize) -> Result<Figure> {
+    let mut cases = Vec::new();
+    for key in lab.pick(&["RSA-2048", "RSA-4096", "ML-DSA-65"][..], &["ML-DSA-65"]) {
+        cases.push(Case::start(network, &Arc::new(mutual(&format!("No QKD, {key}"), key)?))?);
+    }
+    for (name, bytes) in &KEY_SIZES[..lab.pick(4, 3)] {
+        cases.push(link.case(network, name, Preference::Require, &format!("key_bits = {}", 8 * bytes))?.0);
+    }
+    let mut figure = Figure::new(
+        "qkd-setup",
+        "Time to the first byte of the reply, by the size of the key",
+        ("ms", MEDIAN),
+        "",
+    )
+    .plotted(Plot::Bars(SET_UP.into(), None));
+    let samples = in_turns(lab, &cases, (count, 10.0), |case| {
+        Ok([visit(lab, network, case, SHORT_REPLY)?.first_reply])
+    })?;
+    cases.iter().zip(samples).for_each(|(case, [samples])| figure.add(&case.site.mode.name, SET_UP, samples));
+    Ok(figure)
+}
+
+fn measure_rekeying(lab: &Lab<'_>, network: &Network, link: &KeyLink, count: usize) -> Result<Figure> {
+    let (intervals, megabytes): (&[usize], usize) = lab.pick((&[1, 10, 50, 100, 500], 520), (&[1, 10], 24));
+    let mut cases = vec![(None, Case::start(network, &Arc::new(mutual("No QKD", "ML-DSA-65")?))?)];
+    for &interval in intervals {
+        cases.push((
+            Some(interval),
+            link.case(
+                network,
+                "QKD",
+                Preference::Require,
+                &format!("rekey_bytes = {}", interval * 1_000_000),
+            )?
+            .0,
+        ));
+    }
+    let samples = in_turns(lab, &cases, (count, f64::MAX), |(interval, case)| {
+        let sample = visit(lab, network, case, megabytes * 1_000_000)?;
+        if interval.is_some() && sample.qkd_keys < 2 {
+            return Err("a transfer ended with no rekey".into());
+        }
+        Ok([8e3 * megabytes as f64 / (sample.whole_reply - sample.first_reply), sample.qkd_keys.into()])
+    })?;
+    let mut figure = Figure::new("qkd-throughput", format!("Throughput over {megabytes} MB"), ("Mbit/s", Statistic::Mean), "MB between rekeys")
+        .noting("Data never waits for a rekey, so at short intervals there are fewer than are due. The last row counts the keys that were used.");
+    for ((interval, case), [rates, keys]) in cases.iter().zip(samples) {
+        figure.add(
+            &case.site.mode.name,
+            interval.map_or(NEVER.into(), |interval| interval.to_string()),
+            rates,
+        );
+        interval.inspect(|interval| figure.add("Keys used", interval, keys));
+    }
+    Ok(figure)
+}
+
+/// The link makes two keys in each tick. For the first half, ten connections come in each, and then one.
+fn timeline(lab: &Lab<'_>, network: &Network, ticks: usize) -> Result<Figure> {
+    const TICK: Duration = Duration::from_millis(500);
+    let link = KeyLink::start(2 * ticks as u64, 4)?;
+    let (case, pool) = link.case(network, "QKD", Preference::Prefer, "")?;
+    let mut figure = Figure::new("qkd-timeline", "A pool drains, connections fall back, and it recovers", ("count", Statistic::Exact), "seconds")
+        .noting("The link makes 4 keys a second. Demand is 20 connections a second, and 2 from half-way. A fallback keeps its hybrid key exchange.")
+        .plotted(Plot::Lines);
+    let start = Instant::now();
+    for tick in 0..ticks {
+        let (due, mut keyed, demand) = (TICK * tick as u32, 0, if 2 * tick < ticks { 10 } else { 1 });
+        std::thread::sleep((start + due).saturating_duration_since(Instant::now()));
+        let left = pool.status().first().and_then(|status| status.fields.get("stored_key_count")?.as_f64());
+        for _ in 0..demand {
+            let case = case.clone();
+            let report = lab.on(&network.client, async move { case.visit(SHORT_REPLY).await })?.report;
+            if !report.quantum_safe.confidentiality || ![Qkd::Keyed, Qkd::Fallback].contains(&report.qkd) {
+                return Err("a connection was neither keyed nor a quantum-safe fallback".into());
+            }
+            keyed += u32::from(report.qkd == Qkd::Keyed);
+        }
+        figure.add("Keys in the pool", due.as_secs_f64(), Vec::from_iter(left));
+        figure.add("Connections with a key", due.as_secs_f64(), vec![keyed.into()]);
+        figure.add(FELL_BACK, due.as_secs_f64(), vec![(demand - keyed).into()]);
+        lab.step()?;
+    }
+    Ok(figure)
+}

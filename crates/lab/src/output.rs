@@ -1,0 +1,42 @@
+//! The three files of a run.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use kemward_pki::files::write_public;
+
+use crate::results::Results;
+use crate::{Result, page};
+
+/// Finds out now, and not after the first experiment, whether the folder can be written.
+pub fn prepare(folder: &Path) -> Result {
+    (fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)))
+        .map(drop)
+        .map_err(|error| format!("cannot write to {}: {error}", folder.display()).into())
+}
+
+/// Each file is replaced whole.
+pub fn save(folder: &Path, results: &Results) -> Result {
+    write_public(folder.join("results.json"), &serde_json::to_vec(results)?)?;
+    write_public(folder.join("samples.csv"), csv(results)?.as_bytes())?;
+    Ok(write_public(folder.join("index.html"), page::render(results).as_bytes())?)
+}
+
+fn csv(results: &Results) -> Result<String> {
+    let mut text = String::from("experiment,figure,case,column,unit,sample,value\n");
+    for experiment in &results.experiments {
+        for figure in &experiment.outcome.figures {
+            for point in &figure.points {
+                let place = format!(
+                    "{},{},\"{}\",\"{}\",{}",
+                    experiment.name, figure.id, point.case, point.column, figure.unit
+                );
+                (1..)
+                    .zip(&point.samples)
+                    .try_for_each(|(number, value)| writeln!(text, "{place},{number},{value}"))?;
+            }
+        }
+    }
+    Ok(text)
+}
