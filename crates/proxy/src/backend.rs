@@ -14,7 +14,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::fault::is_out_of_descriptors;
-use crate::socket::Socket;
+use crate::socket::{Opening, Socket};
 use crate::{Fault, Target};
 
 /// A backend that failed is tried last for this long, so that not every client waits for its timeout.
@@ -32,9 +32,9 @@ pub enum Backend {
 }
 
 impl Backend {
-    async fn connect(&self) -> io::Result<Socket> {
+    async fn connect(&self, opening: Opening) -> io::Result<Socket> {
         match self {
-            Self::Tcp(target) => Ok(target.connect().await?.0),
+            Self::Tcp(target) => Ok(target.connect(opening).await?.0),
             Self::Unix(path) => connect_unix(path).await,
         }
     }
@@ -99,7 +99,12 @@ impl Backends {
     }
 
     /// Connects to the first that answers, and sends it `header`. `passed_over` hears of each that newly fails.
-    pub(crate) async fn reach(&self, header: &[u8], passed_over: impl Fn(Fault)) -> Result<Socket, Fault> {
+    pub(crate) async fn reach(
+        &self,
+        header: &[u8],
+        opening: Opening,
+        passed_over: impl Fn(Fault),
+    ) -> Result<Socket, Fault> {
         let (mut order, now): (Vec<_>, _) = (self.members.iter().collect(), Instant::now());
         if let Some(turns) = &self.turns {
             order.rotate_left(
@@ -113,7 +118,7 @@ impl Backends {
                 passed_over(failure.0.clone());
             }
             let attempt = async {
-                let mut socket = backend.connect().await?;
+                let mut socket = backend.connect(opening).await?;
                 socket.write_all(header).await.map(|()| socket)
             };
             match timeout(self.connect_timeout, attempt)

@@ -14,7 +14,7 @@ use crate::Target;
 use crate::fault::{Fault, Role};
 use crate::pending::{Place, Stopped};
 use crate::relay::seal_available;
-use crate::socket::Socket;
+use crate::socket::{Opening, Socket};
 
 /// Either way with the server's address, if one answered.
 pub(crate) type Dialled = Result<(TlsStream<Socket>, SocketAddr), (Fault, Option<SocketAddr>)>;
@@ -73,7 +73,7 @@ impl Client {
     }
 
     async fn reach(&self, place: &mut Place, limit: Duration) -> Result<(Socket, SocketAddr), Fault> {
-        match place.run(limit, Box::pin(self.target.connect())).await {
+        match place.run(limit, Box::pin(self.target.connect(Opening::WeSpeak))).await {
             Ok(reached) => reached.map_err(|error| Fault::unreachable(&self.target, &error)),
             Err(Stopped::TimedOut(_)) => Err(Fault::unreachable(&self.target, &ErrorKind::TimedOut.into())),
             Err(stopped) => Err(Fault::stopped(&stopped, Role::Client)),

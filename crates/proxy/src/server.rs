@@ -19,7 +19,7 @@ use crate::fault::{Fault, Role};
 use crate::pending::Place;
 use crate::proxy_protocol::{self, Ends};
 use crate::relay::relay;
-use crate::socket::Socket;
+use crate::socket::{Opening, Socket};
 use crate::worker::Worker;
 use crate::{Limits, Route, page, route};
 
@@ -111,15 +111,21 @@ impl Server {
         let finished = async {
             let (accepted, route) = self.accept(socket).await?;
             match accepted {
-                Accepted::Established(tls) => {
+                Accepted::Established(mut tls) => {
+                    let opening = opening(&mut tls).await;
                     let upstream =
-                        self.upstream(route, worker, (visitor, tls.get_ref()), tls.protection())?;
+                        self.upstream(route, worker, (visitor, tls.get_ref()), tls.protection(), opening)?;
                     Ok((tls, upstream))
                 }
                 Accepted::Early(mut tls) => {
                     visitor.early = Some(Box::new(tls.protection().clone()));
-                    let mut upstream =
-                        self.upstream(route, worker, (visitor, tls.get_ref()), tls.protection())?;
+                    let mut upstream = self.upstream(
+                        route,
+                        worker,
+                        (visitor, tls.get_ref()),
+                        tls.protection(),
+                        Opening::Unknown,
+                    )?;
                     if let Some(upstream) = &mut upstream {
                         upstream.exchange_until_finished(&mut tls).await?;
                     }
@@ -152,6 +158,7 @@ impl Server {
         worker: &'w Worker,
         (visitor, socket): (&Visitor, &Socket),
         protection: &Protection,
+        opening: Opening,
     ) -> io::Result<Option<Upstream<'w>>> {
         if self.routes[route].backends.is_empty() {
             return Ok(None);
@@ -162,9 +169,21 @@ impl Server {
             header = proxy_protocol::header(Ends { client, server }, protection);
         }
         Ok(Some(Upstream::Dialling(Box::pin(async move {
-            routes[route].backends.reach(&header, |fault| worker.record(Event::backend(client, fault))).await
+            routes[route]
+                .backends
+                .reach(&header, opening, |fault| worker.record(Event::backend(client, fault)))
+                .await
         }))))
     }
+}
+
+/// Looks whether a request came with the client's Finished. A failure shows again at the next read.
+async fn opening(tls: &mut Tls<'_>) -> Opening {
+    poll_fn(|cx| match Pin::new(&mut *tls).poll_fill_buf(cx) {
+        Poll::Ready(Ok([_, ..])) => Poll::Ready(Opening::WeSpeak),
+        _ => Poll::Ready(Opening::Unknown),
+    })
+    .await
 }
 
 /// Nothing answers a client's Finished, so under Nagle's algorithm its request waits for a delayed ACK.

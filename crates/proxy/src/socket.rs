@@ -1,17 +1,25 @@
 //! A TCP connection that never passes an abort off as a clean end.
 
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
 /// How long a peer may go on sending once nobody wants its bytes.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);
+
+/// Whether the side that connects has something to say at once.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Opening {
+    WeSpeak,
+    Unknown,
+}
 
 /// Dropping it resets the connection, so that a cancelled task cannot look like a complete stream.
 pub(crate) struct Socket {
@@ -26,7 +34,19 @@ impl Socket {
         Self { stream, complete: false, was_reset: false, fin_follows: false }
     }
 
-    pub(crate) fn local_address(&self) -> io::Result<std::net::SocketAddr> {
+    pub(crate) async fn connect(address: SocketAddr, opening: Opening) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_nodelay(true)?;
+        // The last ACK of TCP's handshake then rides on our first bytes, which saves a packet and a wake-up.
+        // A server that speaks first would wait 200 ms for it.
+        if opening == Opening::WeSpeak {
+            #[cfg(target_os = "linux")]
+            let _ = SockRef::from(&socket).set_tcp_quickack(false);
+        }
+        Ok(Self::new(socket.connect(address).await?))
+    }
+
+    pub(crate) fn local_address(&self) -> io::Result<SocketAddr> {
         self.stream.local_addr()
     }
 

@@ -2,12 +2,16 @@
 
 use std::net::{Ipv6Addr, SocketAddr};
 use std::str::FromStr;
+use std::time::Duration;
 use std::{fmt, io};
 
 use kemward_tls::ServerName;
-use tokio::net::TcpStream;
+use tokio::time::timeout;
 
-use crate::socket::Socket;
+use crate::socket::{Opening, Socket};
+
+/// A silent address gives way to the name's next one after this long, which allows for one lost SYN.
+const ADDRESS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A `HOST:PORT`. A name is looked up at each connection.
 #[derive(Clone, Debug)]
@@ -34,20 +38,28 @@ impl Target {
     }
 
     /// Tries each of the host's addresses in turn, and tells which one answered.
-    pub(crate) async fn connect(&self) -> io::Result<(Socket, SocketAddr)> {
-        let mut failure = io::Error::other("the name has no address");
-        for address in tokio::net::lookup_host((self.host(), self.port)).await? {
-            match TcpStream::connect(address).await {
-                Ok(stream) => {
-                    // If the peer is gone already, the first read or write says so.
-                    let _ = stream.set_nodelay(true);
-                    return Ok((Socket::new(stream), address));
-                }
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
+    pub(crate) async fn connect(&self, opening: Opening) -> io::Result<(Socket, SocketAddr)> {
+        connect_to_any(tokio::net::lookup_host((self.host(), self.port)).await?, opening).await
     }
+}
+
+async fn connect_to_any(
+    addresses: impl Iterator<Item = SocketAddr>,
+    opening: Opening,
+) -> io::Result<(Socket, SocketAddr)> {
+    let (mut addresses, mut failure) = (addresses.peekable(), io::Error::other("the name has no address"));
+    while let Some(address) = addresses.next() {
+        let attempt = Socket::connect(address, opening);
+        let outcome = match addresses.peek() {
+            Some(_) => timeout(ADDRESS_PATIENCE, attempt).await.unwrap_or_else(|late| Err(late.into())),
+            None => attempt.await,
+        };
+        match outcome {
+            Ok(socket) => return Ok((socket, address)),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
 }
 
 impl FromStr for Target {
@@ -73,7 +85,21 @@ impl fmt::Display for Target {
 
 #[cfg(test)]
 mod tests {
-    use super::Target;
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_silent_address_gives_way_to_the_next() {
+        let [silent, live] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let addresses = [&silent, &live].map(|listener| listener.local_addr().unwrap());
+        // With its queue full, a listener drops each SYN.
+        socket2::SockRef::from(&silent).listen(0).unwrap();
+        let _queued = TcpStream::connect(addresses[0]).unwrap();
+        let attempt = connect_to_any(addresses.into_iter(), Opening::Unknown);
+        assert_eq!(timeout(10 * ADDRESS_PATIENCE, attempt).await.unwrap().unwrap().1, addresses[1]);
+    }
 
     #[test]
     fn takes_names_and_addresses_with_a_port() {

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::event::Event;
@@ -40,6 +40,7 @@ impl Worker {
     pub(crate) async fn accept_from(self, listener: TcpListener, mut closing: watch::Receiver<bool>) {
         let (worker, mut quiet_until) = (Arc::new(self), Instant::now());
         let mut closing = std::pin::pin!(closing.changed());
+        let mut queued = Vec::new();
         loop {
             let accepted = tokio::select! {
                 biased;
@@ -50,22 +51,33 @@ impl Worker {
                 worker.record(Event::accept(Fault::full()));
                 quiet_until = Instant::now() + COMPLAINT_PERIOD;
             }
-            worker.start(accepted).await;
+            tokio::select! {
+                biased;
+                permit = worker.permit() => worker.start(accepted, permit).await,
+                _ = &mut closing => break queued.push(accepted),
+            }
         }
         // Closing the socket would reset the clients that the kernel has already let in.
-        let mut queued = Vec::new();
         let accept = || poll_fn(|cx| Poll::Ready(listener.poll_accept(cx)));
         while let Poll::Ready(Ok(accepted)) = tokio::task::unconstrained(accept()).await {
             queued.push(accepted);
         }
         drop(listener);
         for accepted in queued {
-            worker.start(accepted).await;
+            worker.start(accepted, worker.permit().await).await;
         }
     }
 
-    async fn start(self: &Arc<Self>, (stream, peer): (TcpStream, SocketAddr)) {
-        let (socket, permit) = (Socket::new(stream), self.room.clone().acquire_owned().await);
+    async fn permit(&self) -> Option<OwnedSemaphorePermit> {
+        self.room.clone().acquire_owned().await.ok()
+    }
+
+    async fn start(
+        self: &Arc<Self>,
+        (stream, peer): (TcpStream, SocketAddr),
+        permit: Option<OwnedSemaphorePermit>,
+    ) {
+        let socket = Socket::new(stream);
         let (place, worker) = (self.pending.admit().await, self.clone());
         match self.current.get() {
             (Service::Serve(server), limits) => tokio::spawn(async move {

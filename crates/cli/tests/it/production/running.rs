@@ -91,6 +91,18 @@ fn past_the_most_connections_a_newcomer_waits_its_turn() {
 }
 
 #[test]
+fn a_full_server_closes_its_port_at_a_signal() {
+    let scene = Scene::new();
+    let (chain, backend) = (scene.chain("P-256"), Backend::echo());
+    let limits = "--max-connections 1 --drain-timeout 3600 --workers 1";
+    let server = scene.serve(&format!("{} --to {} {limits}", chain.present(), backend.address));
+    let _open = (open(&client(&scene, &chain), server.address), dial(server.address));
+    server.process.wait_for_line("--max-connections");
+    server.signal("TERM");
+    eventually(|| TcpStream::connect(server.address).err()).unwrap();
+}
+
+#[test]
 fn a_rotated_log_is_followed_and_a_full_one_is_counted() {
     let scene = Scene::new();
     let chain = scene.chain("P-256");
