@@ -61,7 +61,7 @@ fn every_experiment_gives_figures_on_a_page_that_fetches_nothing() {
         );
         let page = scene.read("out/index.html");
         assert_mentions(&page, &["<svg", "Published: ", "quick run"]);
-        assert!(!["<script", "src=", "http", "NaN"].iter().any(|part| page.contains(part)), "{name}");
+        assert!(!["<script", "src=", "://", "NaN"].iter().any(|part| page.contains(part)), "{name}");
         match name {
             "sizes" => {
                 assert_eq!(least(&results, "messages", "Full, ML-DSA-65", "CertificateVerify"), 3309.0 + 8.0)

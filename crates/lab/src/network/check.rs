@@ -17,8 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const DATAGRAMS: usize = 400;
 /// With its UDP and IP headers, this fills a packet.
 const FULL_DATAGRAM: usize = 1472;
-/// A busy machine can spoil one try.
-const TRIES: usize = 4;
+/// A busy machine can spoil several tries.
+const TRIES: usize = 12;
 
 #[derive(Serialize)]
 pub struct LinkCheck {

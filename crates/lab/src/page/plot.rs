@@ -206,13 +206,11 @@ fn bars(
     Some((shapes, bottom + 36.0))
 }
 
-type Curve = Vec<(f64, f64, Option<(f64, f64)>)>;
+/// A place on both axes, with the interval around the second.
+type Point = (f64, f64, Option<(f64, f64)>);
+type Curve = Vec<Point>;
 
-fn curves(
-    cases: &[&str],
-    marks: &[Mark<'_>],
-    place: fn(&Mark<'_>) -> Option<(f64, f64, Option<(f64, f64)>)>,
-) -> Vec<Curve> {
+fn curves(cases: &[&str], marks: &[Mark<'_>], place: fn(&Mark<'_>) -> Option<Point>) -> Vec<Curve> {
     let curve = |case: &&str| {
         let mut curve: Curve = marks.iter().filter(|mark| mark.case == *case).filter_map(place).collect();
         curve.sort_by(|one, other| one.0.total_cmp(&other.0));

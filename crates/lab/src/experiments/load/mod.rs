@@ -82,7 +82,7 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
     let (fetched, resumed) = (pages.measure(lab, turns)?, resuming.measure(lab, turns)?);
 
     let mut outcome = Outcome::new(format!(
-        "The server is `kemward serve` with one worker, started afresh for each of {turns} turns. First, each client fetches 2 MB once, on a \
+        "The server is kemward serve, with one worker, started afresh for each of {turns} turns. First, each client fetches 2 MB once, on a \
          new connection, with {} ms each way{}. Then each makes short requests for {} s, with no delay. Clients, backend and link share the \
          machine with the server, so the server's CPU for each request says more than the rate. The KEMTLS paper gives its load test \
          only as a chart.",
