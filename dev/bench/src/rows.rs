@@ -9,7 +9,7 @@ use crate::memory::kemtls::{self, LEVEL_1, LEVEL_3, LEVEL_5};
 use crate::setup::{Setup, Side};
 use crate::{Result, files, memory, sockets};
 
-/// Does a number of units of work, and returns the CPU time that the measured side took.
+/// Does a number of units of work, and returns the time that the measured side took: CPU time, unless it says otherwise.
 pub type Workload = Box<dyn FnMut(usize) -> Result<Duration>>;
 
 pub struct Row {
@@ -55,6 +55,16 @@ const ROWS: &[Row] = &[
     beside_rustls("proxy-resumed", P256, sockets::short_connections, (60, "connection")).resumed(),
     beside_rustls("proxy-bulk-download", P256, sockets::download, (50, "MiB")),
     beside_rustls("proxy-bulk-upload", P256, sockets::upload, (50, "MiB")),
+    beside_haproxy("haproxy-full-p256", P256),
+    beside_haproxy("haproxy-full-mldsa65", ML_DSA_65),
+    beside_rustls("latency-p99", P256, sockets::tail_latency, (320, "connection")),
+    Row {
+        peer: Side::OneWorker,
+        ..beside_rustls("two-workers", ML_DSA_65, sockets::workers::first_flights, (400, "hello"))
+    },
+    beside_floor("floor-full-p256", P256),
+    beside_floor("floor-full-mldsa65", ML_DSA_65),
+    beside_floor("floor-resumed", P256).resumed(),
     Row {
         peer: Side::Pure,
         ..beside_rustls("qkd-setup", P256, sockets::qkd::connections, (10, "connection"))
@@ -86,6 +96,17 @@ const fn beside_rustls(
         units_per_turn,
         thinning: 1,
     }
+}
+
+const fn beside_haproxy(name: &'static str, algorithm: KeyAlgorithm) -> Row {
+    Row {
+        peer: Side::Haproxy,
+        ..beside_rustls(name, algorithm, sockets::short_connections, (60, "connection"))
+    }
+}
+
+const fn beside_floor(name: &'static str, algorithm: KeyAlgorithm) -> Row {
+    Row { peer: Side::Library, ..beside_rustls(name, algorithm, memory::beside_floor, (60, "handshake")) }
 }
 
 const fn beside_pure(name: &'static str, start: fn(&Setup, Side) -> Result<Workload>) -> Row {

@@ -32,7 +32,11 @@ pub enum Side {
     Classical,
     /// Kemward with ML-KEM alone, as the baseline of a hybrid or of QKD.
     Pure,
-    /// The library under an adapter, called directly.
+    /// Kemward with one worker, as the baseline of two.
+    OneWorker,
+    /// HAProxy on OpenSSL 3.6.
+    Haproxy,
+    /// The library under an adapter or a handshake, called directly.
     Library,
     /// The `openssl` command.
     Openssl,

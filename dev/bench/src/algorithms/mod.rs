@@ -67,7 +67,7 @@ const fn speed(name: &'static str, start: Start) -> Row {
 }
 
 /// One unit is one call of `operation`, and dropping its result.
-fn repeat<T>(operation: impl Fn() -> Result<T> + 'static) -> Result<Workload> {
+pub fn repeat<T>(operation: impl Fn() -> Result<T> + 'static) -> Result<Workload> {
     Ok(Box::new(move |count| {
         let mut watch = Stopwatch::default();
         watch.time(|| (0..count).try_for_each(|_| black_box(operation()).map(drop)))?;

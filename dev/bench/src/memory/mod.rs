@@ -10,11 +10,14 @@ use rustls::{ClientConnection, Connection, ServerConnection};
 
 use self::endpoint::{Endpoint, Kemward};
 use crate::Result;
+use crate::algorithms::repeat;
 use crate::clock::Stopwatch;
 use crate::rows::Workload;
-use crate::setup::{MIB, NAME, Setup, Side, rustls_server};
+use crate::setup::{GROUP, MIB, NAME, Setup, Side, rustls_server};
 
 const RECORD: [u8; 16 * 1024] = [7; _];
+/// As long as what a CertificateVerify signs under SHA-384.
+const SIGNED: &[u8] = &[7; 146];
 /// Enough to make reading the clock negligible, and few enough to stay in the cache.
 const RECORDS_PER_BATCH: usize = 16;
 const BATCH_LEN: usize = RECORDS_PER_BATCH * RECORD.len();
@@ -24,6 +27,19 @@ type Maker<E> = Box<dyn Fn() -> Result<E>>;
 
 pub fn server_handshakes(setup: &Setup, side: Side) -> Result<Workload> {
     handshakes(setup, servers(setup, side)?, rustls_clients(setup)?)
+}
+
+/// The peer is a server's public-key work alone: an encapsulation and, unless it resumes, a signature.
+pub fn beside_floor(setup: &Setup, side: Side) -> Result<Workload> {
+    if side == Side::Kemward {
+        return server_handshakes(setup, side);
+    }
+    let share = GROUP.generate()?;
+    let key = (!setup.resumes()).then(|| setup.credential.key().clone());
+    repeat(move || {
+        let signature = key.as_ref().map(|key| key.sign(key.default_scheme(), SIGNED)).transpose()?;
+        Ok((GROUP.encapsulate(share.public_key())?, signature))
+    })
 }
 
 pub fn client_handshakes(setup: &Setup, side: Side) -> Result<Workload> {

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use kemward_testkit::PATIENCE;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
@@ -11,27 +12,44 @@ use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use crate::Result;
 use crate::setup::{NAME, Setup};
 
-/// How many connections are open at once.
+/// How many connections are open at once, unless a row needs a crowd.
 pub const CLIENTS: usize = 4;
 static FILLER: [u8; 64 * 1024] = [7; _];
 
 /// Each connection makes a handshake, sends `request` bytes, reads `reply` bytes and closes.
 pub struct Load {
+    pub clients: usize,
     pub connections: usize,
     pub request: usize,
     pub reply: usize,
 }
 
+/// Does `work` `count` times, in `clients` threads. Gives the time that each took.
+pub fn side_by_side(clients: usize, count: usize, work: impl Fn() -> Result + Sync) -> Result<Vec<Duration>> {
+    let timed = |_| {
+        let start = Instant::now();
+        work().map(|()| start.elapsed())
+    };
+    thread::scope(|scope| {
+        let client = |first| {
+            scope.spawn(move || (first..count).step_by(clients).map(timed).collect::<Result<Vec<_>>>())
+        };
+        let mut times = Vec::new();
+        for client in (0..clients).map(client).collect::<Vec<_>>() {
+            times.extend(client.join().map_err(|_| "a client panicked")??);
+        }
+        Ok(times)
+    })
+}
+
 impl Load {
-    pub fn drive(&self, setup: &Setup, config: &Arc<ClientConfig>, server: SocketAddr) -> Result {
-        thread::scope(|scope| {
-            let client = |first| {
-                let mut share = (first..self.connections).step_by(CLIENTS);
-                scope.spawn(move || share.try_for_each(|_| self.exchange(setup, config, server)))
-            };
-            let clients: Vec<_> = (0..CLIENTS).map(client).collect();
-            clients.into_iter().try_for_each(|client| client.join().map_err(|_| "a client panicked")?)
-        })
+    pub fn drive(
+        &self,
+        setup: &Setup,
+        config: &Arc<ClientConfig>,
+        server: SocketAddr,
+    ) -> Result<Vec<Duration>> {
+        side_by_side(self.clients, self.connections, || self.exchange(setup, config, server))
     }
 
     fn exchange(&self, setup: &Setup, config: &Arc<ClientConfig>, server: SocketAddr) -> Result {
@@ -55,9 +73,9 @@ impl Load {
 
 /// Reads a request's header and filler, writes the reply's filler, and closes when the client has.
 /// Its threads end with the process.
-pub fn start_backend() -> Result<SocketAddr> {
+pub fn start_backend(clients: usize) -> Result<SocketAddr> {
     let listener = Arc::new(TcpListener::bind("127.0.0.1:0")?);
-    for _ in 0..CLIENTS {
+    for _ in 0..clients {
         let listener = listener.clone();
         // The client notices and reports a failed exchange.
         thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream))));
@@ -76,7 +94,7 @@ fn answer(stream: TcpStream) -> io::Result<()> {
     reader.read(&mut [0]).map(drop)
 }
 
-fn prepare(stream: TcpStream) -> io::Result<TcpStream> {
+pub fn prepare(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;

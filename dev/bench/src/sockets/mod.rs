@@ -2,72 +2,60 @@
 
 mod load;
 pub mod qkd;
+mod server;
 mod terminator;
+pub mod workers;
 
 use std::env;
 use std::path::PathBuf;
-use std::process::Command;
 
-use kemward_testkit::Process;
-use tempfile::TempDir;
-
-use self::load::{CLIENTS, Load, start_backend};
+use self::load::{CLIENTS, Load};
+use self::server::Server;
 pub use self::terminator::Terminator;
 use crate::rows::Workload;
-use crate::setup::{GROUP, MIB, SUITE, Setup, Side};
+use crate::setup::{MIB, Setup, Side};
 use crate::{Result, clock};
 
+const SHORT: Load = Load { clients: CLIENTS, connections: 1, request: 100, reply: 1000 };
+/// Enough clients to keep a queue in front of one worker.
+const CROWD: usize = 32;
+
 pub fn short_connections(setup: &Setup, side: Side) -> Result<Workload> {
-    workload(setup, side, &[], |connections| Load { connections, request: 100, reply: 1000 })
+    cpu_time(setup, side, &[], |connections| Load { connections, ..SHORT })
 }
 
 pub fn download(setup: &Setup, side: Side) -> Result<Workload> {
-    workload(setup, side, &["--bulk"], |mebibytes| Load {
-        connections: 1,
-        request: 0,
-        reply: mebibytes * MIB,
-    })
+    cpu_time(setup, side, &["--bulk"], |mebibytes| Load { request: 0, reply: mebibytes * MIB, ..SHORT })
 }
 
 pub fn upload(setup: &Setup, side: Side) -> Result<Workload> {
-    workload(setup, side, &["--bulk"], |mebibytes| Load {
-        connections: 1,
-        request: mebibytes * MIB,
-        reply: 1,
-    })
+    cpu_time(setup, side, &["--bulk"], |mebibytes| Load { request: mebibytes * MIB, reply: 1, ..SHORT })
 }
 
-/// `tuning` goes to the peer alone: `kemward serve` runs every row with the same flags.
-fn workload(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load) -> Result<Workload> {
-    let (folder, backend) = (TempDir::new()?, start_backend()?);
-    let (chain, key) = (folder.path().join("chain.pem"), folder.path().join("key.pem"));
-    setup.credential.save(&chain, &key, false)?;
+/// Charges each connection the elapsed time that 99% of its turn kept within.
+pub fn tail_latency(setup: &Setup, side: Side) -> Result<Workload> {
+    let server = Server::start(setup, side, &[], CROWD)?;
+    let (setup, client) = (setup.clone(), setup.rustls_client()?);
+    Ok(Box::new(move |connections| {
+        let load = Load { clients: CROWD, connections, ..SHORT };
+        let mut times = server.explain(load.drive(&setup, &client, server.address))?;
+        times.sort();
+        Ok(times[connections * 99 / 100] * u32::try_from(connections)?)
+    }))
+}
 
-    let mut command = match side {
-        Side::Kemward => kemward_serve()?,
-        _ => {
-            let mut command = Command::new(env::current_exe()?);
-            command.arg("terminator").args(tuning);
-            command
-        }
-    };
-    command.arg("--cert").arg(chain).arg("--key").arg(key).args(["--to", &backend.to_string()]);
-    let server = Process::spawn(&mut command);
-    let address = server.wait_for_address("listening on ");
-
+fn cpu_time(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load) -> Result<Workload> {
+    let server = Server::start(setup, side, tuning, CLIENTS)?;
     let (setup, client) = (setup.clone(), setup.rustls_client()?);
     if setup.resumes() {
         // A ticket for each of the clients that run at once.
-        load(1).drive(&setup.first(), &client, address)?;
-        (1..CLIENTS).try_for_each(|_| load(1).drive(&setup, &client, address))?;
+        load(1).drive(&setup.first(), &client, server.address)?;
+        (1..CLIENTS).try_for_each(|_| load(1).drive(&setup, &client, server.address).map(drop))?;
     }
     Ok(Box::new(move |units| {
-        let _in_use = &folder;
-        let before = clock::of_process(server.id())?;
-        load(units)
-            .drive(&setup, &client, address)
-            .map_err(|error| format!("{error}\n{}", server.stderr()))?;
-        Ok(clock::of_process(server.id())? - before)
+        let before = clock::of_process(server.process.id())?;
+        server.explain(load(units).drive(&setup, &client, server.address))?;
+        Ok(clock::of_process(server.process.id())? - before)
     }))
 }
 
@@ -77,11 +65,4 @@ pub fn kemward_program() -> Result<PathBuf> {
         return Err(format!("{} is missing; scripts/bench builds it", program.display()).into());
     }
     Ok(program)
-}
-
-fn kemward_serve() -> Result<Command> {
-    let mut command = Command::new(kemward_program()?);
-    command.args(["serve", "--listen", "127.0.0.1:0", "--workers", "1", "--quiet"]);
-    command.args(["--groups", GROUP.name(), "--cipher-suites", SUITE.name()]);
-    Ok(command)
 }

@@ -9,7 +9,7 @@ use kemward_testkit::{Process, succeed};
 use tempfile::TempDir;
 
 use super::kemward_program;
-use super::load::start_backend;
+use super::load::{CLIENTS, start_backend};
 use crate::Result;
 use crate::rows::Workload;
 use crate::setup::{Setup, Side};
@@ -73,7 +73,7 @@ impl Site {
         }
         let server = start(format!(
             "serve --to {} --tickets 0 --client-ca ca/root.pem {}",
-            start_backend()?,
+            start_backend(CLIENTS)?,
             flags[0]
         ));
         let tunnel = start(format!("tunnel --to {server} --name localhost --ca ca/root.pem {}", flags[1]));

@@ -3,9 +3,18 @@
 use std::path::Path;
 use std::process::Command;
 
-use kemward_testkit::{skip, succeed};
+use kemward_testkit::{peers, skip, succeed};
 
 const BENCH: &str = env!("CARGO_BIN_EXE_kemward-bench");
+
+fn has_peer(row: &str) -> bool {
+    match row.split('-').next() {
+        Some("haproxy") => peers::openssl().and(peers::haproxy()).is_some(),
+        Some("ossl") => peers::openssl().is_some(),
+        Some("file") => peers::age().is_some(),
+        _ => true,
+    }
+}
 
 #[test]
 fn every_row_runs_on_both_sides() {
@@ -13,6 +22,9 @@ fn every_row_runs_on_both_sides() {
         return skip("the kemward command is not built; test the whole workspace").unwrap_or(());
     }
     for row in succeed(Command::new(BENCH).arg("--list")).lines() {
+        if !has_peer(row) {
+            continue;
+        }
         let table = succeed(Command::new(BENCH).args(["--quick", "--exact", row]));
         let line = table.lines().find(|line| line.starts_with(row)).unwrap();
         let ratio: f64 = line.split_whitespace().nth(4).unwrap().parse().unwrap();
