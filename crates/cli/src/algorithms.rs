@@ -12,6 +12,8 @@ use crate::raw;
 const IS_RESEARCH: bool = cfg!(feature = "research");
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward algorithms --json")]
 pub struct Algorithms {
     /// Print JSON
     #[arg(long)]

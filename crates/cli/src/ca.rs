@@ -35,6 +35,9 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  kemward ca init ca
+  kemward ca init ca --root-algorithm SLH-DSA-SHA2-128s --permit example.com --encrypt")]
 pub struct Init {
     /// The folder to create; DIR/root.pem is the trust anchor
     dir: PathBuf,
@@ -74,6 +77,9 @@ pub struct Folder {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  kemward ca issue ca db.example 10.0.0.5 --out server
+  kemward ca issue ca app.example --client --days 30 --out app")]
 pub struct Issue {
     #[command(flatten)]
     folder: Folder,
@@ -91,6 +97,8 @@ pub struct Issue {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward ca sign ca web.csr --out web.pem")]
 pub struct Sign {
     #[command(flatten)]
     folder: Folder,

@@ -17,6 +17,8 @@ use crate::passphrase::PassphraseFlags;
 use crate::progress::spin;
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward ca revoke ca app.pem --reason key-compromise")]
 pub struct Revoke {
     #[command(flatten)]
     folder: Folder,
@@ -28,6 +30,8 @@ pub struct Revoke {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward ca crl ca --out crl.pem")]
 pub struct Crl {
     #[command(flatten)]
     folder: Folder,
@@ -45,6 +49,8 @@ pub struct Crl {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward ca list ca")]
 pub struct List {
     #[command(flatten)]
     folder: Folder,
@@ -54,6 +60,8 @@ pub struct List {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward ca renew ca --root-key /media/vault/root.key --days 730")]
 pub struct Renew {
     #[command(flatten)]
     folder: Folder,

@@ -23,6 +23,8 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward cert verify server.pem --ca ca/root.pem --name db.example")]
 pub struct Verify {
     /// The certificate, with any intermediates
     cert: PathBuf,

@@ -32,6 +32,8 @@ pub enum Command {
         output: Output,
     },
     /// Print the public key of a private key, certificate, chain or request
+    #[command(after_help = "Example:
+  kemward key public release.key --out release.pub")]
     Public {
         /// The file that holds the key
         key: PathBuf,
@@ -42,6 +44,8 @@ pub enum Command {
         passphrase: PassphraseFlags,
     },
     /// Write a private key again as clean PEM: in another form, or with or without a passphrase
+    #[command(after_help = "Example:
+  kemward key convert release.key --protect --out protected.key")]
     Convert {
         /// The private key
         key: PathBuf,
@@ -55,6 +59,8 @@ pub enum Command {
         unprotect: bool,
     },
     /// Move a file of ticket keys on by one key; tickets from before the previous rotation stop working
+    #[command(after_help = "Example:
+  kemward key rotate tickets.key")]
     Rotate {
         /// The file from `kemward key generate --algorithm ticket`
         file: PathBuf,

@@ -15,6 +15,7 @@ mod key_log;
 mod lab;
 mod local_ca;
 mod lock;
+mod manual;
 mod message;
 mod passphrase;
 mod probe;
@@ -42,6 +43,9 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 /// Makes a service quantum-safe and shows that it is.
 #[derive(Parser)]
 #[command(name = "kemward", version)]
+#[command(after_help = "Examples:
+  kemward serve
+  kemward probe example.com:443")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -61,12 +65,19 @@ enum Command {
     Report(report::Report),
     /// Run a certificate authority
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  kemward ca init ca
+  kemward ca issue ca db.example --out server")]
     Ca(ca::Command),
     /// Check a certificate, or ask for one
     #[command(subcommand)]
+    #[command(after_help = "Example:
+  kemward cert verify server.pem --ca ca/root.pem")]
     Cert(cert::Command),
     /// Make and manage keys
     #[command(subcommand)]
+    #[command(after_help = "Example:
+  kemward key generate --algorithm ML-DSA-65 --out release.key")]
     Key(key::Command),
     /// Sign a file
     Sign(signature::Sign),
@@ -74,6 +85,8 @@ enum Command {
     Verify(signature::Verify),
     /// Share a secret with the holder of a KEM key
     #[command(subcommand)]
+    #[command(after_help = "Example:
+  kemward kem encapsulate --key bob.pub --out ciphertext --secret sent")]
     Kem(kem::Command),
     /// Encrypt a file or a pipe
     Encrypt(stored::Encrypt),
@@ -89,11 +102,17 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Simulate a quantum key distribution link, or show the state of one
     #[command(subcommand)]
+    #[command(after_help = "Example:
+  kemward qkd status --qkd-config sim/client.toml")]
     Qkd(qkd::Command),
     /// Repeat the papers' experiments on this machine, and write a page of plots
     Lab(lab::Lab),
     /// List the algorithms of this build, with their sizes and standing
     Algorithms(algorithms::Algorithms),
+    /// Print a script that completes commands and flags in a shell
+    Completions(manual::Completions),
+    /// Write a manual page for each command
+    Manual(manual::Manual),
 }
 
 /// A flag that another needs may be in the file of `--config`, so that check waits until the two are merged.
@@ -151,6 +170,8 @@ fn run(matches: &ArgMatches) -> failure::Result {
         Command::Qkd(command) => qkd::run(command),
         Command::Lab(command) => command.run(),
         Command::Algorithms(command) => algorithms::run(command),
+        Command::Completions(command) => command.run(Cli::command()),
+        Command::Manual(command) => command.run(Cli::command()),
     }
 }
 
@@ -158,5 +179,29 @@ fn main() -> ExitCode {
     match secrets::refuse_keys_in_arguments().and_then(|()| run(&arguments())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_examples(command: &clap::Command, path: &str) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let parts = help.lines().filter(|line| line.starts_with("  ")).flat_map(|line| line.split(" | "));
+        let examples: Vec<_> = parts.map(str::trim).filter(|part| part.starts_with("kemward ")).collect();
+        assert!(examples.iter().any(|example| example.starts_with(path)), "{path} has no example");
+        for example in examples {
+            let words = example.split_whitespace().take_while(|word| !word.starts_with(['<', '>', '#']));
+            Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
+        for child in command.get_subcommands() {
+            check_examples(child, &format!("{path} {}", child.get_name()));
+        }
+    }
+
+    #[test]
+    fn each_command_has_an_example_that_parses() {
+        check_examples(&Cli::command(), "kemward");
     }
 }

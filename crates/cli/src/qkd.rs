@@ -22,7 +22,10 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(after_help = "To change the faults or the rate while it runs, edit DIR/faults.toml.")]
+#[command(after_help = "To change the faults or the rate while it runs, edit DIR/faults.toml.
+
+Example:
+  kemward qkd simulate --dir sim --listen 127.0.0.1:9001 --listen 127.0.0.1:9002")]
 pub struct Simulate {
     /// The folder for client.toml, server.toml and their certificates
     #[arg(long, value_name = "DIR")]
@@ -48,6 +51,8 @@ pub struct Simulate {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  kemward qkd status --qkd-config sim/client.toml")]
 pub struct Status {
     /// The key manager and the peers
     #[arg(long, value_name = "FILE")]

@@ -30,6 +30,9 @@ const START_LEN: usize = 4096;
 
 #[derive(Args)]
 #[command(mut_arg("passphrase_file", |flag| flag.help("Look inside a protected key, with the passphrase on this file's first line")))]
+#[command(after_help = "Examples:
+  kemward inspect server.pem
+  kemward inspect /etc/ssl/private --json")]
 pub struct Inspect {
     /// A key, certificate, chain, request, CRL, session or encrypted file, or a folder of them; - is standard input
     file: PathBuf,

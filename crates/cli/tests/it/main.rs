@@ -16,6 +16,7 @@ mod inspect;
 mod kemtls;
 mod keys;
 mod lab;
+mod manual;
 mod migration;
 mod mistakes;
 mod openssl_client;

@@ -1,0 +1,168 @@
+//! Runs the commands of the README and the guides, as they are written.
+//!
+//! Only what ties them to a machine changes: ports become free ones, hosts become loopback, and system folders
+//! move into the test's own.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use kemward_testkit::{Process, peers, run, succeed};
+
+use crate::support::Scene;
+use crate::support::backend::Backend;
+
+/// A command counts if it starts with one of these. The others build, install or measure.
+const PROGRAMS: [&str; 6] = ["kemward ", "curl ", "printf ", "head ", "echo ", "mv "];
+
+/// Commands that hold one of these are left to the tests named beside them.
+const NOT_RUN: [(&str, &str); 3] =
+    [("kemward lab", "lab::"), ("valkeys://", "fleet::"), ("--ocsp", "production::")];
+
+const LOCAL: [(&str, &str); 7] = [
+    ("0.0.0.0:", "127.0.0.1:"),
+    ("db.example:", "localhost:"),
+    ("/etc/", "etc/"),
+    ("/srv", "srv"),
+    ("/media/", "media/"),
+    ("~/", "home/"),
+    (" ...", ""),
+];
+
+const WEB: &str = "kemward ca init given
+    kemward ca issue given localhost --out web
+    cp given/root.pem root.pem";
+const DB: &str =
+    "kemward serve --listen 127.0.0.1:5433 --to 127.0.0.1:8080 --cert web.pem --key web.key --log serve.log
+    kemward connect localhost:5433 --ca root.pem";
+
+/// What a page takes its reader to have already.
+fn given(page: &str) -> Vec<&'static str> {
+    match page {
+        "install" => vec!["mkdir home"],
+        "README" => vec!["echo notes > README.md"],
+        "certificates" => vec!["mkdir -p media/vault"],
+        "commands" => vec![WEB, DB, "kemward serve", "cat home/local-ca/roots.pem >> root.pem"],
+        "encryption" => vec![
+            "mkdir backups srv && echo data > data.tar
+            kemward key generate --algorithm hkem --out old.key && kemward key public old.key --out old.pub
+            kemward key generate --algorithm hkem --out new.key && kemward key public new.key --out new.pub
+            kemward key generate --algorithm age --out age-keys.txt && kemward key public age-keys.txt --out age.pub
+            kemward encrypt -r old.pub -o backups/a.kw data.tar && kemward encrypt -r age.pub -o backups/a.age data.tar",
+        ],
+        "hqrt" => vec![WEB, DB],
+        "keys" => vec!["echo app > app.tar && kemward ca init ca && kemward ca issue ca localhost --out server"],
+        "migration" => vec![
+            WEB,
+            DB,
+            "echo localhost:5433 > hosts.txt && mkdir -p etc/ssl/private && kemward ca issue given localhost --out new",
+        ],
+        "production" => vec![
+            WEB,
+            "kemward ca issue given localhost --algorithm P-256 --out web-p256
+            mkdir -p etc/kemward && cp web*.* etc/kemward && cp root.pem etc/kemward/clients.pem
+            sed -n '/^```toml/,/^```$/{/^```/d;s|/var/log/kemward/||;p}' page.md > etc/kemward/serve.toml",
+        ],
+        "resumption" => vec![WEB, "printf 'GET / HTTP/1.0\\r\\n\\r\\n' > request.txt"],
+        _ => vec![],
+    }
+}
+
+fn commands(page: &str) -> Vec<String> {
+    let (joined, mut fence) = (page.replace("\\\n", " "), None);
+    let mut commands = Vec::new();
+    for line in joined.lines() {
+        if let Some(language) = line.strip_prefix("```") {
+            fence = fence.is_none().then_some(language);
+        } else if let Some(code) = if fence == Some("sh") { Some(line) } else { line.strip_prefix("    ") }
+            && PROGRAMS.iter().any(|program| code.starts_with(program))
+            && !NOT_RUN.iter().any(|(part, _)| code.contains(part))
+        {
+            commands.push(LOCAL.iter().fold(code.to_owned(), |code, (from, to)| code.replace(from, to)));
+        }
+    }
+    commands
+}
+
+struct Reader {
+    scene: Scene,
+    /// For each port in the text, the real one and the server that has it.
+    ports: BTreeMap<String, (u16, Option<Process>)>,
+}
+
+impl Reader {
+    fn shell(&self, line: &str) -> Command {
+        let mut line = line.to_owned();
+        for (written, (real, _)) in &self.ports {
+            // The quotes keep a real port from being taken for a written one.
+            line = line.replace(&format!(":{written}"), &format!(":''{real}"));
+        }
+        let programs = Path::new(env!("CARGO_BIN_EXE_kemward")).parent().unwrap();
+        let path = format!(
+            "{}:{}:{}",
+            programs.display(),
+            peers::conda_programs().display(),
+            env::var("PATH").unwrap()
+        );
+        let mut shell = self.scene.command(Command::new("bash"), "-o pipefail -c");
+        shell.arg(line).env("PATH", path).env("KEMWARD_HOME", self.scene.path("home")).env("no_proxy", "*");
+        shell
+    }
+
+    fn follow(&mut self, line: &str) {
+        let serves = ["kemward serve", "kemward tunnel", "kemward qkd simulate"];
+        if !serves.iter().any(|start| line.starts_with(start)) || line.contains("--check") {
+            let finished = run(&mut self.shell(line), b"");
+            return assert!(finished.status.success(), "{line}\n{}", finished.stderr);
+        }
+        let mut words: Vec<_> =
+            line.split_whitespace().take_while(|word| !["&", "#"].contains(word)).collect();
+        if !words.contains(&"--listen") {
+            words.extend(["--listen", "127.0.0.1:8443"]);
+        }
+        let places: Vec<_> = (1..words.len()).filter(|at| words[at - 1] == "--listen").collect();
+        let written = words[places[0]].rsplit_once(':').unwrap().1;
+        places.iter().for_each(|at| words[*at] = "127.0.0.1:0");
+        let server = Process::spawn(&mut self.shell(&format!("exec {}", words.join(" "))));
+        self.ports.insert(written.into(), (server.wait_for_address("listening on ").port(), Some(server)));
+    }
+}
+
+#[test]
+fn the_commands_of_every_page_work() {
+    let Some(_) = peers::curl() else { return };
+    let service = Backend::new(|mut stream| {
+        BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+        let _ = stream.write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 3\r\n\r\nok\n");
+    });
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let guides = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut count = 0;
+    for path in
+        guides.chain([root.join("README.md")]).filter(|path| path.extension().unwrap_or_default() == "md")
+    {
+        let (name, page) = (path.file_stem().unwrap().to_str().unwrap(), fs::read_to_string(&path).unwrap());
+        println!("{name}");
+        let ports = BTreeMap::from([("8080".into(), (service.address.port(), None))]);
+        let mut reader = Reader { scene: Scene::new(), ports };
+        reader.scene.write("page.md", &page);
+        given(name).into_iter().flat_map(str::lines).for_each(|line| reader.follow(line.trim()));
+        count += commands(&page).iter().map(|line| reader.follow(line)).count();
+    }
+    assert!(count > 70, "only {count} commands were found");
+}
+
+#[test]
+fn manual_pages_and_completions_cover_the_commands() {
+    let scene = Scene::new();
+    succeed(&mut scene.kemward("manual --out man"));
+    assert!(scene.read("man/kemward-serve.1").contains(r"\-\-client\-ca"));
+    assert!(scene.read("man/kemward-ca-init.1").contains(".nf\nkemward ca init ca\n"));
+
+    scene.write("script", succeed(&mut scene.kemward("completions bash")));
+    let complete =
+        ". ./script; COMP_WORDS=(kemward ca rev); COMP_CWORD=2; _kemward kemward rev ca; echo $COMPREPLY";
+    assert_eq!(succeed(scene.command(Command::new("bash"), "-c").arg(complete)), "revoke\n");
+}
