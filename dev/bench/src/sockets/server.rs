@@ -74,7 +74,7 @@ pub fn kemward_serve(workers: u8) -> Result<Command> {
 /// HAProxy finds the key by this name.
 fn save_credential(setup: &Setup) -> Result<TempDir> {
     let folder = TempDir::new()?;
-    setup.credential.save(&folder.path().join("chain.pem"), &folder.path().join("chain.pem.key"), false)?;
+    setup.credential.save(folder.path().join("chain.pem"), folder.path().join("chain.pem.key"), false)?;
     Ok(folder)
 }
 
