@@ -58,11 +58,13 @@ pub fn raw_key_seeds() -> Seeds {
     seeds
 }
 
-/// An HSS public key and a signature. Kemward cannot sign with LMS, so none may verify.
+/// An HSS public key and a signature. A fuzzer that watches comparisons can copy the computed root into
+/// the key, which makes a valid pair. But no pair may hold for two messages.
 pub fn lms(input: &[u8]) -> bool {
     let mut input = Input(input);
     let Some(key) = shown(PublicKey::from_raw(KeyAlgorithm::LMS, input.field())) else { return false };
-    assert!(key.verify(SignatureScheme::LMS, SIGNED, input.0).is_err());
+    let holds_for = |message| key.verify(SignatureScheme::LMS, message, input.0).is_ok();
+    assert!(!(holds_for(SIGNED) && holds_for(b"another message")));
     true
 }
 
