@@ -394,7 +394,7 @@ impl Trust {
                 .map_err(ChainError::invalid)?;
         }
 
-        let mut expires = anchor.validity.not_after;
+        let mut expires = self.check_anchor_unrevoked(anchor, now)?;
         // From the root down, so that a revoked intermediate is named before its missing CRL.
         for (cert, issuer) in path.iter().zip(&path[1..]).rev() {
             expires = expires.min(cert.validity.not_after);
@@ -407,6 +407,26 @@ impl Trust {
                     return Err(ChainError::RevocationUnknown { reason });
                 }
             }
+        }
+        Ok(expires)
+    }
+
+    /// A trust file often holds intermediates beside their root, which may then revoke them.
+    fn check_anchor_unrevoked(&self, anchor: &Cert<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
+        let mut expires = anchor.validity.not_after;
+        if self.crls.is_empty() {
+            return Ok(expires);
+        }
+        let (mut above, mut step) = (Vec::<Cert<'_>>::new(), Cert::parse(anchor.der)?);
+        while !step.is_self_issued() {
+            let signs_it = |issuer: &Cert<'_>| {
+                issuer.subject == step.issuer
+                    && above.iter().all(|seen| seen.der != issuer.der)
+                    && step.check_signed_by(issuer).is_ok()
+            };
+            let Some(issuer) = self.roots.issuers().find(signs_it) else { break };
+            expires = crl::check(&self.crls, &step, &issuer, now)?.map_or(expires, |end| end.min(expires));
+            above.push(std::mem::replace(&mut step, issuer));
         }
         Ok(expires)
     }

@@ -184,3 +184,17 @@ fn name_constraints_bind_the_authority_and_whoever_has_its_key() {
         }
     }
 }
+
+#[test]
+fn an_output_that_is_a_link_replaces_its_target_unless_that_is_the_authoritys() {
+    let scene = Scene::new();
+    let authority = scene.authority("--algorithm P-256");
+    scene.write("published", "");
+    for (link, target) in [("crl.pem", "published".into()), ("sly.pem", format!("{authority}/root.pem"))] {
+        std::os::unix::fs::symlink(target, scene.path(link)).unwrap();
+    }
+    assert!(scene.run(&format!("ca crl {authority} --out crl.pem")).status.success());
+    assert!(scene.path("crl.pem").is_symlink() && scene.read("published").contains("X509 CRL"));
+    let refused = scene.run(&format!("ca crl {authority} --out sly.pem --force"));
+    assert_fails_saying(&refused, &["belongs to the certificate authority"]);
+}

@@ -24,6 +24,7 @@ pub use self::registry::{Kind, Record, Registry};
 pub use self::request::{Leaf, Options};
 pub use self::revocation::{Reason, Revocation};
 pub use self::signing_request::SigningRequest;
+pub(crate) use self::signing_request::requested_extensions;
 pub use self::upkeep::Published;
 use crate::cert::Cert;
 use crate::files::{self, PassphraseSource};

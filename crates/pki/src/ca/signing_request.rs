@@ -1,5 +1,6 @@
 //! Signing requests (PKCS#10, RFC 2986).
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use der::asn1::AnyRef;
@@ -116,11 +117,8 @@ fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], Asked)> {
     fields.tagged(INTEGER).filter(|version| version.contents == [0])?;
     let (subject, spki) = (fields.tagged(SEQUENCE)?, fields.tagged(SEQUENCE)?.whole);
     let mut asked = Asked::default();
-    for attribute in fields.tagged(0xa0).into_iter().flat_map(Value::children) {
-        let mut parts = attribute.children();
-        if parts.tagged(OID)?.contents == EXTENSION_REQUEST.as_bytes() {
-            asked.read(parts.tagged(SET)?.children().tagged(SEQUENCE)?.children())?;
-        }
+    if let Some(extensions) = requested_extensions(fields)? {
+        asked.read(extensions.children())?;
     }
     if asked.names.is_empty() {
         asked.names.extend(common_name(subject).map(|host| host.to_string()));
@@ -128,6 +126,24 @@ fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], Asked)> {
     asked.left_out.sort_unstable();
     asked.left_out.dedup();
     Some((spki, asked))
+}
+
+/// The extensions among the fields after a request's key. One that repeats makes the request malformed, since a
+/// reader who sees one list of names might then certify another.
+pub(crate) fn requested_extensions(mut fields: Values<'_>) -> Option<Option<Value<'_>>> {
+    let mut lists = Vec::new();
+    for attribute in fields.tagged(0xa0).into_iter().flat_map(Value::children) {
+        let mut parts = attribute.children();
+        if parts.tagged(OID)?.contents == EXTENSION_REQUEST.as_bytes() {
+            lists.push(Value::only(parts.tagged(SET)?.contents, SEQUENCE)?);
+        }
+    }
+    let (list, mut seen) = (lists.pop(), BTreeSet::new());
+    let mut extensions = list.into_iter().flat_map(Value::children);
+    let is_new = |extension: Value<'_>| {
+        extension.children().tagged(OID).is_some_and(|id| seen.insert(id.contents.to_vec()))
+    };
+    (lists.is_empty() && extensions.all(is_new)).then_some(list)
 }
 
 impl Asked {
@@ -163,4 +179,40 @@ fn common_name(subject: Value<'_>) -> Option<Host> {
         parts.tagged(OID).filter(|id| id.contents == COMMON_NAME)?;
         Host::parse(str::from_utf8(parts.next()?.contents).ok()?).ok()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use kemward_crypto::KeyAlgorithm;
+
+    use super::*;
+
+    fn tlv(tag: u8, contents: &[u8]) -> Vec<u8> {
+        [&[tag], &der::Length::try_from(contents.len()).unwrap().to_der().unwrap()[..], contents].concat()
+    }
+
+    #[test]
+    fn a_second_list_of_names_is_refused_wherever_it_stands() {
+        let key = PrivateKey::generate(KeyAlgorithm::P256).unwrap();
+        let [web, bank] = ["web.example", "bank.example"].map(|name| {
+            encode::alternative_names(&Leaf::server([name]).names().unwrap()).unwrap().to_der().unwrap()
+        });
+        let attribute = |lists: &[&[u8]]| {
+            let values: Vec<_> = lists.iter().flat_map(|list| tlv(SEQUENCE, list)).collect();
+            tlv(SEQUENCE, &[EXTENSION_REQUEST.to_der().unwrap(), tlv(SET, &values)].concat())
+        };
+        let read = |attributes: Vec<u8>| {
+            let fields =
+                [tlv(INTEGER, &[0]), tlv(SEQUENCE, &[]), key.public_key().to_spki(), tlv(0xa0, &attributes)];
+            SigningRequest::read(encode::signed(&key, |_| Ok(tlv(SEQUENCE, &fields.concat()))).unwrap())
+        };
+        assert_eq!(read(attribute(&[&web])).unwrap().names(), ["web.example"]);
+        for doubled in [
+            [attribute(&[&web]), attribute(&[&bank])].concat(),
+            attribute(&[&web, &bank]),
+            attribute(&[&[&web[..], &bank].concat()]),
+        ] {
+            assert_eq!(read(doubled).unwrap_err(), files::MALFORMED_REQUEST);
+        }
+    }
 }

@@ -43,9 +43,11 @@ pub(crate) fn write_pair(public: (&Path, &[u8]), secret: (&Path, &[u8]), force: 
     })
 }
 
-/// Where a write to `path` lands, with the links in its folder resolved.
+/// Where a write to `path` lands. Links are followed, or whoever reads a link's target would keep the old file.
 pub(crate) fn place(path: &Path) -> io::Result<PathBuf> {
-    Ok(folder_of(path).canonicalize()?.join(path.file_name().ok_or(ErrorKind::IsADirectory)?))
+    path.canonicalize().or_else(|_| {
+        Ok(folder_of(path).canonicalize()?.join(path.file_name().ok_or(ErrorKind::IsADirectory)?))
+    })
 }
 
 /// Makes other writers in the folder wait, where the file system has locks.
@@ -68,6 +70,7 @@ fn folder_of(path: &Path) -> &Path {
 struct Staged<'a> {
     file: NamedTempFile,
     destination: &'a Path,
+    place: PathBuf,
 }
 
 impl<'a> Staged<'a> {
@@ -76,26 +79,27 @@ impl<'a> Staged<'a> {
             return Err(Error::file(destination, "it is not a regular file, so it will not be replaced"));
         }
         let failed = Error::io("write", destination);
+        let place = place(destination).map_err(&failed)?;
         let mut options = File::options();
         options.write(true).create_new(true);
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
         let mut file = (tempfile::Builder::new().prefix(".kemward-"))
-            .make_in(folder_of(destination), |path| options.open(path))
+            .make_in(folder_of(&place), |path| options.open(path))
             .map_err(&failed)?;
         file.as_file_mut().write_all(contents).and_then(|()| file.as_file().sync_all()).map_err(&failed)?;
-        Ok(Self { file, destination })
+        Ok(Self { file, destination, place })
     }
 
     fn commit(self, replace: bool) -> Result<(), Error> {
-        let Self { file, destination } = self;
-        let moved = if replace { file.persist(destination) } else { file.persist_noclobber(destination) };
+        let Self { file, destination, place } = self;
+        let moved = if replace { file.persist(&place) } else { file.persist_noclobber(&place) };
         moved.map_err(|failure| match failure.error.kind() {
             ErrorKind::AlreadyExists => Error::Exists { path: destination.into() },
             _ => Error::io("write", destination)(failure.error),
         })?;
         // Makes the new name survive a crash. Not every file system can sync a folder.
-        let _ = File::open(folder_of(destination)).and_then(|folder| folder.sync_all());
+        let _ = File::open(folder_of(&place)).and_then(|folder| folder.sync_all());
         Ok(())
     }
 }

@@ -7,15 +7,13 @@ use x509_cert::time::Time;
 
 use super::algorithm::Algorithm;
 use super::{Fact, Item, extensions, keys};
+use crate::ca::requested_extensions;
 use crate::cert::{Cert, Signed};
 use crate::files::{MALFORMED_CRL, MALFORMED_REQUEST};
-use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
+use crate::tlv::{INTEGER, SEQUENCE, Value, Values};
 use crate::{ChainError, Crl, text};
 
 pub(super) const CERTIFICATE: &str = "certificate";
-
-/// 1.2.840.113549.1.9.14
-const EXTENSION_REQUEST: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x09\x0e";
 
 pub(super) fn certificate(der: &[u8], now: SystemTime) -> Result<Item, String> {
     let cert = Cert::parse(der).map_err(|error| error.to_string())?;
@@ -53,12 +51,7 @@ pub(super) fn request(der: &[u8]) -> Result<Item, String> {
     };
     let mut item = Item::new("request");
     item.text("subject", text::distinguished_name(subject.whole));
-    let asked = fields.tagged(0xa0).into_iter().flat_map(Value::children).find_map(|attribute| {
-        let mut parts = attribute.children();
-        parts.tagged(OID).filter(|id| id.contents == EXTENSION_REQUEST)?;
-        parts.next()?.children().next()
-    });
-    extensions::add(&mut item, asked);
+    extensions::add(&mut item, requested_extensions(fields).ok_or(MALFORMED_REQUEST)?);
     keys::add_spki(&mut item, "the request's key", spki.whole);
     add_signature(&mut item, "the request's signature", &signed);
     if let Err(ChainError::BadSignature) = signed.verify(spki.whole) {

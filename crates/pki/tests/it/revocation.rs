@@ -59,6 +59,20 @@ fn a_revoked_leaf_or_intermediate_is_refused() {
 }
 
 #[test]
+fn a_revoked_intermediate_is_refused_though_the_trust_file_holds_it() {
+    let Some(mint) = Mint::with_chain() else { return };
+    mint.make("lower", "middle", &[P256, CA]);
+    mint.make("leaf", "lower", &[P256, HOST]);
+    let check = |issuer, revoked| {
+        let lists = [mint.crl("lower", &[], "", ""), mint.crl(issuer, revoked, "", "")];
+        verify(&mint.trust("lower middle root").with_crls(lists).unwrap(), &mint.chain("leaf"), "db.example")
+    };
+    check("root", &[]).unwrap();
+    assert_refused(check("middle", &["lower"]), "\"CN=lower\" was revoked");
+    assert_refused(check("root", &["middle"]), "\"CN=middle\" was revoked");
+}
+
+#[test]
 fn an_unusable_list_refuses_the_chain() {
     let Some(mint) = Mint::with_chain() else { return };
     let clean = mint.crl("middle", &[], "", "");
