@@ -7,8 +7,14 @@ use kemward_pki::files::KeyFile;
 use crate::failure::{Failure, Result};
 
 fn holds_key(text: &[u8]) -> bool {
-    let marks: [&[u8]; 4] =
-        [b"PRIVATE KEY-----", b"AGE-SECRET-KEY-1", b"AGE-SECRET-KEY-PQ-1", b"AGE-PLUGIN-"];
+    let marks: [&[u8]; 6] = [
+        b"PRIVATE KEY-----",
+        b"-----BEGIN KEMWARD TICKET KEYS",
+        b"-----BEGIN KEMWARD QKD RESERVE KEY",
+        b"AGE-SECRET-KEY-1",
+        b"AGE-SECRET-KEY-PQ-1",
+        b"AGE-PLUGIN-",
+    ];
     marks.iter().any(|mark| text.windows(mark.len()).any(|window| window.eq_ignore_ascii_case(mark)))
 }
 

@@ -198,8 +198,22 @@ fn age_lines<T>(file: &KeyFile<'_>, parse: impl Fn(&str) -> Result<T, String>) -
         })
     };
     let is_age =
-        |line| ["age1", "age-secret-key-", "age-plugin-"].iter().any(|prefix| has_prefix(line, prefix));
-    if file.has_blocks() || !lines().any(|(_, line)| is_age(line)) {
+        |line: &str| ["age1", "age-secret-key-", "age-plugin-"].iter().any(|prefix| has_prefix(line, prefix));
+    if file.has_blocks() {
+        // A line of base64 may start like a recipient, but has capitals too.
+        let is_key = |line: &str| {
+            is_age(line) && line.len() > 60 && (line.contains('-') || !line.contains(char::is_uppercase))
+        };
+        return match lines().find(|(_, line)| is_key(line)) {
+            Some((number, _)) => Err(file
+                .error(format_args!(
+                    "line {number} is an age key among PEM blocks; give each kind a file of its own"
+                ))
+                .into()),
+            None => Ok(Vec::new()),
+        };
+    }
+    if !lines().any(|(_, line)| is_age(line)) {
         return Ok(Vec::new());
     }
     if lines().count() > MAX_RECIPIENTS {

@@ -50,7 +50,9 @@ impl Ends {
         let existing = out.and_then(|path| path.metadata().ok());
         let sink = match out {
             Some(path) if existing.as_ref().is_none_or(Metadata::is_file) => {
-                self.check_replaceable(path, existing.is_some_and(|about| input.is(&about)), key_files)?;
+                if let Some(about) = existing {
+                    self.check_replaceable(path, (contents, input.is(&about)), key_files)?;
+                }
                 let mode = if contents == Contents::Ciphertext { 0o666 } else { 0o600 };
                 let staged = Staged::new(path, mode).map_err(cannot)?;
                 if let (Contents::Ciphertext, Ok(old)) = (contents, path.metadata()) {
@@ -77,13 +79,22 @@ impl Ends {
         Ok((input, Output { name, sink }))
     }
 
-    fn check_replaceable(&self, path: &Path, is_input: bool, key_files: &[PathBuf]) -> Result {
+    fn check_replaceable(
+        &self,
+        path: &Path,
+        (contents, is_input): (Contents, bool),
+        key_files: &[PathBuf],
+    ) -> Result {
         let (cause, hint) = match self.force {
             _ if key_files.iter().any(|key| raw::is_same_file(path, key)) => {
                 ("it is a key of this command", "")
             }
             false if is_input => ("it is also the input", ", or pass --force"),
             false if secrets::is_key_file(path) => ("it holds a private key", ", or pass --force"),
+            // Nothing tells a bare key from other bytes.
+            false if contents == Contents::Key && path.metadata().is_ok_and(|about| about.len() > 0) => {
+                ("it may hold another key", ", or pass --force")
+            }
             _ => return Ok(()),
         };
         Err(Failure::new(format_args!("will not replace {}: {cause}", word(path)))

@@ -41,6 +41,10 @@ fn a_mistyped_line_is_named_and_never_skipped_or_quoted() {
     let recipient = identities(AGE).unwrap()[0].recipient();
     let error = recipients(format!("{recipient}\nssh-ed25519 AAAA\n")).unwrap_err();
     assert!(error.starts_with("keys: line 2"), "{error}");
+    for age in [AGE, &recipient.to_string()] {
+        let error = recipients(format!("{HKEM}{age}\n")).unwrap_err();
+        assert!(error.contains("an age key among PEM blocks") && !error.contains("SECRET"), "{error}");
+    }
     let error = identities(&AGE[..AGE.len() - 2]).unwrap_err().to_string();
     assert!(error.starts_with("keys: line 2") && !error.contains("SECRET"), "{error}");
 }
