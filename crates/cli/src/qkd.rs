@@ -90,7 +90,7 @@ fn simulate(command: Simulate) -> Result {
 }
 
 fn status(command: &Status) -> Result {
-    let statuses = Pool::open(&Config::load(&command.qkd_config)?, |warning| warn(warning))?.status();
+    let statuses = Pool::survey(&Config::load(&command.qkd_config)?, |warning| warn(warning))?;
     let shown: Vec<String> = if command.json {
         statuses.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?
     } else {

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use crate::config::canonical_name;
 use crate::link::{Link, Shared};
-use crate::reserve::Reserve;
+use crate::reserve::{Access, Reserve};
 use crate::worker::Worker;
 use crate::{Config, Error, Keys, Purpose, Status, Unavailable, etsi};
 
@@ -23,6 +23,22 @@ impl Pool {
     /// `notify` gets each kind of warning at most once a minute for each peer. It runs on the pool's
     /// thread, so it should not block.
     pub fn open(config: &Config, notify: impl Fn(&str) + Send + Sync + 'static) -> Result<Self, Error> {
+        Self::start(config, notify, Access::Use)
+    }
+
+    /// The [status](Self::status) of a pool that another process or user may run. It creates and changes no file.
+    pub fn survey(
+        config: &Config,
+        notify: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Vec<Status>, Error> {
+        Ok(Self::start(config, notify, Access::Look)?.status())
+    }
+
+    fn start(
+        config: &Config,
+        notify: impl Fn(&str) + Send + Sync + 'static,
+        access: Access,
+    ) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             config: config.clone(),
             source: Box::new(etsi::Client::new(config.key_manager.clone(), config.timeout)),
@@ -31,7 +47,8 @@ impl Pool {
         });
         let mut peers = Vec::new();
         for peer in &config.peers {
-            let reserve = config.reserve.as_ref().map(|reserve| Reserve::open(config, reserve, &peer.sae));
+            let reserve =
+                config.reserve.as_ref().map(|reserve| Reserve::open(config, reserve, &peer.sae, access));
             peers.push(Arc::new(Peer(Arc::new(Link::new(
                 shared.clone(),
                 peer.clone(),

@@ -119,6 +119,7 @@ fn status_shows_the_key_manager_the_pool_and_the_reserve() {
     );
     let text = scene.run("qkd status --qkd-config sim/client.toml").stdout;
     assert!(text.contains("max_key_per_request  128") && text.contains("0 of 32 keys"), "{text}");
+    assert!(!scene.path("sim/r").exists() && !scene.path("sim/r.key").exists());
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use kemward_crypto::Secret;
 
+pub(crate) use self::store::Access;
 use self::store::{Entry, Store};
 use crate::config::ReserveConfig;
 use crate::guards::Throttle;
@@ -31,6 +32,7 @@ pub(crate) struct Reserve(Arc<Inner>);
 
 struct Inner {
     store: Store,
+    access: Access,
     key_bytes: usize,
     target: usize,
     expiry: Duration,
@@ -53,9 +55,15 @@ struct Contents {
 }
 
 impl Reserve {
-    pub fn open(config: &Config, reserve: &ReserveConfig, peer_sae: &str) -> Result<Self, Error> {
+    pub fn open(
+        config: &Config,
+        reserve: &ReserveConfig,
+        peer_sae: &str,
+        access: Access,
+    ) -> Result<Self, Error> {
         let inner = Inner {
-            store: Store::new(reserve, &config.sae, peer_sae)?,
+            store: Store::new(reserve, [&config.sae, peer_sae], access)?,
+            access,
             key_bytes: config.key_bytes,
             target: reserve.target,
             expiry: reserve.expiry,
@@ -162,14 +170,14 @@ impl Inner {
         deadline: Instant,
         work: impl FnOnce(&Self, &mut Contents) -> T,
     ) -> Result<T, Error> {
-        let file = self.store.lock(deadline)?;
-        let mut entries = file.read()?;
+        let file = (self.access == Access::Use).then(|| self.store.lock(deadline)).transpose()?;
+        let mut entries = self.store.read()?;
         let (count, now) = (entries.len(), now());
         // In either direction, so that a clock that was far ahead gives no key a longer life.
         entries.retain(|entry| Duration::from_millis(now.abs_diff(entry.kept_at)) < self.expiry);
         let mut contents = Contents { is_changed: entries.len() != count, entries };
         let result = work(self, &mut contents);
-        if contents.is_changed {
+        if let Some(file) = file.filter(|_| contents.is_changed) {
             file.write(&contents.entries)?;
         }
         lock(&self.level).sets = contents.sets(self.key_bytes).count();

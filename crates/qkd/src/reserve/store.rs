@@ -45,24 +45,43 @@ impl Entry {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Use,
+    /// Creates and changes nothing, since another user may have to write the files.
+    Look,
+}
+
 pub struct Store {
     folder: PathBuf,
     key: HmacKey,
     pair: Vec<u8>,
 }
 
-/// The right to read and replace the file, among all threads and processes.
+/// The right to replace the file, among all threads and processes.
 pub struct Locked<'a> {
     store: &'a Store,
     folder: File,
 }
 
 impl Store {
-    pub fn new(config: &ReserveConfig, own_sae: &str, peer_sae: &str) -> Result<Self, Error> {
-        create_folder(&config.dir).map_err(|cause| Error::file(&config.dir, cause))?;
+    pub fn new(
+        config: &ReserveConfig,
+        [own_sae, peer_sae]: [&str; 2],
+        access: Access,
+    ) -> Result<Self, Error> {
+        let key = match access {
+            Access::Use => {
+                create_folder(&config.dir).map_err(|cause| Error::file(&config.dir, cause))?;
+                create_key(&config.key_file).and_then(|()| read_key(&config.key_file))?
+            }
+            // It opens no file, and there is none before the key.
+            Access::Look if config.key_file.try_exists().is_ok_and(|exists| !exists) => Zeroizing::default(),
+            Access::Look => read_key(&config.key_file)?,
+        };
         // An SAE ID holds no line break.
         let pair = Hash::Sha256.digest(format!("{own_sae}\n{peer_sae}").as_bytes()).to_vec();
-        let key = HmacKey::new(Hash::Sha256, &read_or_create_key(&config.key_file)?);
+        let key = HmacKey::new(Hash::Sha256, &key);
         Ok(Self { folder: config.dir.join(hex::encode(&pair[..16])), key, pair })
     }
 
@@ -115,11 +134,10 @@ impl Store {
         }
         Some(entries)
     }
-}
 
-impl Locked<'_> {
+    /// Needs the lock only if a write follows.
     pub fn read(&self) -> Result<Vec<Entry>, Error> {
-        let path = self.store.folder.join(FILE_NAME);
+        let path = self.folder.join(FILE_NAME);
         let mut file = match read_at_most(&path, MAX_FILE_SIZE) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             other => Zeroizing::new(other.map_err(|cause| Error::file(&path, cause))?),
@@ -129,12 +147,14 @@ impl Locked<'_> {
         {
             return Err(Error::file(&path, format_args!("this release cannot read version {version}")));
         }
-        self.store.unseal(&mut file).ok_or_else(|| {
+        self.unseal(&mut file).ok_or_else(|| {
             let cause = "it is damaged, or belongs to another key_file or peer; delete it to start empty";
             Error::file(&path, cause)
         })
     }
+}
 
+impl Locked<'_> {
     /// Returns once the new contents would survive a crash.
     pub fn write(&self, entries: &[Entry]) -> Result<(), Error> {
         let path = self.store.folder.join(FILE_NAME);
@@ -168,7 +188,7 @@ fn create_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
-fn read_or_create_key(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
+fn create_key(path: &Path) -> Result<(), Error> {
     if !path.exists() {
         let key = Secret::random(KEY_LEN).map_err(|cause| Error::file(path, cause))?;
         match files::write_labelled(path, KEY_LABEL, key.expose(), false) {
@@ -177,6 +197,10 @@ fn read_or_create_key(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
             other => other?,
         }
     }
+    Ok(())
+}
+
+fn read_key(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
     let mut keys = files::read_labelled(path, KEY_LABEL)?;
     let only = keys.pop().filter(|key| key.len() == KEY_LEN && keys.is_empty());
     only.ok_or_else(|| Error::file(path, "it must hold one key of 32 bytes"))
@@ -192,8 +216,8 @@ mod tests {
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples");
         let (dir, key_file) = (samples.join("reserve-v1"), samples.join("reserve-v1.key"));
         let config = ReserveConfig { dir, key_file, target: 1, expiry: Duration::MAX };
-        let store = Store::new(&config, "sae1", "sae2").unwrap();
-        let entries = store.lock(Instant::now()).unwrap().read().unwrap();
+        let store = Store::new(&config, ["sae1", "sae2"], Access::Look).unwrap();
+        let entries = store.read().unwrap();
         let found: Vec<_> = entries.iter().map(|entry| (entry.id, entry.key_bytes())).collect();
         assert_eq!(found, [([1; 16], &[][..]), ([2; 16], &[0xb2; 32])]);
     }
