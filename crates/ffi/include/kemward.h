@@ -177,7 +177,7 @@ enum KemwardStatus kemward_connection_add_credential(struct KemwardConnection *c
                                                      const struct KemwardCredential *credential,
                                                      struct KemwardOutput *error);
 
-// Starts as a client. Call `kemward_connection_receive` next, with no input.
+// Starts as a client, which puts its hello in the output.
 enum KemwardStatus kemward_connection_connect(struct KemwardConnection *connection,
                                               struct KemwardOutput *error);
 

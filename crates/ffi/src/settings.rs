@@ -3,10 +3,11 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use kemward_crypto::KeyAlgorithm;
 use kemward_tls::ticket::{Session, SessionStore};
 use kemward_tls::{
-    Builder, CipherSuite, ClientConfig, Credential, Group, Preference, Require, ServerConfig, ServerName,
-    SignatureScheme,
+    Builder, CipherSuite, ClientConfig, Credential, Group, Incompatible, Preference, Require, ServerConfig,
+    ServerName, SignatureScheme,
 };
 
 use crate::context::{KemwardContext, TICKET_LIFETIME};
@@ -21,6 +22,8 @@ pub struct Settings {
     pub asks: bool,
     pub credentials: Vec<Credential>,
     pub mailbox: Arc<Mailbox>,
+    /// Why a hello is turned away, if the caller has said.
+    pub refusal: Option<Incompatible>,
     groups: Option<Vec<Group>>,
     suites: Option<Vec<CipherSuite>>,
     schemes: Option<Vec<SignatureScheme>>,
@@ -70,9 +73,24 @@ impl Settings {
                 self.session_id = value.try_into().map_err(|_| invalid("a session ID has 32 bytes"))?
             }
             "resumable_id" => self.resumable_id = value.to_vec(),
+            "refusal" => {
+                self.refusal = Some(match value {
+                    b"server_name" => Incompatible::ServerName,
+                    b"alpn" => Incompatible::Alpn,
+                    _ => return Err(invalid("a refusal is for the server_name or for alpn")),
+                })
+            }
             other => return Err(invalid(format!("a connection has no option {other:?}"))),
         }
         Ok(())
+    }
+
+    /// Whether `signature_schemes` leave this side a way to use its own `key`. They say nothing of KEMs.
+    pub fn allows_own(&self, key: KeyAlgorithm) -> bool {
+        let is_listed = |listed: &Vec<_>| {
+            key.schemes().any(|scheme| scheme.signs_handshakes() && listed.contains(&scheme))
+        };
+        key.is_kem() || self.schemes.as_ref().is_none_or(is_listed)
     }
 
     fn apply<Side>(&self, builder: Builder<Side>) -> Builder<Side> {

@@ -231,6 +231,10 @@ impl<T: Read + Write> Transport for Blocking<'_, T> {
     fn wait(&mut self, job: &mut Job) -> Poll<Answer> {
         Poll::Ready(block_on(job))
     }
+
+    fn waker(&self) -> Option<&Waker> {
+        None
+    }
 }
 
 fn attempt<R>(mut call: impl FnMut() -> io::Result<R>) -> Poll<io::Result<R>> {

@@ -6,7 +6,7 @@ mod implicit;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use kemward_tls::{Answer, ClientConfig, EarlyData, Request, ServerConfig};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
@@ -250,5 +250,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Transport for Polled<'_, '_, T> {
 
     fn wait(&mut self, job: &mut Job) -> Poll<Answer> {
         job.as_mut().poll(self.1)
+    }
+
+    fn waker(&self) -> Option<&Waker> {
+        Some(self.1.waker())
     }
 }

@@ -18,7 +18,7 @@ const TOO_EARLY: Error = Error::Misuse("the handshake is not complete");
 /// One side of a TLS 1.3 connection.
 ///
 /// Methods append what must be sent to `out`. When one fails, `out` holds the alert for the peer, the
-/// keys are wiped, and later calls give the same error. [`Error::Misuse`] alone changes nothing.
+/// keys are wiped, and later calls give the same error. A call in the wrong state changes nothing.
 pub struct Connection {
     phase: Phase,
     channel: Channel,
@@ -26,6 +26,7 @@ pub struct Connection {
     /// What the next call to `receive` reports.
     pending: Option<Event>,
     peer_has_closed: bool,
+    tickets_len: usize,
 }
 
 enum Phase {
@@ -102,7 +103,8 @@ impl Connection {
     }
 
     fn new(phase: Phase, channel: Channel) -> Self {
-        Self { phase, channel, joiner: Joiner::default(), pending: None, peer_has_closed: false }
+        let joiner = Joiner::default();
+        Self { phase, channel, joiner, pending: None, peer_has_closed: false, tickets_len: 0 }
     }
 
     /// Reads records from `input`, decrypting in place, up to the next event.
@@ -148,15 +150,8 @@ impl Connection {
                 Content::Handshake(range) => self.joiner.push(&record[range]),
                 Content::Data(range) => {
                     let established = self.established_mut().or(Err(Error::Unexpected("data record")))?;
-                    established.note_data();
-                    let len = established
-                        .with_exchange(|exchange| exchange.receive_data(&mut record[range.clone()]))?;
-                    return Ok((
-                        consumed,
-                        Event::Data(in_input(
-                            len.map_or(range.clone(), |len| range.start..range.start + len),
-                        )),
-                    ));
+                    let len = established.receive_data(&mut record[range.clone()])?;
+                    return Ok((consumed, Event::Data(in_input(range.start..range.start + len))));
                 }
                 Content::EarlyData(range) => return Ok((consumed, Event::EarlyData(in_input(range)))),
                 Content::CloseNotify => {
@@ -200,7 +195,16 @@ impl Connection {
                 (Phase::Established(established), Some(Event::Established))
             }
         };
-        self.channel.outbound.flush(out)
+        // A change of key flushes too, so at the end of a handshake only tickets are left.
+        let before = out.len();
+        self.channel.outbound.flush(out)?;
+        self.tickets_len = if self.is_established() { out.len() - before } else { 0 };
+        Ok(())
+    }
+
+    /// How many of the last bytes put out before [`Event::Established`] are tickets, for which no client waits.
+    pub fn tickets_len(&self) -> usize {
+        self.tickets_len
     }
 
     /// Goes on with a handshake that gave [`Event::Request`]. Call [`Connection::receive`] next.
@@ -261,14 +265,9 @@ impl Connection {
         if data.len() > self.send_room() {
             return Err(Error::Misuse("the one-time pad has no room for this much yet"));
         }
-        let (mut exchange, outbound) = (None, &mut self.channel.outbound);
-        if let Phase::Established(established) = &mut self.phase {
-            established.note_data();
-            exchange = established.exchange.as_mut();
-        }
-        let sent = match exchange {
-            Some(exchange) => exchange.send_data(data, outbound, out),
-            None => outbound.data(data, out),
+        let sent = match &mut self.phase {
+            Phase::Established(established) => established.send_data(data, &mut self.channel.outbound, out),
+            _ => self.channel.outbound.data(data, out),
         };
         sent.map_err(|error| self.fail(error, out))
     }

@@ -91,7 +91,7 @@ pub enum Error {
     #[error("the server's confirmation does not match the QKD key")]
     BadKeyConfirmation,
     /// The peer left a QKD exchange unanswered.
-    #[error("the peer left a QKD exchange unanswered for 60 seconds")]
+    #[error("the peer left a QKD exchange unanswered for 10 minutes")]
     QkdTimeout,
     /// There is more to send than the one-time pad allows, and no more can come since one side has closed.
     #[error("the one-time pad ran out after one side had closed")]
@@ -99,7 +99,8 @@ pub enum Error {
     /// The server rejected early data and chose another ALPN protocol than the data was meant for.
     #[error("the server rejected the early data and chose another application protocol")]
     EarlyDataProtocolChanged,
-    /// The caller used the connection in the wrong state. The connection is unharmed.
+    /// The caller made a mistake. A call in the wrong state leaves the connection unharmed; a wrong answer to a
+    /// request, or an unusable stored chain, ends it.
     #[error("{0}")]
     Misuse(&'static str),
     /// A cryptographic operation failed on this side.

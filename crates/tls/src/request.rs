@@ -12,7 +12,7 @@ use crate::hello::select::Selector;
 use crate::qkd::{KeyAnswer, KeyRequest};
 use crate::state::{Link, Next};
 use crate::ticket::{EarlyDataStore, TicketId};
-use crate::{Error, PeerOffer, ServerConfig};
+use crate::{Error, Incompatible, PeerOffer, ServerConfig};
 
 /// Work that must be done before a handshake goes on. [`Request::perform`] does any kind.
 #[non_exhaustive]
@@ -43,7 +43,7 @@ enum Reply {
     Registered(Vec<TicketId>),
     Claimed(bool),
     Keys(KeyAnswer),
-    Config(Option<ServerConfig>),
+    Config(std::result::Result<ServerConfig, Incompatible>),
     Credentials(Vec<Credential>),
 }
 
@@ -106,7 +106,9 @@ impl Request {
                 };
                 Reply::Chain(outcome.map_err(Error::from))
             }
-            Self::Configure(ConfigureRequest { offer, selector }) => Reply::Config(selector(&offer)),
+            Self::Configure(ConfigureRequest { offer, selector }) => {
+                Reply::Config(selector(&offer).ok_or(Incompatible::ServerName))
+            }
             Self::Credentials(_) => Reply::Credentials(Vec::new()),
             Self::Keys(request) => Reply::Keys(request.perform().await),
             Self::Store(StoreRequest { store, call }) => match call {
@@ -144,8 +146,8 @@ impl ConfigureRequest {
         &self.offer
     }
 
-    /// Answers in place of the configured function. `None` turns the client away.
-    pub fn answer(self, config: Option<ServerConfig>) -> Answer {
+    /// Answers in place of the configured function. An error turns the client away, with the alert for it.
+    pub fn answer(self, config: std::result::Result<ServerConfig, Incompatible>) -> Answer {
         Answer(Reply::Config(config))
     }
 }
@@ -196,8 +198,8 @@ pub(crate) fn decapsulate(request: DecapsulateRequest, then: impl Then<Secret>) 
     suspend!(Request::Decapsulate(request), Secret(secret) => secret?, then)
 }
 
-pub(crate) fn configure(request: ConfigureRequest, then: impl Then<Option<ServerConfig>>) -> Result<Next> {
-    suspend!(Request::Configure(request), Config(config) => config, then)
+pub(crate) fn configure(request: ConfigureRequest, then: impl Then<ServerConfig>) -> Result<Next> {
+    suspend!(Request::Configure(request), Config(config) => config?, then)
 }
 
 pub(crate) fn credentials(request: CredentialsRequest, then: impl Then<Vec<Credential>>) -> Result<Next> {

@@ -4,7 +4,9 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
-use kemward_tls::{Answer, ChainError, Connection, Event, PeerOffer, Request, Secret, ServerConfig};
+use kemward_tls::{
+    Answer, ChainError, Connection, Event, Incompatible, PeerOffer, Request, Secret, ServerConfig,
+};
 
 use super::{KemwardEvent, KemwardReceived};
 use crate::context::KemwardContext;
@@ -18,6 +20,8 @@ pub struct KemwardConnection {
     context: KemwardContext,
     pub settings: Settings,
     engine: Option<Connection>,
+    /// The options have been used, and can change nothing more.
+    is_configured: bool,
     question: Option<Request>,
     pub output: Vec<u8>,
 }
@@ -36,7 +40,14 @@ fn started(engine: &mut Option<Connection>) -> Result<&mut Connection> {
 
 impl KemwardConnection {
     pub fn new(context: KemwardContext) -> Self {
-        Self { context, settings: Settings::default(), engine: None, question: None, output: Vec::new() }
+        Self {
+            context,
+            settings: Settings::default(),
+            engine: None,
+            is_configured: false,
+            question: None,
+            output: Vec::new(),
+        }
     }
 
     pub fn start(&mut self, is_client: bool) -> Result<()> {
@@ -57,7 +68,15 @@ impl KemwardConnection {
         } else {
             Connection::server(&self.settings.server(&self.context)?)
         });
+        self.is_configured = is_client || !self.settings.asks;
         Ok(())
+    }
+
+    pub fn set(&mut self, option: &str, value: &[u8]) -> Result<()> {
+        if self.is_configured {
+            return Err(invalid(format!("it is too late to set {option:?}: the handshake has its options")));
+        }
+        self.settings.set(option, value)
     }
 
     pub fn engine(&mut self) -> Result<(&mut Connection, &mut Vec<u8>)> {
@@ -103,7 +122,10 @@ impl KemwardConnection {
         let is_hello = matches!(self.question, Some(Request::Configure(_)));
         let config = (accepts && is_hello).then(|| self.settings.server(&self.context)).transpose()?;
         let answer = match self.question.take() {
-            Some(Request::Configure(hello)) => hello.answer(config),
+            Some(Request::Configure(hello)) => {
+                self.is_configured = true;
+                hello.answer(config.ok_or(self.settings.refusal.unwrap_or(Incompatible::SignatureScheme)))
+            }
             Some(Request::Credentials(request)) => {
                 request.answer(self.settings.credentials.iter().filter(|_| accepts).cloned())
             }
@@ -153,7 +175,8 @@ impl KemwardConnection {
                 self.offer()?.alpn.iter().flat_map(|name| [&[name.len() as u8], &name[..]].concat()).collect()
             }
             "offered_keys" => {
-                self.offer()?.keys.iter().map(|key| key.name()).collect::<Vec<_>>().join(",").into()
+                let keys = self.offer()?.keys.iter().filter(|key| self.settings.allows_own(**key));
+                keys.map(|key| key.name()).collect::<Vec<_>>().join(",").into()
             }
             "offered_authorities" => self.offer()?.authorities.concat(),
             "offered_session_id" => {

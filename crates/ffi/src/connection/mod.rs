@@ -65,7 +65,7 @@ pub unsafe extern "C" fn kemward_connection_set(
     value_len: usize,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.settings.set(text(option)?, bytes(value, value_len)?)) }
+    unsafe { guard(error, || given(connection)?.set(text(option)?, bytes(value, value_len)?)) }
 }
 
 /// Adds a credential to present.
@@ -83,7 +83,7 @@ pub unsafe extern "C" fn kemward_connection_add_credential(
     }
 }
 
-/// Starts as a client. Call `kemward_connection_receive` next, with no input.
+/// Starts as a client, which puts its hello in the output.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemward_connection_connect(
     connection: Option<&mut KemwardConnection>,

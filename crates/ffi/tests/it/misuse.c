@@ -40,6 +40,7 @@ int main(void) {
     assert(kemward_connection_set(connection, "server_name", (const uint8_t *)"a", 1, NULL) == KEMWARD_STATUS_OK);
     assert(kemward_connection_connect(connection, NULL) == KEMWARD_STATUS_OK);
     assert(kemward_connection_connect(connection, NULL) == KEMWARD_STATUS_INVALID_ARGUMENT);
+    assert(kemward_connection_set(connection, "require", (const uint8_t *)"all", 3, NULL) != KEMWARD_STATUS_OK);
     assert(kemward_connection_receive(connection, bytes, sizeof bytes, &received, NULL) == KEMWARD_STATUS_TLS);
     kemward_connection_free(connection);
     return 0;

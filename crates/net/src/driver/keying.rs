@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Poll, Wake, Waker, ready};
+use std::sync::{Mutex, PoisonError};
+use std::task::{Poll, ready};
 use std::time::SystemTime;
 
 use kemward_tls::{Answer, Connection, Error};
@@ -19,25 +19,6 @@ pub(super) struct Keying {
     job: Mutex<Option<Job>>,
     /// What a writer waits for.
     awaited: Option<fn(&Connection) -> bool>,
-    tasks: Arc<Tasks>,
-}
-
-/// The task that reads and the task that writes. Either may have to read or write for the exchange, so both are
-/// woken by whatever either waits for.
-#[derive(Default)]
-struct Tasks(Mutex<[Option<Waker>; 2]>);
-
-#[derive(Clone, Copy)]
-pub(crate) enum Half {
-    Read,
-    Write,
-}
-
-impl Wake for Tasks {
-    fn wake(self: Arc<Self>) {
-        let wakers = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        wakers.into_iter().flatten().for_each(Waker::wake);
-    }
 }
 
 impl Keying {
@@ -47,13 +28,6 @@ impl Keying {
 }
 
 impl Driver {
-    /// The waker to use in place of a task's own, under QKD.
-    pub(crate) fn shared_waker(&self, half: Half, own: &Waker) -> Option<Waker> {
-        let tasks = &self.keying.as_ref()?.tasks;
-        tasks.0.lock().unwrap_or_else(PoisonError::into_inner)[half as usize] = Some(own.clone());
-        Some(tasks.clone().into())
-    }
-
     /// Shows the engine the time. A call to the key manager that this starts goes on at the next read or write.
     pub(crate) fn expire(&mut self) {
         match self.output.append(|out| self.connection.maintain(SystemTime::now(), out)) {
@@ -81,7 +55,7 @@ impl Driver {
         if let Some(keying) = &mut self.keying
             && keying.awaited.take_if(|is_done| is_done(&self.connection)).is_some()
         {
-            keying.tasks.wake_by_ref();
+            self.wake_tasks();
         }
         self.send_unasked(transport);
     }
@@ -101,8 +75,6 @@ impl Driver {
         transport: &mut impl Transport,
         is_done: fn(&Connection) -> bool,
     ) -> Poll<io::Result<()>> {
-        // The caller is the writer, so any write that waited before has been given up.
-        self.writer_waits = false;
         loop {
             self.await_exchange(None);
             self.maintain(transport);

@@ -1,19 +1,22 @@
 //! Moves bytes between the engine and a transport. Both kinds of stream are thin fronts for this.
 
 mod keying;
+mod tasks;
 
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::task::{Poll, ready};
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker, ready};
 use std::time::SystemTime;
 
 use kemward_tls::{
-    Answer, Authentication, ClientConfig, Connection, EarlyData, Error, Event, HandshakeKind, Protection,
-    Request, ServerConfig, ServerName,
+    Answer, ClientConfig, Connection, EarlyData, Error, Event, Protection, Request, ServerConfig, ServerName,
 };
 
+pub(crate) use self::keying::Job;
 use self::keying::Keying;
-pub(crate) use self::keying::{Half, Job};
+pub(crate) use self::tasks::Half;
+use self::tasks::Tasks;
 use crate::buffer::{Input, Output};
 use crate::error;
 
@@ -30,6 +33,8 @@ pub(crate) trait Transport {
     fn flush(&mut self) -> Poll<io::Result<()>>;
     /// Waits for a job in the way that it waits for the peer.
     fn wait(&mut self, job: &mut Job) -> Poll<Answer>;
+    /// Who is woken after `Pending`.
+    fn waker(&self) -> Option<&Waker>;
 }
 
 /// Why nothing more will be read. The reader learns it after the last authenticated byte.
@@ -61,8 +66,8 @@ pub(crate) struct Driver {
     has_written: bool,
     /// The transport may be holding bytes back.
     needs_flush: bool,
-    /// A writing task waits for the transport. If a reading task wrote now, it would steal the wake-up.
-    writer_waits: bool,
+    /// Made once either half may take the other's wake-up: under QKD, or when a write has had to wait.
+    tasks: Option<Arc<Tasks>>,
     sent_close: bool,
 }
 
@@ -99,7 +104,7 @@ impl Driver {
             is_complete: false,
             has_written: false,
             needs_flush: false,
-            writer_waits: false,
+            tasks: None,
             sent_close: false,
         }
     }
@@ -138,22 +143,7 @@ impl Driver {
             }
             match self.next_event() {
                 Some(Event::Request(request)) => return Poll::Ready(Ok(Some(request))),
-                Some(Event::Established) => {
-                    // A server's tickets wait for its first write. If they reached a client that only
-                    // writes and closes, its kernel would reset the connection and drop its unsent data.
-                    // In a full KEMTLS handshake its Finished comes last, and the client waits for that,
-                    // as it does for the answer to a QKD offer.
-                    let report = self.protection();
-                    let ends_with_finished = (report.handshake, report.authentication)
-                        == (HandshakeKind::Full, Authentication::Kem);
-                    self.keying = self.connection.qkd_status().map(|_| Box::default());
-                    if self.has_written || ends_with_finished || self.keying.is_some() {
-                        self.send_unasked(transport);
-                    } else {
-                        self.output.defer();
-                    }
-                    self.is_complete = true;
-                }
+                Some(Event::Established) => self.begin_data(transport),
                 // Writing only here puts a whole flight into one call. Reading goes on while a write
                 // waits, since the peer may be writing too.
                 Some(Event::NeedInput) => {
@@ -172,6 +162,31 @@ impl Driver {
             }
         }
         Poll::Ready(Ok(None))
+    }
+
+    fn begin_data(&mut self, transport: &mut impl Transport) {
+        if self.connection.qkd_status().is_some() {
+            self.keying = Some(Box::default());
+            self.tasks.get_or_insert_default();
+        }
+        let can_wait = match self.is_client {
+            // Its Finished shares a write with its first data, unless that may need a pad first.
+            true => self.keying.is_none(),
+            // Tickets alone wait for the first write. If they reached a client that only writes and closes,
+            // its kernel would reset the connection and drop its unsent data.
+            false => self.output.unsent().len() <= self.connection.tickets_len(),
+        };
+        if can_wait && !self.has_written {
+            self.output.defer()
+        } else {
+            self.send_unasked(transport)
+        }
+        self.is_complete = true;
+    }
+
+    /// The waker to use in place of a task's own.
+    pub(crate) fn shared_waker(&self, half: Half, own: &Waker) -> Option<Waker> {
+        self.tasks.as_ref().map(|tasks| tasks.join(half, own))
     }
 
     pub(crate) fn is_complete(&self) -> bool {
@@ -239,7 +254,16 @@ impl Driver {
     }
 
     pub(crate) fn consume(&mut self, amount: usize) {
+        let was_crowded = self.input.is_crowded();
         self.input.consume(amount);
+        // A writer that waits for the exchange can read on again.
+        if was_crowded && !self.input.is_crowded() && self.keying.is_some() {
+            self.wake_tasks();
+        }
+    }
+
+    fn wake_tasks(&self) {
+        self.tasks.iter().for_each(Wake::wake_by_ref);
     }
 
     /// Hands up to `room` bytes to `deliver`, a record at a time, and returns how many.
@@ -256,7 +280,7 @@ impl Driver {
         while delivered < room && (!self.input.plaintext().is_empty() || self.decrypt_record()) {
             let amount = self.input.plaintext().len().min(room - delivered);
             deliver(delivered, &self.input.plaintext()[..amount]);
-            self.input.consume(amount);
+            self.consume(amount);
             delivered += amount;
         }
         Poll::Ready(Ok(delivered))
@@ -384,16 +408,17 @@ impl Driver {
 
     fn send_for_writer(&mut self, transport: &mut impl Transport) -> Poll<io::Result<()>> {
         let sent = self.send(transport);
-        self.writer_waits = sent.is_pending();
+        // A read goes on sending if this call is given up, and must not take its wake-up if it is not.
+        if let (Poll::Pending, None, Some(waker)) = (&sent, &self.tasks, transport.waker()) {
+            self.tasks.insert(Arc::default()).join(Half::Write, waker);
+        }
         sent
     }
 
     /// Sends what it can for a caller who is not writing. A peer that has stopped reading may still have
     /// data for us, so a failure is left for the next write to meet.
     fn send_unasked(&mut self, transport: &mut impl Transport) {
-        if !self.writer_waits {
-            let _ = self.send(transport);
-        }
+        let _ = self.send(transport);
     }
 }
 

@@ -40,15 +40,20 @@ fn configs(one_time_pad: bool) -> (ClientConfig, ServerConfig, (Simulator, TempD
     (client, server, (simulator, folder))
 }
 
+async fn shake(
+    client: &ClientConfig,
+    server: &ServerConfig,
+    (near, far): (DuplexStream, DuplexStream),
+) -> (TlsStream<DuplexStream>, TlsStream<DuplexStream>) {
+    tokio::try_join!(kemward_net::tokio::connect(client, NAME, near), kemward_net::tokio::accept(server, far))
+        .unwrap()
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_reading_task_and_a_writing_task_share_one_pad() {
     let (client, server, _running) = configs(true);
-    let (data, (near, far)) = (pattern(20_000), tokio::io::duplex(4096));
-    let (client, mut server) = tokio::try_join!(
-        kemward_net::tokio::connect(&client, NAME, near),
-        kemward_net::tokio::accept(&server, far)
-    )
-    .unwrap();
+    let (data, pipe) = (pattern(20_000), tokio::io::duplex(4096));
+    let (client, mut server) = shake(&client, &server, pipe).await;
     assert_eq!(client.protection().qkd, Qkd::Otp);
     let ((mut reader, mut writer), sent) = (tokio::io::split(client), data.clone());
     tokio::spawn(async move { writer.write_all(&sent).await.unwrap() });
@@ -93,23 +98,23 @@ fn a_blocking_client_that_only_writes_gets_its_pad_and_closes() {
     }
 }
 
-/// A client whose next rekey has been offered, behind a greeting that it has not read.
-async fn rekeying(fault: &str) -> (TlsStream<DuplexStream>, (Simulator, TempDir)) {
-    let (client, server, running) = configs(false);
-    let (near, far) = tokio::io::duplex(1 << 16);
-    let (mut client, mut server) = tokio::try_join!(
-        kemward_net::tokio::connect(&client, NAME, near),
-        kemward_net::tokio::accept(&server, far)
-    )
-    .unwrap();
-    std::fs::write(running.1.path().join("faults.toml"), fault).unwrap();
-    server.write_all(b"greeting").await.unwrap();
-    client.write_all(&pattern(5000)).await.unwrap();
-    // A flush starts no read, and sends the offer once its key has come.
+/// A flush starts no read, and sends the offer once its key has come.
+async fn offer(client: &mut TlsStream<DuplexStream>) {
     while client.deadline().is_none() {
         client.flush().await.unwrap();
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
+}
+
+/// A client whose next rekey has been offered, behind a greeting that it has not read.
+async fn rekeying(fault: &str) -> (TlsStream<DuplexStream>, (Simulator, TempDir)) {
+    let (client, server, running) = configs(false);
+    let pipe = tokio::io::duplex(1 << 16);
+    let (mut client, mut server) = shake(&client, &server, pipe).await;
+    std::fs::write(running.1.path().join("faults.toml"), fault).unwrap();
+    server.write_all(b"greeting").await.unwrap();
+    client.write_all(&pattern(5000)).await.unwrap();
+    offer(&mut client).await;
     tokio::spawn(async move {
         let _ = server.read_to_end(&mut Vec::new()).await;
         let _ = server.shutdown().await;
@@ -132,4 +137,29 @@ async fn a_shutdown_fails_if_the_rekey_that_it_waits_for_aborts() {
     let (mut client, _running) = timeout(PATIENCE, rekeying(outage)).await.unwrap();
     let error = timeout(PATIENCE, client.shutdown()).await.unwrap().unwrap_err();
     assert!(error.to_string().contains("no QKD key"), "{error}");
+}
+
+#[tokio::test]
+async fn a_keyed_server_holds_its_tickets_until_it_writes() {
+    let ((client, server, _running), pipe) = (configs(false), tokio::io::duplex(1 << 16));
+    let (_client, mut server) = shake(&client, &server, pipe).await;
+    assert!(server.protection().qkd == Qkd::Keyed && server.holds_tickets());
+    server.write_u8(7).await.unwrap();
+    assert!(!server.holds_tickets());
+}
+
+#[tokio::test]
+async fn a_shutdown_reads_on_once_the_reader_has_made_room() {
+    let ((client, server, _running), pipe) = (configs(false), tokio::io::duplex(1 << 20));
+    let (mut client, mut server) = shake(&client, &server, pipe).await;
+    server.write_all(&pattern(100_000)).await.unwrap();
+    client.write_all(&pattern(5000)).await.unwrap();
+    timeout(PATIENCE, offer(&mut client)).await.unwrap();
+    let (mut reader, mut writer) = tokio::io::split(client);
+    let shutdown = tokio::spawn(async move { writer.shutdown().await });
+    // The shutdown takes in the reply, and finds no room to read further.
+    tokio::task::yield_now().await;
+    reader.read_exact(&mut vec![0; 100_000]).await.unwrap();
+    tokio::spawn(async move { server.read_to_end(&mut Vec::new()).await });
+    timeout(PATIENCE, shutdown).await.unwrap().unwrap().unwrap();
 }

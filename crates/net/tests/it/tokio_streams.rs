@@ -44,14 +44,19 @@ async fn halves_in_separate_tasks_move_data_both_ways_through_any_pipe() {
 
 #[tokio::test]
 async fn a_request_that_was_never_flushed_goes_out_while_its_reply_is_awaited() {
-    let [mut client, mut server] = pair(64).await;
-    tokio::spawn(async move {
-        server.read_exact(&mut [0; 10_000]).await.unwrap();
-        server.write_u8(7).await.unwrap();
-        server.flush().await.unwrap();
-    });
-    client.write_all(&[0; 10_000]).await.unwrap();
-    assert_eq!(timeout(PATIENCE, client.read_u8()).await.unwrap().unwrap(), 7);
+    for gives_up_a_flush in [false, true] {
+        let [mut client, mut server] = pair(64).await;
+        client.write_all(&[0; 10_000]).await.unwrap();
+        if gives_up_a_flush {
+            timeout(Duration::ZERO, client.flush()).await.unwrap_err();
+        }
+        tokio::spawn(async move {
+            server.read_exact(&mut [0; 10_000]).await.unwrap();
+            server.write_u8(7).await.unwrap();
+            server.flush().await.unwrap();
+        });
+        assert_eq!(timeout(PATIENCE, client.read_u8()).await.unwrap().unwrap(), 7);
+    }
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use crate::hello::Negotiated;
 use crate::limits::{self, Allowance};
 use crate::policy::Policy;
 use crate::qkd::{self, Exchange};
+use crate::record::Outbound;
 use crate::schedule::ExporterSecret;
 use crate::state::Link;
 use crate::ticket::{Collector, Provenance, Scope};
@@ -116,8 +117,18 @@ impl Established {
         Ok(())
     }
 
-    pub fn note_data(&mut self) {
+    /// Gives the length of the data at the start of a record's `content`.
+    pub fn receive_data(&mut self, content: &mut [u8]) -> Result<usize> {
         self.idle_messages.renew();
+        Ok(self.with_exchange(|exchange| exchange.receive_data(content))?.unwrap_or(content.len()))
+    }
+
+    pub fn send_data(&mut self, data: &[u8], outbound: &mut Outbound, out: &mut Vec<u8>) -> Result<()> {
+        self.idle_messages.renew();
+        match &mut self.exchange {
+            Some(exchange) => exchange.send_data(data, outbound, out),
+            None => outbound.data(data, out),
+        }
     }
 
     pub fn deadline(&self) -> Option<SystemTime> {

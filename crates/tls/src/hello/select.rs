@@ -11,7 +11,7 @@ use crate::wire::extension::Extension;
 use crate::wire::hello::{ClientHello, Protocols, parse_server_name};
 use crate::wire::ticket::OfferedTickets;
 use crate::wire::{Kind, Message};
-use crate::{ConfigureRequest, Incompatible, ServerConfig, request};
+use crate::{ConfigureRequest, ServerConfig, request};
 
 pub type Selector = Arc<dyn Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync>;
 
@@ -72,8 +72,7 @@ impl State for ExpectFirstHello {
         let offer = Box::new(PeerOffer::of_hello(&ClientHello::parse(message)?)?);
         let (kind, bytes) = (message.kind, message.bytes.to_vec());
         request::configure(ConfigureRequest { offer, selector: self.0 }, move |config, link| {
-            super::server::start(&config.ok_or(Incompatible::ServerName)?)
-                .handle(Message { kind, bytes: &bytes }, link)
+            super::server::start(&config).handle(Message { kind, bytes: &bytes }, link)
         })
     }
 }

@@ -15,8 +15,9 @@ use crate::state::Link;
 use crate::wire::Message;
 use crate::{Alert, Error, Qkd};
 
-/// How long the peer may leave a message unanswered while no data moves either.
-const PATIENCE: Duration = Duration::from_secs(55);
+/// How long the peer may leave a message unanswered while no data moves either. The message or its answer may be
+/// queued behind data that a slow reader has yet to take, so this is as long as a connection may usually be idle.
+const PATIENCE: Duration = Duration::from_secs(595);
 /// How long more. It starts when the time is next seen, so a caller who was busy can read an answer that has come.
 const LAST_CALL: Duration = Duration::from_secs(5);
 pub(super) const TRIES: u8 = 3;

@@ -12,7 +12,7 @@ use crate::request::{self, Then};
 use crate::schedule::{ExporterSecret, ResumptionSecret};
 use crate::state::{Link, Next, State, expect};
 use crate::wire::{Kind, Message};
-use crate::{Error, Preference, Refusal, Shortfall};
+use crate::{Error, Preference, Qkd, Refusal, Shortfall};
 
 /// A connection that may now carry data, and the source of its tickets if it has any.
 pub type Ready = (Box<Established>, Option<ResumptionSecret>);
@@ -32,15 +32,15 @@ pub fn run(
     then: impl Then<Ready>,
 ) -> Result<Next> {
     let Confirmed { ready: (mut established, resumption), base, is_client } = confirmed;
-    let (Some(secret), Some((preference, settings))) = (base, &config.qkd) else {
-        return then((established, resumption), link);
-    };
     let report = established.protection();
-    // The key is mixed into a post-quantum secret. It does not replace one.
-    if !report.quantum_safe.confidentiality {
+    // The key is mixed into a post-quantum secret, and that secret is all that a fallback has.
+    if (base.is_some() || report.qkd != Qkd::Off) && !report.quantum_safe.confidentiality {
         let refusal = Refusal { protection: report.clone(), cause: Shortfall::KeyExchange, detail: None };
         return Err(Error::Refused(Box::new(refusal)));
     }
+    let (Some(secret), Some((preference, settings))) = (base, &config.qkd) else {
+        return then((established, resumption), link);
+    };
     // A pinned server has no certificate, and is known by the name that was asked for.
     let names = if is_client && report.peer_names.is_empty() {
         report.server_name.as_slice()

@@ -178,9 +178,11 @@ fn a_stranger_makes_its_peer_spend_no_key() {
 #[test]
 fn a_classical_handshake_aborts_under_either_policy() {
     let link = KeyLink::default();
-    let classical = client(Prefer, link.client()).groups([Group::X25519]).require(Require::None);
-    let pair = Pair::attempt(classical, server(Prefer, link.server()));
-    assert!(shortfall(&pair.client) == Shortfall::KeyExchange && link.state().drawn.is_empty());
+    for server in [server(Prefer, link.server()), P256.mutual_server()] {
+        let classical = client(Prefer, link.client()).groups([Group::X25519]).require(Require::None);
+        let pair = Pair::attempt(classical, server);
+        assert!(shortfall(&pair.client) == Shortfall::KeyExchange && link.state().drawn.is_empty());
+    }
 }
 
 #[test]
@@ -277,7 +279,7 @@ fn a_close_waits_for_the_exchange_and_one_that_crosses_an_offer_voids_it() {
 }
 
 #[test]
-fn an_unanswered_offer_or_accept_times_out_after_a_minute() {
+fn an_unanswered_offer_or_accept_times_out_after_ten_minutes() {
     let mut pair = with_offer_outstanding(&KeyLink::default());
     pair.server.feed(&pair.client.take());
     for side in [&mut pair.client, &mut pair.server] {
@@ -286,7 +288,7 @@ fn an_unanswered_offer_or_accept_times_out_after_a_minute() {
             side.now = side.tls.deadline().unwrap();
             side.feed(&[]);
         }
-        assert_eq!((&side.error, side.now), (&Some(Error::QkdTimeout), start + Duration::from_secs(60)));
+        assert_eq!((&side.error, side.now), (&Some(Error::QkdTimeout), start + Duration::from_secs(600)));
     }
 }
 

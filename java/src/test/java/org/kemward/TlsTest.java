@@ -17,10 +17,13 @@ import java.net.Socket;
 import java.net.SocketTimeoutException;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.security.KeyFactory;
+import java.security.PrivateKey;
 import java.security.Security;
 import java.security.cert.CertificateException;
 import java.security.cert.X509Certificate;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.FutureTask;
@@ -155,6 +158,51 @@ class TlsTest {
             SSLEngine client = engine(scene.context("pq"), "localhost", given -> given.setSignatureSchemes(new String[] {scheme, "dsa_sha256"}));
             assertTrue(shake(client, engine(server, null, PLAIN)).toJson().contains('"' + scheme + '"'));
         }
+    }
+
+    @Test
+    void narrowedSchemesBindThisSidesKeyAndItsOldSessions() throws Exception {
+        Consumer<SSLParameters> postQuantum = given -> given.setSignatureSchemes(new String[] {"mldsa87"});
+        Consumer<SSLParameters> classical = given -> given.setSignatureSchemes(new String[] {"ecdsa_secp256r1_sha256"});
+        SSLContext client = scene.context("ec");
+        SSLContext server = scene.context("ec", "pq", "ec");
+        assertFails("no certificate", () -> shake(engine(client, "localhost", classical), engine(server, null, postQuantum)));
+
+        SSLContext old = scene.context("ec", "ec");
+        shake(engine(client, "localhost", PLAIN), engine(old, null, PLAIN));
+        assertFails("no certificate", () -> shake(engine(client, "localhost", postQuantum), engine(old, null, PLAIN)));
+    }
+
+    @Test
+    void aRefusedHelloGetsTheAlertForItsCause() throws Exception {
+        SSLContext context = scene.context("pq", "pq");
+        SSLEngine noKey = engine(scene.context("pq"), null, PLAIN);
+        SSLEngine noName = engine(context, null, given -> given.setSNIMatchers(List.of(SNIHostName.createSNIMatcher("other"))));
+        SSLEngine noProtocol = engine(context, null, PLAIN);
+        noProtocol.setHandshakeApplicationProtocolSelector((_, _) -> null);
+        for (var expected : Map.of(noKey, 40, noName, 112, noProtocol, 120).entrySet()) {
+            SSLEngine client = engine(context, "localhost", given -> {
+                given.setServerNames(List.of(new SNIHostName("localhost")));
+                given.setApplicationProtocols(new String[] {"h2"});
+            });
+            assertThrows(SSLHandshakeException.class, () -> shake(client, expected.getKey()));
+            ByteBuffer alert = ByteBuffer.allocate(200);
+            expected.getKey().wrap(ByteBuffer.allocate(0), alert);
+            assertEquals(expected.getValue().byteValue(), alert.get(6));
+        }
+    }
+
+    @Test
+    void aDestroyedKeyStartsNoMoreHandshakes() throws Exception {
+        X509KeyManager stored = (X509KeyManager) scene.keys("SunX509", "pq")[0];
+        PrivateKey key = (PrivateKey) KeyFactory.getInstance("ML-DSA", KEMWARD).translateKey(stored.getPrivateKey("pq"));
+        SSLContext server = SSLContext.getInstance("TLSv1.3", KEMWARD);
+        server.init(new KeyManager[] {(KeyManager) Proxy.newProxyInstance(getClass().getClassLoader(),
+                new Class<?>[] {X509KeyManager.class},
+                (_, method, given) -> method.getName().equals("getPrivateKey") ? key : method.invoke(stored, given))}, null, null);
+        shake(scene.context("pq"), server);
+        key.destroy();
+        assertFails("destroyed", () -> shake(scene.context("pq"), server));
     }
 
     @Test

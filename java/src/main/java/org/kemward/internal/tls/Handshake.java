@@ -61,9 +61,12 @@ final class Handshake {
         connection.command(Function.CONNECTION_CONNECT);
     }
 
-    /** A session stands in only for one that would face the same trust manager and the same check of names. */
+    /** A session stands in only for one that would face the same trust manager, check of names and schemes. */
     private String keyOf(String peer) {
-        return context.serial + " " + settings.current().getEndpointIdentificationAlgorithm() + " " + peer;
+        String nameCheck = settings.current().getEndpointIdentificationAlgorithm();
+        String checkedHost = nameCheck == null || nameCheck.isEmpty() ? null : settings.host;
+        return context.serial + " " + nameCheck + " " + checkedHost + " " + Arrays.toString(settings.signatureSchemes())
+                + " " + peer;
     }
 
     private void configure(List<String> protocols) throws SSLException {
@@ -152,6 +155,7 @@ final class Handshake {
         String name = connection.text("offered_server_name");
         session.serverNames = name.isEmpty() ? List.of() : HostNames.toServerNames(name);
         if (!settings.matches(session.serverNames)) {
+            connection.set("refusal", "server_name");
             throw new SSLHandshakeException("no SNIMatcher accepts the name that the client asks for");
         }
         configure(chooseProtocol());
@@ -182,6 +186,7 @@ final class Handshake {
         if (settings.alpnSelector != null && !offers.isEmpty()) {
             String selected = settings.alpnSelector.apply(List.copyOf(offers));
             if (selected == null) {
+                connection.set("refusal", "alpn");
                 throw new IllegalStateException("the selector accepts none of the client's application protocols");
             }
             accepted = selected.isEmpty() ? List.of() : List.of(selected);

@@ -102,6 +102,9 @@ final class Identities {
     }
 
     private synchronized Identity load(X509Certificate[] chain, PrivateKey key) throws GeneralSecurityException {
+        if (key.isDestroyed()) {
+            loaded.remove(chain[0]);
+        }
         Identity known = loaded.get(chain[0]);
         if (known != null && Arrays.equals(known.chain, chain)) {
             return known;

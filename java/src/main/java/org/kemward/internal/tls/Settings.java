@@ -29,7 +29,6 @@ final class Settings {
     Settings(String host, int port) {
         this.host = host;
         this.port = port;
-        current.setUseCipherSuitesOrder(true);
     }
 
     Settings copy() {
