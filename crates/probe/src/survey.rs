@@ -1,5 +1,6 @@
 //! The questions that a probe asks, in order.
 
+use std::cell::OnceCell;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
@@ -101,6 +102,19 @@ impl<'a> Server<'a> {
         self.shake(self.client(groups), Manner::Plain)
     }
 
+    /// A server that is short of room hangs up, but not every time.
+    fn offer_twice(&self, groups: &[Group]) -> Result<Shaken, Miss> {
+        match self.offer(groups.to_vec()) {
+            Err(Miss::HungUp) => self.offer(groups.to_vec()),
+            attempt => attempt,
+        }
+    }
+
+    /// Whether an attempt tells about its own hello, and not about a server that has stopped taking even `working`.
+    fn is_clear<T>(&self, attempt: &Result<T, Miss>, working: Group) -> bool {
+        matches!(attempt, Ok(_) | Err(Miss::Declined(_))) || self.offer([working]).is_ok()
+    }
+
     fn survey(&mut self, found: &mut Assessment) {
         let first = self.first_contact();
         found.tls12 = self.link().ok().map(|link| hello::speaks_tls_12(link, &self.name));
@@ -112,7 +126,7 @@ impl<'a> Server<'a> {
         let (groups, doubt) = self.try_each_group(found);
         found.verdict = match (groups.iter().copied().find(|group| group.is_quantum_safe()), doubt) {
             (Some(best), _) => {
-                self.try_hellos(best, &groups, found);
+                found.retry = self.try_retry(best, &groups);
                 Verdict::KeyExchangeOnly
             }
             (None, Some(doubt)) => {
@@ -132,9 +146,17 @@ impl<'a> Server<'a> {
             .filter(|_| !self.needs_small_hello)
             .and_then(|link| hello::chosen_group(link, &self.name, &groups));
         found.preferred_group = by_shares.or_else(by_engine).map(Group::name);
-        self.try_chains(groups[0], found);
-        if found.verdict == Verdict::KeyExchangeOnly && found.chains().any(|(_, chain)| chain.quantum_safe) {
-            found.verdict = Verdict::QuantumSafe;
+        found.large_hello = Some(!self.needs_small_hello);
+        let split = self.shake(self.client([groups[0]]), Manner::SplitHello);
+        found.split_hello = self.is_clear(&split, groups[0]).then_some(split.is_ok());
+        let doubt = self.try_chains(groups[0], found);
+        if found.verdict == Verdict::KeyExchangeOnly {
+            if found.chains().any(|(_, chain)| chain.quantum_safe) {
+                found.verdict = Verdict::QuantumSafe;
+            } else if let Some(miss) = doubt {
+                (found.verdict, found.reason) =
+                    (Verdict::Inconclusive, Some(format!("asked for its chain, {miss}")));
+            }
         }
         if self.options.tests_early_data {
             found.classical_early_data = self.takes_classical_early_data(&groups);
@@ -144,7 +166,7 @@ impl<'a> Server<'a> {
     /// Finds a kind of hello that the server answers, or says how the ordinary kind fared.
     fn first_contact(&mut self) -> Result<(), Miss> {
         let everything = || Group::all().iter().copied();
-        let Err(miss) = self.offer(everything()) else { return Ok(()) };
+        let Err(miss) = self.offer_twice(Group::all()) else { return Ok(()) };
         match miss {
             Miss::HungUp | Miss::TimedOut => self.needs_small_hello = true,
             Miss::Declined(_) | Miss::Unclear(_) => self.needs_extensions = true,
@@ -162,12 +184,8 @@ impl<'a> Server<'a> {
     fn try_each_group(&self, found: &mut Assessment) -> (Vec<Group>, Option<String>) {
         let (mut working, mut doubt) = (Vec::new(), None);
         for &group in Group::all() {
-            let mut attempt = self.offer([group]);
-            // A server that is short of room hangs up too, but not every time.
-            if matches!(attempt, Err(Miss::HungUp)) {
-                attempt = self.offer([group]);
-            }
-            // One that limits connections hangs up on every hello from some point on.
+            let mut attempt = self.offer_twice(&[group]);
+            // A server that limits connections hangs up on every hello from some point on.
             let decides = group.is_quantum_safe()
                 && doubt.is_none()
                 && !working.iter().any(|own: &Group| own.is_quantum_safe());
@@ -195,24 +213,32 @@ impl<'a> Server<'a> {
             || self.link().is_ok_and(|link| hello::speaks_tls_12(link, &self.name))
     }
 
-    fn try_hellos(&self, best: Group, working: &[Group], found: &mut Assessment) {
-        let classical = working.iter().copied().find(|group| !group.is_quantum_safe()).unwrap_or(Group::P256);
-        found.retry = Some(match completed(self.offer([classical, best])) {
-            Ok(report) if report.group == best => Retry::Upgrades,
-            Ok(_) => Retry::StaysClassical,
-            Err(_) => Retry::Fails,
-        });
+    fn try_retry(&self, best: Group, working: &[Group]) -> Option<Retry> {
         // A server takes a classical share on purpose when HQRT covers it.
-        found.retry.take_if(|_| self.needs_extensions);
-        found.large_hello = Some(!self.needs_small_hello);
-        found.split_hello = Some(self.shake(self.client([best]), Manner::SplitHello).is_ok());
+        if self.needs_extensions {
+            return None;
+        }
+        let classical = working.iter().copied().find(|group| !group.is_quantum_safe()).unwrap_or(Group::P256);
+        match completed(self.offer([classical, best])) {
+            Ok(report) if report.group == best => Some(Retry::Upgrades),
+            Ok(_) => Some(Retry::StaysClassical),
+            failed => self.is_clear(&failed, best).then_some(Retry::Fails),
+        }
     }
 
-    fn try_chains(&self, group: Group, found: &mut Assessment) {
+    /// Gives a reason why a quantum-safe chain may have been missed.
+    fn try_chains(&self, group: Group, found: &mut Assessment) -> Option<Miss> {
+        let doubt = OnceCell::new();
+        let ask = |client| {
+            let attempt =
+                self.shake(client, Manner::Plain).and_then(|shaken| shaken.end.clone().map(|_| shaken));
+            let is_unclear = matches!(attempt, Err(Miss::TimedOut)) || !self.is_clear(&attempt, group);
+            attempt.map_err(|miss| is_unclear.then(|| doubt.set(miss))).ok()
+        };
         let verifying = |keep: fn(SignatureScheme) -> bool| {
             let schemes = SignatureScheme::all().iter().copied().filter(move |&scheme| keep(scheme));
-            let client = self.client([group]).kemtls(Preference::Off).signature_schemes(schemes);
-            self.shake(client, Manner::Plain).ok().and_then(|shaken| self.judge(shaken))
+            ask(self.client([group]).kemtls(Preference::Off).signature_schemes(schemes))
+                .and_then(|shaken| self.judge(shaken))
         };
         found.chain_with_ml_dsa = verifying(|scheme| SignatureScheme::defaults().contains(&scheme));
         found.chain_without_ml_dsa = verifying(|scheme| !scheme.is_quantum_safe());
@@ -220,9 +246,7 @@ impl<'a> Server<'a> {
             found.chain_with_only_post_quantum =
                 verifying(SignatureScheme::is_quantum_safe).filter(|chain| chain.quantum_safe);
         }
-        let extended = self
-            .shake(self.client([group]).hqrt(Preference::Prefer).kemtls(Preference::Prefer), Manner::Plain);
-        if let Ok(shaken @ Shaken { end: Ok(_), .. }) = extended {
+        if let Some(shaken) = ask(self.client([group]).hqrt(Preference::Prefer).kemtls(Preference::Prefer)) {
             found.hqrt = shaken.end.as_ref().ok().map(|report| report.hqrt);
             found.kemtls =
                 shaken.end.as_ref().ok().map(|report| report.authentication != Authentication::Signature);
@@ -230,6 +254,7 @@ impl<'a> Server<'a> {
         }
         let first_flight = found.chains().next().map(|(_, chain)| chain.first_flight);
         found.first_flight_bytes = first_flight;
+        doubt.into_inner()
     }
 
     /// `None` unless the server proved that it holds the leaf's key.

@@ -211,7 +211,31 @@ fn hanging_up_is_a_no_only_while_other_hellos_are_answered() {
     let limited = behind(|number, _| number >= 3);
     assert_eq!(probe(&scene, limited.address, "")["verdict"], "inconclusive");
     let curt = behind(|_, hello| hello.len() > 700);
-    assert_eq!(probe(&scene, curt.address, "")["verdict"], "classical");
+    let found = probe(&scene, curt.address, "");
+    assert_report(&found, json!({"verdict": "classical", "large_hello": false}));
+    assert!(findings(&found).contains(&"hello-in-pieces"));
+}
+
+#[test]
+fn a_server_that_stops_answering_at_any_point_gets_no_false_verdict_or_finding() {
+    let scene = Scene::new();
+    let server = scene.serve_echo(&scene.chain("ML-DSA-44"), "--groups X25519MLKEM768,X25519");
+    for allowed in 2.. {
+        let (address, count) = (server.address, AtomicUsize::new(0));
+        let limited = Backend::new(move |near| {
+            if count.fetch_add(1, Ordering::Relaxed) < allowed {
+                let far = dial(address);
+                thread::scope(|scope| {
+                    drop((scope.spawn(|| pass_on(&far, &near)), scope.spawn(|| pass_on(&near, &far))))
+                });
+            }
+        });
+        let found = probe(&scene, limited.address, "");
+        if found["verdict"] == "quantum-safe" {
+            return assert!(findings(&found).is_empty(), "{found}");
+        }
+        assert!(allowed < 60 && findings(&found) == ["inconclusive"], "{allowed}: {found}");
+    }
 }
 
 #[test]
