@@ -14,6 +14,7 @@ use crate::failure::{Failure, Result};
 use crate::flags::ClientFlags;
 use crate::inputs::Inputs;
 use crate::message::{say, warn, word};
+use crate::secrets;
 use crate::session_file::SessionFile;
 
 const MAX_EARLY_FILE: u64 = 16 << 20;
@@ -39,7 +40,9 @@ pub struct Connect {
 }
 
 pub fn run(Connect { target, report, session, early_data, client }: Connect) -> Result {
-    let early = early_data.as_deref().map(read_early_data).transpose()?.unwrap_or_default();
+    if let Some(path) = report.as_deref().filter(|path| secrets::is_key_file(path)) {
+        return Err(Failure::usage(format_args!("--report would replace {}, which is a key", word(path))));
+    }
     let mut written = false;
     let mut write_report = |json: &[u8]| match &report {
         // A correction can replace a file's object, but a pipe would get two.
@@ -47,6 +50,15 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
             .map_err(|error| io::Error::other(format!("cannot write the report {}: {error}", word(path)))),
         _ => Ok(()),
     };
+    let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);
+    let prepare = || -> Result<_> {
+        let early = early_data.as_deref().map(read_early_data).transpose()?.unwrap_or_default();
+        Ok((early, client.client(target, sessions, &mut Inputs::default())?))
+    };
+    // An earlier run's report must not be taken for this one's.
+    let (early, prepared) = prepare().inspect_err(|failure| {
+        let _ = write_report(&kemward_proxy::failure_report(failure.message()));
+    })?;
     let on_handshake = |json: &[u8], protection: Option<&Protection>| {
         if let Some(protection) = protection.filter(|_| !early.is_empty()) {
             explain_early_data(protection, session.is_some());
@@ -56,14 +68,9 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
         }
         write_report(json)
     };
-    let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);
-    kemward_proxy::connect(
-        &client.client(target, sessions, &mut Inputs::default())?,
-        client.tls.limits(),
-        &early,
-        on_handshake,
-    )
-    .map_err(|fault| match fault.hint() {
+    kemward_proxy::connect(&prepared, client.tls.limits(), &early, on_handshake).map_err(|fault| match fault
+        .hint()
+    {
         Some(hint) => Failure::new(&fault).hint(hint),
         None => Failure::new(fault),
     })

@@ -41,8 +41,8 @@ impl Failure {
     }
 
     /// The cause, without the hint.
-    pub fn into_message(self) -> String {
-        self.message
+    pub fn message(&self) -> &str {
+        &self.message
     }
 
     /// Prints the failure to standard error and gives the exit status.

@@ -34,7 +34,8 @@ pub enum Dated {
 #[derive(Default)]
 pub struct Inputs {
     entries: HashMap<(TypeId, Vec<PathBuf>), Entry>,
-    parts: HashMap<String, Box<dyn Any + Send>>,
+    /// Each with the last build that used it.
+    parts: HashMap<String, (Box<dyn Any + Send>, u64)>,
     warnings: BTreeSet<String>,
     /// What each file held before it was last read.
     seen: Fingerprints,
@@ -88,7 +89,7 @@ impl Inputs {
                 true => Err("it is not a regular file, so it is read only at the start".into()),
                 false => read()
                     .map(|value| entry.value = Box::new(value))
-                    .map_err(|failure| failure.into_message()),
+                    .map_err(|failure| failure.message().to_owned()),
             };
             let failure = outcome.clone().err();
             if std::mem::replace(&mut entry.failure, failure) != entry.failure || changed.is_some() {
@@ -105,14 +106,14 @@ impl Inputs {
         name: String,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if let Some(part) = self.parts.get(&name).and_then(|part| part.downcast_ref::<T>()) {
-            return Ok(part.clone());
-        }
-        make().inspect(|part| drop(self.parts.insert(name, Box::new(part.clone()))))
+        let kept = self.parts.get(&name).and_then(|(part, _)| part.downcast_ref::<T>()).cloned();
+        let part = kept.map_or_else(make, Ok)?;
+        self.parts.insert(name, (Box::new(part.clone()), self.build));
+        Ok(part)
     }
 
     pub fn parts_of_type<T: Clone + 'static>(&self) -> Vec<T> {
-        self.parts.values().filter_map(|part| part.downcast_ref().cloned()).collect()
+        self.parts.values().filter_map(|(part, _)| part.downcast_ref().cloned()).collect()
     }
 
     /// Warns, unless it has said the same before.
@@ -152,6 +153,7 @@ impl Inputs {
     /// Forgets what this build did not use, which wipes its keys.
     pub fn forget_unused(&mut self) {
         self.entries.retain(|_, entry| entry.build == self.build);
+        self.parts.retain(|_, (_, build)| *build == self.build);
         self.seen.retain(|path, _| self.used.contains(path));
     }
 }

@@ -98,7 +98,7 @@ impl Backends {
         self.members.is_empty()
     }
 
-    /// Connects to the first that answers, and sends it `header`. `passed_over` hears of each that newly fails.
+    /// Connects to the first that answers, and sends it `header`. `passed_over` hears of each that fails outside a penalty.
     pub(crate) async fn reach(
         &self,
         header: &[u8],
@@ -117,6 +117,11 @@ impl Backends {
             if mem::take(&mut failure.1) {
                 passed_over(failure.0.clone());
             }
+            // When a penalty has ended, this client alone finds out whether the backend is back.
+            let ended = lock(penalty)
+                .as_mut()
+                .filter(|end| **end <= now)
+                .map(|end| *end = now + self.connect_timeout + PENALTY);
             let attempt = async {
                 let mut socket = backend.connect(opening).await?;
                 socket.write_all(header).await.map(|()| socket)
@@ -131,11 +136,39 @@ impl Backends {
                 }
                 Err(error) if is_out_of_descriptors(&error) => return Err(Fault::backend(backend, &error)),
                 Err(error) => {
-                    let is_new = lock(penalty).replace(Instant::now() + PENALTY).is_none();
+                    let is_new = lock(penalty).replace(Instant::now() + PENALTY).is_none() || ended.is_some();
                     failure = (Fault::backend(backend, &error), is_new);
                 }
             }
         }
         Err(failure.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn one_client_tries_a_silent_backend_again_and_its_failure_is_told() {
+        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let addresses = listeners.each_ref().map(|listener| listener.local_addr().unwrap());
+        // With its queue full, a listener drops each SYN.
+        socket2::SockRef::from(&listeners[0]).listen(0).unwrap();
+        let _queued = std::net::TcpStream::connect(addresses[0]).unwrap();
+        let mut backends = Backends::new(addresses.map(|at| at.to_string().parse().unwrap()).into());
+        backends.connect_timeout = Duration::from_secs(2);
+        *lock(&backends.members[0].1) = Some(Instant::now());
+
+        let failures = Cell::new(0);
+        let reach = async || {
+            backends.reach(&[], Opening::Unknown, |_| failures.set(failures.get() + 1)).await.ok().unwrap();
+            failures.get()
+        };
+        assert_eq!(tokio::join!(biased; reach(), reach()), (1, 0));
     }
 }

@@ -38,6 +38,11 @@ pub fn connect(
     result
 }
 
+/// The object that [`connect`] would report for a failure that comes before any connection.
+pub fn failure_report(reason: &str) -> Vec<u8> {
+    Event::handshake(None, Err(&Fault::new(reason))).json()
+}
+
 async fn run(
     client: &Client,
     limits: Limits,

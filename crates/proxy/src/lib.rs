@@ -15,6 +15,7 @@ mod http;
 mod listener;
 mod log;
 mod log_file;
+mod lookup;
 mod metrics;
 mod page;
 mod pending;
@@ -35,7 +36,7 @@ use std::time::Duration;
 
 pub use backend::Backend;
 pub use client::Client;
-pub use connect::connect;
+pub use connect::{connect, failure_report};
 pub use fault::Fault;
 pub use ipnet::IpNet;
 pub use listener::{Current, Listener};

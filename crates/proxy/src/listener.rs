@@ -40,10 +40,19 @@ pub struct Listener {
 
 impl Listener {
     /// Binds `address`. Connections queue up until [`Running::start`](crate::Running::start).
-    pub fn bind(address: SocketAddr, workers: NonZeroUsize, current: Current) -> io::Result<Self> {
+    ///
+    /// An IPv6 address leaves IPv4 alone if one of the process's `neighbours` has the same port for that.
+    pub fn bind(
+        address: SocketAddr,
+        neighbours: &[SocketAddr],
+        workers: NonZeroUsize,
+        current: Current,
+    ) -> io::Result<Self> {
+        let is_twin = |other: &SocketAddr| other.is_ipv4() && other.port() == address.port();
+        let only_v6 = address.is_ipv6() && address.port() != 0 && neighbours.iter().any(is_twin);
         // Linux spreads connections over sockets that share a port, and wakes one worker for each.
         let share_port = cfg!(target_os = "linux") && workers.get() > 1;
-        let first = new_socket(address)?;
+        let first = new_socket(address, only_v6)?;
         // Sharing starts after this bind, so that a port which another process holds is still an error.
         first.bind(&address.into())?;
         first.set_reuse_port(share_port)?;
@@ -55,7 +64,7 @@ impl Listener {
             if !share_port {
                 return first.try_clone();
             }
-            let socket = new_socket(address)?;
+            let socket = new_socket(address, only_v6)?;
             socket.set_reuse_port(true)?;
             socket.bind(&address.into())?;
             socket.listen(BACKLOG)?;
@@ -72,8 +81,11 @@ impl Listener {
     }
 }
 
-fn new_socket(address: SocketAddr) -> io::Result<Socket> {
+fn new_socket(address: SocketAddr, only_v6: bool) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if only_v6 {
+        socket.set_only_v6(true)?;
+    }
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     // Accepted sockets inherit this, which saves each a system call.

@@ -1,4 +1,4 @@
-//! A worker's unfinished handshakes. Their number is bounded, and the oldest gives way to a newcomer, so
+//! Unfinished handshakes. Their number is bounded, and the oldest gives way to a newcomer, so
 //! that peers who stall cannot lock the others out.
 
 use std::collections::BTreeMap;
@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 /// A handshake is safe from eviction for this long. Under a burst, newcomers wait in the kernel's queue.
 const GRACE: Duration = Duration::from_millis(250);
@@ -43,6 +43,8 @@ impl Pending {
     /// Takes a place. If none is free, it waits for one or evicts the oldest handshake.
     pub(crate) async fn admit(&self) -> Place {
         loop {
+            // Before the table is looked at, since another thread may free a place at any time.
+            let freed = self.freed.notified();
             let evictable_at = {
                 let mut table = self.table();
                 match table.oldest_first.first_key_value() {
@@ -56,14 +58,26 @@ impl Pending {
                     }
                 }
             };
-            if evictable_at <= Instant::now() {
-                self.table().oldest_first.pop_first();
+            let _ = timeout_at(evictable_at, freed).await;
+            if self.evict_oldest_of(self.capacity) {
                 // Lets the evicted task close its descriptor before another is opened.
                 tokio::task::yield_now().await;
-            } else {
-                let _ = timeout_at(evictable_at, self.freed.notified()).await;
             }
         }
+    }
+
+    /// Evicts the oldest handshake, at some time when it is one of at least `crowd`.
+    pub(crate) async fn thin(&self, crowd: usize) {
+        while !self.evict_oldest_of(crowd) {
+            sleep(GRACE / 4).await;
+        }
+    }
+
+    fn evict_oldest_of(&self, crowd: usize) -> bool {
+        let places = &mut self.table().oldest_first;
+        let is_crowded = places.len() >= crowd;
+        let oldest = places.first_entry().filter(|oldest| is_crowded && oldest.get().0.elapsed() >= GRACE);
+        oldest.map(|oldest| oldest.remove()).is_some()
     }
 
     pub(crate) fn release(&self, place: Place) {

@@ -54,7 +54,8 @@ impl Running {
     pub fn start(mut listeners: Vec<Listener>, options: Options, log: Log) -> io::Result<Self> {
         let capacity = options.max_connections.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
         // The other half is kept for established connections.
-        let usual = MAX_PENDING_HANDSHAKES.min(raise_descriptor_limit().min(capacity).div_ceil(2));
+        let usual = MAX_PENDING_HANDSHAKES.min(raise_descriptor_limit().div_ceil(2));
+        let pending = Arc::new(Pending::new(options.max_handshakes.unwrap_or(usual)));
         let threads = listeners.iter().map(|listener| listener.sockets.len()).max().unwrap_or(0);
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let (log, room) = (Arc::new(log), Arc::new(Semaphore::new(capacity)));
@@ -77,11 +78,10 @@ impl Running {
             admin,
         };
         for _ in 0..threads {
-            let pending = Arc::new(Pending::new(options.max_handshakes.unwrap_or(usual) / threads));
             let loops = listeners.iter_mut().filter_map(|Listener { address, current, sockets }| {
                 let (log, pending, room) = (log.clone(), pending.clone(), room.clone());
                 Some((
-                    Worker { address: *address, current: current.clone(), log, pending, room },
+                    Worker { address: *address, current: current.clone(), log, pending, room, capacity },
                     sockets.pop()?,
                 ))
             });

@@ -1,6 +1,6 @@
 //! Where to connect.
 
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 use std::time::Duration;
 use std::{fmt, io};
@@ -8,6 +8,7 @@ use std::{fmt, io};
 use kemward_tls::ServerName;
 use tokio::time::timeout;
 
+use crate::lookup::Lookup;
 use crate::socket::{Opening, Socket};
 
 /// A silent address gives way to the name's next one after this long, which allows for one lost SYN.
@@ -18,6 +19,7 @@ const ADDRESS_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Target {
     host: String,
     port: u16,
+    lookup: Lookup,
 }
 
 /// The text is not a `HOST:PORT`.
@@ -39,7 +41,12 @@ impl Target {
 
     /// Tries each of the host's addresses in turn, and tells which one answered.
     pub(crate) async fn connect(&self, opening: Opening) -> io::Result<(Socket, SocketAddr)> {
-        connect_to_any(tokio::net::lookup_host((self.host(), self.port)).await?, opening).await
+        if let Ok(address) = self.host.parse() {
+            return connect_to_any(std::iter::once(SocketAddr::new(address, self.port)), opening).await;
+        }
+        let name = (self.host.clone(), self.port);
+        let addresses = self.lookup.share(move || name.to_socket_addrs().map(Vec::from_iter)).await?;
+        connect_to_any(addresses.into_iter(), opening).await
     }
 }
 
@@ -72,13 +79,17 @@ impl FromStr for Target {
             None if !host.contains(':') && ServerName::try_from(host).is_ok() => host,
             _ => return Err(InvalidTarget),
         };
-        Ok(Self { host: host.into(), port: port.parse().map_err(|_| InvalidTarget)? })
+        Ok(Self {
+            host: host.into(),
+            port: port.parse().map_err(|_| InvalidTarget)?,
+            lookup: Lookup::default(),
+        })
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
+        let Self { host, port, .. } = self;
         if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
     }
 }

@@ -29,6 +29,8 @@ pub(crate) struct Worker {
     pub(crate) pending: Arc<Pending>,
     /// Each of the process's connections holds a permit.
     pub(crate) room: Arc<Semaphore>,
+    /// How many permits there are.
+    pub(crate) capacity: usize,
 }
 
 impl Worker {
@@ -69,7 +71,13 @@ impl Worker {
     }
 
     async fn permit(&self) -> Option<OwnedSemaphorePermit> {
-        self.room.clone().acquire_owned().await.ok()
+        let mut permit = std::pin::pin!(self.room.clone().acquire_owned());
+        tokio::select! {
+            biased;
+            permit = &mut permit => permit.ok(),
+            // Peers who stall their handshakes must not keep the process full.
+            () = self.pending.thin(self.capacity.div_ceil(2)) => permit.await.ok(),
+        }
     }
 
     async fn start(

@@ -62,7 +62,7 @@ impl Inventory {
     fn add(&mut self, path: PathBuf, passphrase: Option<&dyn PassphraseSource>) {
         match examine(&path, passphrase, Unknown::Skip) {
             Err(failure) => {
-                let message = failure.into_message();
+                let message = failure.message().to_owned();
                 let cause = message.strip_prefix(&format!("{}: ", word(&path))).unwrap_or(&message).into();
                 self.add_unread(path, cause);
             }

@@ -117,9 +117,10 @@ pub fn run<Flags: Listening>(matches: &ArgMatches) -> Result {
     if let Some(admin) = &options.admin {
         greetings.push(format!("health and metrics are at http://{}/metrics", admin.local_addr()?));
     }
+    let addresses: Vec<_> = built.iter().map(|((address, _), _)| *address).collect();
     for (name @ (address, _), Built { service, limits, greeting }) in built {
         let current = Current::new(service, limits);
-        let listener = Listener::bind(address, workers, current.clone())
+        let listener = Listener::bind(address, &addresses, workers, current.clone())
             .map_err(|error| run_flags::cannot_listen("--listen", address, &error))?;
         greetings.push(format!("listening on {} {}", listener.address(), greeting(listener.address())));
         listeners.push(listener);

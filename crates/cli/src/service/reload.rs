@@ -23,6 +23,8 @@ pub struct Reloader {
     last_look: Fingerprints,
     checks: u32,
     failure: Option<String>,
+    /// What the configuration asks for that takes a restart.
+    left_undone: Option<&'static str>,
 }
 
 impl Reloader {
@@ -42,6 +44,7 @@ impl Reloader {
             last_look: Fingerprints::new(),
             checks: 0,
             failure: None,
+            left_undone: None,
         }
     }
 
@@ -57,7 +60,7 @@ impl Reloader {
         }
         self.inputs.start_build(found, is_forced);
         let outcome = self.source.plan::<Flags>(&mut self.inputs).and_then(|plan| self.apply::<Flags>(plan));
-        let failure = outcome.err().map(|failure| failure.into_message());
+        let failure = outcome.err().map(|failure| failure.message().to_owned());
         // A mistake in the configuration must not hold up a new certificate or CRL.
         let is_applied = failure.is_none() || self.apply::<Flags>(self.last_good.clone()).is_ok();
         if is_applied {
@@ -76,16 +79,17 @@ impl Reloader {
         let left = earlier.filter(|(name, _)| is_bound(name) && !asked.contains(name));
         plan.extend(left.map(|(_, routes)| routes.clone()));
         let (running, built) = build::<Flags>(&plan, &mut self.inputs)?;
-        if !is_same_set {
-            self.inputs.warn(
+        self.left_undone = if !is_same_set {
+            Some(
                 "adding, moving or removing a listener takes a restart; until then the old ones go on, with their old settings",
-            );
-        }
-        if running != self.started_with {
-            self.inputs.warn(
-                "workers, log, quiet, admin, drain-timeout and the max- limits change only at a restart",
-            );
-        }
+            )
+        } else if running != self.started_with {
+            Some(
+                "workers, log, quiet, admin, drain-timeout and the max- limits change only at a restart; the rest is in use",
+            )
+        } else {
+            None
+        };
         for (name, built) in built {
             if let Some((_, current)) = self.listeners.iter().find(|(bound, _)| *bound == name) {
                 current.replace(built.service, built.limits);
@@ -111,6 +115,8 @@ impl Reloader {
                 self.failure.as_ref().filter(|_| outcome.is_ok() && (*file == config || !is_applied))
             {
                 *outcome = Err(failure.clone());
+            } else if let Some(undone) = self.left_undone.filter(|_| outcome.is_ok() && *file == config) {
+                *outcome = Err(undone.into());
             }
         }
         news

@@ -133,3 +133,16 @@ fn a_server_that_is_down_or_does_not_speak_tls() {
         tunnel.process.wait_for_line(cause);
     }
 }
+
+#[test]
+fn a_report_never_replaces_a_key_and_never_stays_from_an_earlier_run() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let server = scene.serve_echo(&chain, "");
+    let connect = |flags: &str| scene.run(&format!("connect {} {} {flags}", server.address, chain.trust()));
+    assert_mentions(&connect(&format!("--report {}", chain.key)).stderr, &["which is a key"]);
+    for (flags, outcome) in [("", "ok"), ("--crl absent.pem", "failed")] {
+        connect(&format!("--name localhost --report report.json {flags}"));
+        assert_outcome(&serde_json::from_str(&scene.read("report.json")).unwrap(), outcome, &[]);
+    }
+}

@@ -27,7 +27,8 @@ impl Site {
         let route = Route::new(ServerConfig::builder().credential(credential).build().unwrap(), Vec::new());
         let current = Current::new(Service::Serve(Server::new(vec![route])), limits);
         let listener =
-            Listener::bind(([127, 0, 0, 1], 0).into(), NonZeroUsize::new(workers).unwrap(), current).unwrap();
+            Listener::bind(([127, 0, 0, 1], 0).into(), &[], NonZeroUsize::new(workers).unwrap(), current)
+                .unwrap();
         let (address, log) = (listener.address(), NamedTempFile::new().unwrap());
         let running = Running::start(
             vec![listener],
@@ -114,8 +115,27 @@ fn a_failed_handshake_has_the_fields_of_a_good_one_and_stopping_writes_both_out(
 fn a_port_that_workers_share_is_still_busy_for_another_listener() {
     let site = Site::start(2, Limits::default());
     let nothing = Current::new(Service::Serve(Server::new(Vec::new())), Limits::default());
-    let second = Listener::bind(site.address, NonZeroUsize::new(2).unwrap(), nothing);
+    let second = Listener::bind(site.address, &[], NonZeroUsize::new(2).unwrap(), nothing);
     assert_eq!(second.err().map(|error| error.kind()), Some(std::io::ErrorKind::AddrInUse));
+}
+
+#[test]
+fn an_ipv6_listener_leaves_its_port_to_an_ipv4_neighbour() {
+    if std::net::TcpListener::bind("[::1]:0").is_err() {
+        return eprintln!("SKIPPED: this machine has no IPv6");
+    }
+    let site = Site::start(2, Limits::default());
+    let bind = |neighbours| {
+        let nothing = Current::new(Service::Serve(Server::new(Vec::new())), Limits::default());
+        Listener::bind(
+            ([0; 16], site.address.port()).into(),
+            neighbours,
+            NonZeroUsize::new(2).unwrap(),
+            nothing,
+        )
+    };
+    assert_eq!(bind(&[]).err().map(|error| error.kind()), Some(std::io::ErrorKind::AddrInUse));
+    bind(std::slice::from_ref(&site.address)).unwrap();
 }
 
 #[test]

@@ -191,7 +191,7 @@ fn a_listener_that_has_left_the_file_still_takes_up_a_new_crl() {
     let (address, flags) =
         (server.wait_for_address("listening on "), format!("{} {}", chain.trust(), user.present()));
     scene.write("serve.toml", "listen = '127.0.0.2:0'");
-    server.wait_for_line("takes a restart");
+    assert_mentions(&server.wait_for_line("takes a restart"), &["reload", "failed"]);
     scene.echo(address, &flags);
 
     succeed(&mut scene.kemward(&format!("ca revoke {authority} {}", user.certificates)));

@@ -91,6 +91,23 @@ fn past_the_most_connections_a_newcomer_waits_its_turn() {
 }
 
 #[test]
+fn a_slow_handshake_gives_way_only_when_the_process_is_full() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let (server, config) =
+        (scene.serve_echo(&chain, "--max-connections 4 --handshake-timeout 3600"), client(&scene, &chain));
+    let slow = [(); 3].map(|()| dial(server.address));
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    let _fourth = open(&config, server.address);
+    server.handshake(0);
+    assert_eq!(server.log().iter().filter(|line| line["outcome"] == "failed").count(), 0);
+
+    assert_alive(&mut open(&config, server.address), b"the fifth");
+    let served = slow.into_iter().filter_map(|socket| blocking::connect(&config, "localhost", socket).ok());
+    assert_eq!(served.count(), 2);
+}
+
+#[test]
 fn a_full_server_closes_its_port_at_a_signal() {
     let scene = Scene::new();
     let (chain, backend) = (scene.chain("P-256"), Backend::echo());
