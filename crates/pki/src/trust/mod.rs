@@ -1,0 +1,240 @@
+//! What a caller trusts, and the questions that it can ask about a chain.
+
+mod path;
+mod roots;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use kemward_crypto::{Hash, KeyAlgorithm};
+use rustls_pki_types::{CertificateDer, ServerName};
+use webpki::EndEntityCert;
+
+use crate::cert::Cert;
+use crate::names::Name;
+use crate::verified::{Facts, Validated, split_leaf};
+use crate::{ChainError, Crl, Error, VerifiedChain, files, text};
+use roots::Roots;
+
+/// An extended key usage.
+#[derive(Debug)]
+pub(crate) struct Purpose {
+    name: &'static str,
+    pub oid: &'static [u8],
+}
+
+pub(crate) const SERVER: Purpose = Purpose { name: "serverAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 1] };
+pub(crate) const CLIENT: Purpose = Purpose { name: "clientAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 2] };
+
+/// The roots that a peer's chain must lead to, and the rules for the way there. Cloning is cheap.
+#[derive(Clone)]
+pub struct Trust {
+    roots: Arc<Roots>,
+    crls: Arc<[Crl]>,
+    allowed: Option<Arc<[KeyAlgorithm]>>,
+    fingerprint: [u8; 32],
+}
+
+/// Hashes a set after `prefix`. The order of the members and their repeats do not count.
+fn hash_set<'a>(prefix: &[u8], members: impl Iterator<Item = &'a [u8]>) -> [u8; 32] {
+    let digests: BTreeSet<_> = members.map(|member| Hash::Sha256.digest(member).to_vec()).collect();
+    let mut hash = [0; 32];
+    hash.copy_from_slice(&Hash::Sha256.digest(&[prefix, &Vec::from_iter(digests).concat()].concat()));
+    hash
+}
+
+impl Trust {
+    /// Trusts the certificates in a PEM or DER file, as [`Trust::new`] does.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::collect(&files::read_certificates(path)?, &text::path(path), Vec::new())
+    }
+
+    /// Trusts the operating system's roots, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+    pub fn system() -> Result<Self, Error> {
+        let found = rustls_native_certs::load_native_certs();
+        let skipped = found.errors.iter().map(|error| text::printable(&error.to_string())).collect();
+        Self::collect(&found.certs, "the system's trust store", skipped)
+    }
+
+    /// Trusts each CA certificate as an issuer, and each self-signed certificate as itself.
+    ///
+    /// Others are skipped. If none is left, the error says why each was.
+    pub fn new(roots: Vec<CertificateDer<'static>>) -> Result<Self, Error> {
+        Self::collect(&roots, "the list given", Vec::new())
+    }
+
+    /// Trusts nothing, for a caller that validates every chain itself.
+    pub fn nothing() -> Self {
+        Self {
+            roots: Arc::default(),
+            crls: Arc::new([]),
+            allowed: None,
+            fingerprint: hash_set(&[], [].into_iter()),
+        }
+    }
+
+    fn collect(certs: &[CertificateDer<'_>], origin: &str, mut skipped: Vec<String>) -> Result<Self, Error> {
+        let mut roots = Roots::default();
+        for (number, der) in (1..).zip(certs) {
+            if let Err(reason) = roots.add(der) {
+                skipped.push(format!("certificate {number}: {reason}"));
+            }
+        }
+        if roots.subjects.is_empty() {
+            let reason = match skipped.is_empty() {
+                true => "it is empty".into(),
+                false => format!("skipped {}", text::list(skipped, "; ")),
+            };
+            return Err(Error::NoRoots { origin: origin.into(), reason });
+        }
+        let fingerprint = hash_set(&[], certs.iter().map(|der| &der[..]));
+        Ok(Self { roots: Arc::new(roots), crls: Arc::new([]), allowed: None, fingerprint })
+    }
+
+    /// Adds revocation lists. Once there is any, a leaf is refused unless one of them covers it.
+    ///
+    /// An intermediate is checked if a list covers it, since its root may be offline. A list for the
+    /// path that is out of date or wrongly signed refuses the chain. The signature of a list from one
+    /// of the roots is checked here already; dates are left to [`Crl::check_dates`] and to validation.
+    pub fn with_crls(&self, crls: impl IntoIterator<Item = Crl>) -> Result<Self, Error> {
+        let added: Vec<_> = crls.into_iter().collect();
+        if added.is_empty() {
+            return Ok(self.clone());
+        }
+        for list in &added {
+            let named = self.roots.issuers().filter(|root| list.names(root));
+            let outcome = named.map(|root| list.check_signed_by(&root)).reduce(Result::or);
+            outcome.unwrap_or(Ok(())).map_err(|reason| list.blame(reason))?;
+        }
+        let fingerprint = hash_set(&[b"crls", &self.fingerprint[..]].concat(), added.iter().map(Crl::digest));
+        Ok(Self { crls: self.crls.iter().cloned().chain(added).collect(), fingerprint, ..self.clone() })
+    }
+
+    /// Limits every key and signature on a path, the trust anchor's included, to these algorithms.
+    ///
+    /// A second call can only narrow the choice.
+    #[must_use]
+    pub fn only(&self, algorithms: &[KeyAlgorithm]) -> Self {
+        let was_allowed = |new: &KeyAlgorithm| {
+            self.allowed.as_ref().is_none_or(|old| old.iter().any(|old| old.id() == new.id()))
+        };
+        let allowed: Arc<[_]> = algorithms.iter().copied().filter(was_allowed).collect();
+        let ids = allowed.iter().map(|algorithm| algorithm.id());
+        let fingerprint = hash_set(&[b"only", &self.fingerprint[..]].concat(), ids);
+        Self { allowed: Some(allowed), fingerprint, ..self.clone() }
+    }
+
+    /// The distinct algorithms of the roots' keys, whether or not [`Trust::only`] allows them.
+    pub fn algorithms(&self) -> &[KeyAlgorithm] {
+        &self.roots.algorithms
+    }
+
+    /// A hash that changes whenever what this accepts may have. The order of roots or CRLs does not count.
+    pub fn fingerprint(&self) -> &[u8; 32] {
+        &self.fingerprint
+    }
+
+    /// The distinct DER names of the roots, as TLS's `certificate_authorities` carries them.
+    pub fn subjects(&self) -> &[Vec<u8>] {
+        &self.roots.subjects
+    }
+
+    /// Validates a server's chain, leaf first, for `name` at the time `now`.
+    pub fn verify_server(
+        &self,
+        chain: Vec<CertificateDer<'static>>,
+        name: &ServerName<'_>,
+        now: SystemTime,
+    ) -> Result<VerifiedChain, ChainError> {
+        let facts = self.verify_peer(&chain, &SERVER, now)?;
+        let leaf = EndEntityCert::try_from(split_leaf(&chain)?.0);
+        if leaf.and_then(|leaf| leaf.verify_is_valid_for_subject_name(name)).is_err() {
+            return Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names });
+        }
+        Ok(facts.prove(chain))
+    }
+
+    /// Validates a client's chain, leaf first, at the time `now`.
+    pub fn verify_client(
+        &self,
+        chain: Vec<CertificateDer<'static>>,
+        now: SystemTime,
+    ) -> Result<VerifiedChain, ChainError> {
+        Ok(self.verify_peer(&chain, &CLIENT, now)?.prove(chain))
+    }
+
+    /// Accepts a peer's chain that **the caller has validated** by other means, without knowing by which path.
+    ///
+    /// It counts as quantum-safe only if such a path leads from it to these roots.
+    pub fn vouch_for(
+        &self,
+        chain: Vec<CertificateDer<'static>>,
+        now: SystemTime,
+    ) -> Result<VerifiedChain, ChainError> {
+        let leaf = Cert::parse(split_leaf(&chain)?.0)?;
+        let mut facts = Facts::of_leaf(&leaf)?;
+        leaf.check_authenticates(facts.public_key.algorithm())?;
+        facts.quantum_safe =
+            facts.quantum_safe && self.verify(&chain, None, now).is_ok_and(|path| path.quantum_safe);
+        let issuers = chain.iter().filter_map(|der| Cert::parse(der).ok());
+        facts.expires = issuers.fold(facts.expires, |earliest, cert| earliest.min(cert.validity.not_after));
+        Ok(facts.prove(chain))
+    }
+
+    /// Validates the lowest certificate of `chain`, in any order, for no purpose in particular.
+    ///
+    /// It may also be a self-signed certificate that is trusted itself, or a CA's that a root signed.
+    /// `name` is a DNS name, an IP address or a URI. The result is no [`VerifiedChain`], since
+    /// nothing here says that the key may authenticate a peer.
+    pub fn verify_any_use(
+        &self,
+        chain: &[CertificateDer<'_>],
+        name: Option<&str>,
+        now: SystemTime,
+    ) -> Result<Validated, ChainError> {
+        let certs = chain.iter().map(|der| Cert::parse(der)).collect::<Result<Vec<_>, _>>()?;
+        let issuers: BTreeSet<_> =
+            certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
+        let lowest =
+            (0..certs.len()).min_by_key(|&at| (certs[at].is_ca(), issuers.contains(certs[at].subject)));
+        let mut chain = chain.to_vec();
+        lowest.inspect(|&at| chain.swap(0, at));
+        let facts = self.verify(&chain, None, now)?;
+        match name {
+            Some(name) if !Name::parse(name).is_ok_and(|name| name.is_among(&facts.names)) => {
+                Err(ChainError::WrongName { expected: text::printable(name), names: facts.names })
+            }
+            _ => Ok(Validated {
+                algorithm: facts.public_key.algorithm(),
+                names: facts.names,
+                quantum_safe: facts.quantum_safe,
+                expires: facts.expires,
+            }),
+        }
+    }
+
+    fn verify_peer(
+        &self,
+        chain: &[CertificateDer<'_>],
+        purpose: &Purpose,
+        now: SystemTime,
+    ) -> Result<Facts, ChainError> {
+        let facts = self.verify(chain, Some(purpose), now)?;
+        Cert::parse(split_leaf(chain)?.0)?.check_authenticates(facts.public_key.algorithm())?;
+        Ok(facts)
+    }
+}
+
+impl fmt::Debug for Trust {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trust")
+            .field("roots", &self.roots.subjects.len())
+            .field("crls", &self.crls)
+            .field("allowed", &self.allowed)
+            .finish_non_exhaustive()
+    }
+}
