@@ -16,6 +16,7 @@ mod listener;
 mod log;
 mod log_file;
 mod lookup;
+mod markup;
 mod metrics;
 mod page;
 mod pending;

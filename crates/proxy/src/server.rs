@@ -89,7 +89,8 @@ impl Server {
                 prompt(&mut tls).await;
                 let on_rekey = |status: &_| worker.record(Event::rekey(peer, status));
                 let end = relay(&mut tls, &mut backend, limits.idle_timeout, on_rekey).await;
-                worker.finish(end, [backend, socket], (peer, Role::Server), limits).await;
+                let abort = |cause: &_| Event::abort(peer, Fault::broken(cause, Role::Server));
+                worker.finish(end, [backend, socket], abort, limits).await;
             }
             Err(fault) => worker.record(Event::backend(peer, fault)),
         }

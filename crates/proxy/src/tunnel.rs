@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use crate::event::Event;
-use crate::fault::Role;
+use crate::fault::{Fault, Role};
 use crate::pending::Place;
 use crate::relay::relay;
 use crate::socket::Socket;
@@ -39,6 +39,7 @@ pub(crate) async fn handle(
     if let Ok((mut tls, server)) = dialled {
         let on_rekey = |status: &_| worker.record(Event::rekey(server, status).called_from(from));
         let end = relay(&mut tls, &mut caller, limits.idle_timeout, on_rekey).await;
-        worker.finish(end, [caller, tls.into_inner()], (server, Role::Client), limits).await;
+        let abort = |cause: &_| Event::abort(server, Fault::broken(cause, Role::Client)).called_from(from);
+        worker.finish(end, [caller, tls.into_inner()], abort, limits).await;
     }
 }

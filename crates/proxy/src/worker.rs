@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::event::Event;
-use crate::fault::{Fault, Role};
+use crate::fault::Fault;
 use crate::pending::Pending;
 use crate::relay::Break;
 use crate::socket::Socket;
@@ -116,16 +116,16 @@ impl Worker {
         }
     }
 
-    /// Passes the end of a relay on to both of its sides. `peer` is the side that speaks TLS.
+    /// Passes the end of a relay on to both of its sides.
     pub(crate) async fn finish(
         &self,
         end: Result<(), Break>,
         sides: [Socket; 2],
-        (peer, role): (SocketAddr, Role),
+        describe: impl FnOnce(&Break) -> Event<'static>,
         limits: Limits,
     ) {
         let Err(cause) = end else { return sides.into_iter().for_each(Socket::close) };
-        self.record(Event::abort(peer, Fault::broken(&cause, role)));
+        self.record(describe(&cause));
         if !matches!(cause, Break::Idle(_)) {
             let [one, other] = sides.map(|side| Box::pin(side.abort(limits.idle_timeout)));
             tokio::join!(one, other);

@@ -166,6 +166,7 @@ fn an_idle_connection_rekeys_by_time_and_under_require_ends_with_the_keys() {
     assert!(caller.read(&mut [0]).is_err(), "the caller sees an abort");
     let abort = eventually(|| tunnel.log().into_iter().find(|line| line["event"] == "abort")).unwrap();
     assert_mentions(abort["reason"].as_str().unwrap(), &["no QKD key"]);
+    assert_eq!(abort["caller_address"], caller.local_addr().unwrap().to_string());
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use kemward_net::Protection;
 
+use crate::markup::escape;
+
 const TEMPLATE: &str = include_str!("page.html");
 
 pub(super) struct View {
@@ -95,11 +97,6 @@ fn verdict(safe: Option<bool>) -> (&'static str, &'static str) {
         Some(false) => ("partly", "classical"),
         None => ("unused", "not used"),
     }
-}
-
-/// For an element's text, not for an attribute.
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 #[cfg(test)]

@@ -2,13 +2,14 @@
 
 use super::table::{COLUMNS, printable};
 use super::{Counts, Report, percent};
+use crate::markup;
 
 const CLIENTS_SHOWN: usize = 200;
 const CHART: (f64, f64) = (840.0, 200.0);
 const DAY_LABELS: usize = 7;
 
 fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    markup::escape(&printable(text))
 }
 
 fn parts(counts: &Counts) -> [(&'static str, u64); 3] {
