@@ -173,3 +173,24 @@ fn fingerprint(path: &Path) -> Fingerprint {
     };
     hash().map_err(|error| error.kind())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_lasts_for_as_long_as_builds_use_it() {
+        let mut inputs = Inputs::default();
+        let mut build = |parts: &[(&str, u8)]| {
+            inputs.start_build(inputs.look(), false);
+            for &(name, value) in parts {
+                assert!(inputs.part(name.into(), || Ok(value)).is_ok());
+            }
+            inputs.forget_unused();
+            BTreeSet::from_iter(inputs.parts_of_type::<u8>())
+        };
+        assert_eq!(build(&[("kept", 1), ("dropped", 2)]), [1, 2].into());
+        assert_eq!(build(&[("kept", 3)]), [1].into());
+        assert_eq!(build(&[("kept", 4), ("dropped", 5)]), [1, 5].into());
+    }
+}

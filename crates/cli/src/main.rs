@@ -23,6 +23,7 @@ mod progress;
 mod qkd;
 mod raw;
 mod report;
+mod secret_text;
 mod secrets;
 mod serve;
 mod service;

@@ -14,6 +14,7 @@ use zeroize::Zeroizing;
 
 use crate::failure::{self, Failure};
 use crate::message::word;
+use crate::secret_text;
 
 const VARIABLE: &str = "KEMWARD_PASSPHRASE";
 /// OpenSSL reads no more of a passphrase file.
@@ -109,22 +110,10 @@ fn read(path: &Path) -> std::io::Result<Secret> {
     let limit = 4 * MAX_LENGTH;
     let mut bytes = Zeroizing::new(Vec::with_capacity(limit + 1));
     File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
-    let text = match &bytes[..] {
-        [0xff, 0xfe, wide @ ..] => from_utf16(wide, u16::from_le_bytes),
-        [0xfe, 0xff, wide @ ..] => from_utf16(wide, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, text @ ..] | text => Secret::new(text),
-    };
+    let text = secret_text::decode(&bytes).map_err(std::io::Error::other)?;
     let line = text.expose().split(|byte| matches!(byte, b'\r' | b'\n')).next().unwrap_or_default();
     if line.len() > MAX_LENGTH {
         return Err(std::io::Error::other(format!("its first line is over {MAX_LENGTH} bytes")));
     }
     Ok(Secret::new(line))
-}
-
-/// Windows PowerShell's `>` writes UTF-16.
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Secret {
-    let mut text = String::with_capacity(2 * bytes.len());
-    let letters = char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit));
-    text.extend(letters.map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)));
-    text.into_bytes().into()
 }

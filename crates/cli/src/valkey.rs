@@ -16,6 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::flags::unusable_file;
 use crate::inputs::Inputs;
 use crate::message::{say, warn, word};
+use crate::secret_text;
 
 const PASSWORD_VARIABLE: &str = "KEMWARD_VALKEY_PASSWORD";
 const PASSWORD_FILE_LEN: usize = 4096;
@@ -115,16 +116,9 @@ fn read_password(path: &Path) -> Result<Zeroizing<String>> {
     if read.map_err(|error| unusable(error.to_string()))? > PASSWORD_FILE_LEN {
         return Err(unusable(format!("it is longer than {PASSWORD_FILE_LEN} bytes")));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).map(|letter| letter.ok()).collect()
-    };
-    let text: Option<String> = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => str::from_utf8(&bytes).ok().map(String::from),
-    };
-    let text = Zeroizing::new(text.ok_or_else(|| unusable("it is not UTF-8 or UTF-16 text".into()))?);
-    let line =
-        text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim).find(|line| !line.is_empty());
+    let text = secret_text::decode(&bytes).map_err(|cause| unusable(cause.into()))?;
+    let text =
+        str::from_utf8(text.expose()).map_err(|_| unusable("it is not UTF-8 or UTF-16 text".into()))?;
+    let line = text.split(['\r', '\n']).map(str::trim).find(|line| !line.is_empty());
     line.map(|line| Zeroizing::new(line.into())).ok_or_else(|| unusable("it is empty".into()))
 }

@@ -1,8 +1,9 @@
 //! `kemward encrypt` and `decrypt`.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use clap::Args;
+use kemward_crypto::Secret;
 use kemward_envelope::{Reader, Writer};
 
 use super::ends::{Contents, Ends};
@@ -30,7 +31,11 @@ impl Encrypt {
         let (recipients, _) = self.recipients.load()?;
         let (input, output) = self.ends.open(Contents::Ciphertext, &self.recipients.recipients)?;
         let mut writer = Writer::new(&recipients, output)?;
-        pour(BufReader::with_capacity(READ_LEN, input.with_bar("Encrypting")), &mut writer)?;
+        let (mut input, mut plaintext) = (input.with_bar("Encrypting"), Secret::zeroed(READ_LEN));
+        while let len @ 1.. = input.read(plaintext.expose_mut())? {
+            writer.write_all(&plaintext.expose()[..len])?;
+        }
+        drop(input);
         writer.finish()?.finish()
     }
 }
