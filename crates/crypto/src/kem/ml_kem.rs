@@ -117,6 +117,10 @@ impl Kem for MlKem {
         ciphertext: &mut Vec<u8>,
         secret: &mut [u8],
     ) -> Result<(), Error> {
+        #[cfg(feature = "graviola")]
+        if let Some(public_key) = super::graviola::takes(public_key) {
+            return super::graviola::encapsulate(public_key, ciphertext, secret);
+        }
         // The library makes the modulus check in `encapsulate`.
         let key = EncapsulationKey::new(self.algorithm, public_key).map_err(|_| Error::InvalidPublicKey)?;
         let (sealed, shared) = key.encapsulate().map_err(|_| Error::InvalidPublicKey)?;

@@ -3,6 +3,8 @@
 pub(crate) mod composite;
 mod concatenated;
 pub(crate) mod ecdh;
+#[cfg(feature = "graviola")]
+mod graviola;
 pub(crate) mod key_types;
 pub(crate) mod ml_kem;
 #[cfg(feature = "research")]
