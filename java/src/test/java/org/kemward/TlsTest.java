@@ -375,11 +375,28 @@ class TlsTest {
         SSLContext server = scene.context("pq", "pq");
         Consumer<SSLParameters> mutual = given -> given.setNeedClientAuth(true);
         shake(engine(client, "localhost", PLAIN), engine(server, null, mutual));
-        SSLEngine checking = server.createSSLEngine("other.example", 1);
-        SSLParameters parameters = checking.getSSLParameters();
-        mutual.andThen(CHECKS_NAME).accept(parameters);
-        checking.setSSLParameters(parameters);
+        SSLEngine checking = expecting(server, "other.example");
         assertThrows(SSLHandshakeException.class, () -> shake(engine(client, "localhost", PLAIN), checking));
+    }
+
+    @Test
+    void aSessionThatPassedAsOneHostDoesNotResumeAsAnother() throws Exception {
+        SSLContext client = scene.context("pq", "pq-client");
+        SSLContext server = scene.context("pq", "pq");
+        shake(engine(client, "localhost", PLAIN), expecting(server, "client.example"));
+        assertTrue(shake(engine(client, "localhost", PLAIN), expecting(server, "client.example")).isResumed());
+        SSLEngine other = expecting(server, "other.example");
+        assertThrows(SSLHandshakeException.class, () -> shake(engine(client, "localhost", PLAIN), other));
+    }
+
+    /** A server that needs a client certificate for {@code host}. */
+    private static SSLEngine expecting(SSLContext context, String host) {
+        SSLEngine engine = context.createSSLEngine(host, 1);
+        SSLParameters parameters = engine.getSSLParameters();
+        parameters.setNeedClientAuth(true);
+        CHECKS_NAME.accept(parameters);
+        engine.setSSLParameters(parameters);
+        return engine;
     }
 
     @Test
