@@ -16,7 +16,7 @@ use crate::resumption::shared_sessions;
 use crate::support::modes::{History, Mode, mode};
 use crate::support::reference::{find_extension, vector, with_extension};
 use crate::support::wiretap::Wiretap;
-use crate::support::{Built, KEM, NAME, P256, Pair, Pki, Side};
+use crate::support::{Built, KEM, ML_DSA, NAME, P256, Pair, Pki, Side};
 
 const PRE_SHARED_KEY: u16 = 41;
 const PSK_KEY_EXCHANGE_MODES: u16 = 45;
@@ -281,4 +281,15 @@ fn a_server_that_declines_the_stored_key_cannot_take_the_early_certificate() {
         refusal("mutual PDK", 1, STORED_AUTH_KEY, |_| None),
         Some(Error::RememberedKeyFailed(cause.into()))
     );
+}
+
+#[test]
+fn a_summary_names_the_strictest_level_that_is_met() {
+    let pairs = [
+        Pair::connect(P256.classical_client(), P256.server()),
+        Pair::connect(P256.client(), P256.server()),
+        Pair::connect(ML_DSA.client(), ML_DSA.server()),
+    ];
+    let summaries = pairs.map(|pair| pair.report().quantum_safe.summary());
+    assert_eq!(summaries, ["classical", "key-exchange-only", "quantum-safe"]);
 }

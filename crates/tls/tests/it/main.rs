@@ -17,4 +17,5 @@ mod report;
 mod resumption;
 mod rustls_peer;
 mod selection;
+mod staples;
 mod support;

@@ -12,7 +12,7 @@ use rustls::server::WebPkiClientVerifier;
 
 use crate::support::{CLIENT_NAME, ML_DSA, NAME, P256, Pki, Side};
 
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     CryptoProvider { kx_groups: aws_lc_rs::ALL_KX_GROUPS.to_vec(), ..aws_lc_rs::default_provider() }
 }
 
@@ -27,7 +27,7 @@ fn roots(pki: &Pki) -> Arc<rustls::RootCertStore> {
 }
 
 /// It has a certificate, and sends early data when it can.
-fn their_client(pki: &Pki, provider: CryptoProvider) -> Arc<rustls::ClientConfig> {
+pub fn their_client(pki: &Pki, provider: CryptoProvider) -> Arc<rustls::ClientConfig> {
     let builder =
         rustls::ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
     let builder = builder.unwrap().with_root_certificates(roots(pki));

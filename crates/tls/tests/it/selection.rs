@@ -1,9 +1,11 @@
-//! Configurations that are chosen by the hello, and clients that may stay anonymous.
+//! Configurations and credentials that are chosen during the handshake, and clients that may stay anonymous.
 
-use kemward_tls::{Alert, Error, Incompatible, KeyAlgorithm, ServerConfig};
+use std::time::SystemTime;
+
+use kemward_tls::{Alert, Error, Event, Incompatible, KeyAlgorithm, Request, ServerConfig};
 
 use crate::resumption::shared_keys;
-use crate::support::{Built, ML_DSA, NAME, P256, Pair};
+use crate::support::{Built, ML_DSA, NAME, P256, Pair, Side, perform};
 
 #[test]
 fn the_hello_chooses_the_configuration_once() {
@@ -35,4 +37,28 @@ fn an_anonymous_client_and_its_ticket_get_in_only_where_that_is_allowed() {
     assert!(!Pair::attempt(&client, server(true).allow("app.example")).server.was_established);
     let stranger = P256.client().credential(ML_DSA.client.clone());
     assert!(matches!(Pair::attempt(stranger, server(true)).server.error, Some(Error::Certificate(_))));
+}
+
+#[test]
+fn a_client_is_asked_for_late_credentials_only_if_it_said_so() {
+    let outcome = |is_late| {
+        let now = SystemTime::now();
+        let mut client = Side::client(P256.client().late_credentials(is_late), None, now);
+        let mut server = Side::server(P256.mutual_server(), now);
+        server.feed(&client.take());
+        let mut flight = server.take();
+        loop {
+            let (consumed, event) = client.tls.receive(&mut flight, now, &mut client.out).unwrap();
+            flight.drain(..consumed);
+            let answer = match event {
+                Event::Request(Request::Credentials(request)) => request.answer([P256.client.clone()]),
+                Event::Request(request) => perform(request),
+                _ => break,
+            };
+            client.tls.answer(answer, now, &mut client.out).unwrap();
+        }
+        server.feed(&client.take());
+        (server.was_established, server.error)
+    };
+    assert_eq!([true, false].map(outcome), [(true, None), (false, Some(Error::CertificateRequired))]);
 }
