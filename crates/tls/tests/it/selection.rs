@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use kemward_tls::{Alert, Error, Event, Incompatible, KeyAlgorithm, Request, ServerConfig};
 
 use crate::resumption::shared_keys;
-use crate::support::{Built, ML_DSA, NAME, P256, Pair, Side, perform};
+use crate::support::pair::perform;
+use crate::support::{Built, ML_DSA, NAME, P256, Pair, Side};
 
 #[test]
 fn the_hello_chooses_the_configuration_once() {

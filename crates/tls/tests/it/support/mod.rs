@@ -15,7 +15,7 @@ use kemward_tls::{
     ServerKey, ServerSide, Shortfall, Trust,
 };
 
-pub use pair::{Pair, Side, perform};
+pub use pair::{Pair, Side};
 
 pub const NAME: &str = "db.example";
 pub const CLIENT_NAME: &str = "app.example";
