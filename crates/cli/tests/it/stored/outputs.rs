@@ -72,8 +72,11 @@ fn neither_the_input_nor_a_key_is_lost_to_the_output() {
     let Some(desk) = desk() else { return };
     std::os::unix::fs::symlink("plain", desk.path("link")).unwrap();
     desk.ok("key generate --algorithm ticket --out ring");
+    kemward_pki::files::write_labelled(desk.path("reserve"), "KEMWARD QKD RESERVE KEY V1", &[7; 32], false)
+        .unwrap();
     let cases = [
         ("$K encrypt -r alice.pub -o ring plain", "holds a private key"),
+        ("$K encrypt -r alice.pub -o reserve plain", "holds a private key"),
         ("head -c 32 plain | $K wrap -r bob.pub | $K unwrap -i bob -o plain", "may hold another key"),
         ("$K encrypt -r alice.pub -o plain plain", "also the input"),
         ("$K encrypt -r alice.pub -o link <plain", "also the input"),
