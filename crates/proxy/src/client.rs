@@ -3,9 +3,10 @@
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use ipnet::IpNet;
 use kemward_net::tokio::{Connected, ImplicitStream, TlsStream, connect_implicit};
 use kemward_net::{ClientConfig, should_reconnect};
 use tokio::io::AsyncRead;
@@ -25,17 +26,36 @@ pub struct Client {
     target: Target,
     name: String,
     pub(crate) sends_early_data: bool,
+    callers: Vec<IpNet>,
 }
 
 impl Client {
     /// The server's certificate must be for `name`, or with none for the target's host.
     pub fn new(config: ClientConfig, target: Target, name: Option<String>) -> Self {
-        Self { config, name: name.unwrap_or_else(|| target.host().into()), target, sends_early_data: false }
+        let name = name.unwrap_or_else(|| target.host().into());
+        Self { config, name, target, sends_early_data: false, callers: Vec::new() }
     }
 
     /// Has a tunnel send each caller's first bytes as 0-RTT data. They must be safe to repeat.
     pub fn early_data(self, sends_early_data: bool) -> Self {
         Self { sends_early_data, ..self }
+    }
+
+    /// Has a tunnel reset callers from outside these networks, before it dials the server. An empty list admits anyone.
+    pub fn allow_from(self, callers: Vec<IpNet>) -> Self {
+        Self { callers, ..self }
+    }
+
+    /// An IPv4 caller of an IPv6 listener has a mapped address, and a network may be written either way.
+    pub(crate) fn admits_caller(&self, caller: IpAddr) -> bool {
+        let holds = |network: &IpNet| match (network, caller.to_canonical()) {
+            // `::/0` spans the mapped addresses too, but whoever writes it means IPv6.
+            (IpNet::V6(network), IpAddr::V4(caller)) => {
+                network.prefix_len() >= 96 && network.contains(&caller.to_ipv6_mapped())
+            }
+            (_, caller) => network.contains(&caller),
+        };
+        self.callers.is_empty() || self.callers.iter().any(holds)
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -94,4 +114,33 @@ async fn send_until_confirmed(
     })
     .await?;
     tls.confirm().await
+}
+
+#[cfg(test)]
+mod tests {
+    use kemward_crypto::KeyAlgorithm;
+    use kemward_pki::ca::{Authority, Options};
+
+    use super::*;
+
+    #[test]
+    fn only_callers_from_the_networks_are_admitted_however_their_address_is_written() {
+        let trust = Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap().trust();
+        let config = ClientConfig::builder(trust).build().unwrap();
+        for (networks, caller, is_admitted) in [
+            ("", "192.0.2.1", true),
+            ("192.0.2.0/24", "192.0.2.1", true),
+            ("192.0.2.0/24", "::ffff:192.0.2.1", true),
+            ("::ffff:192.0.2.0/120", "192.0.2.1", true),
+            ("192.0.2.0/24 2001:db8::/32", "2001:db8::1", true),
+            ("192.0.2.0/24", "192.0.3.1", false),
+            ("192.0.2.0/24", "127.0.0.1", false),
+            ("::/0", "::ffff:192.0.2.1", false),
+            ("0.0.0.0/0", "2001:db8::1", false),
+        ] {
+            let client = Client::new(config.clone(), "localhost:1".parse().unwrap(), None)
+                .allow_from(networks.split_whitespace().map(|network| network.parse().unwrap()).collect());
+            assert_eq!(client.admits_caller(caller.parse().unwrap()), is_admitted, "{caller} in {networks}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 
 use kemward_net::{Protection, tls_error};
 use kemward_tls::{Alert, ChainError, Error, Incompatible, Preference, Shortfall};
@@ -117,6 +118,13 @@ impl Fault {
 
     pub(crate) fn accept(error: &io::Error) -> Self {
         Self::hinted(format_args!("cannot accept connections, backing off: {error}"), descriptor_hint(error))
+    }
+
+    pub(crate) fn stranger(caller: IpAddr) -> Self {
+        Self::hinted(
+            format_args!("the caller {} is outside the networks in --allow-from", caller.to_canonical()),
+            "to let it use this tunnel, add its network with --allow-from",
+        )
     }
 
     pub(crate) fn full() -> Self {

@@ -35,7 +35,7 @@ mod worker;
 
 use std::time::Duration;
 
-pub use backend::Backend;
+pub use backend::{Backend, BackendIdentity};
 pub use client::Client;
 pub use connect::{connect, failure_report};
 pub use fault::Fault;

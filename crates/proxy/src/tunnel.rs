@@ -26,6 +26,10 @@ pub(crate) async fn handle(
     (mut caller, from): (Socket, SocketAddr),
     mut place: Place,
 ) {
+    if !client.admits_caller(from.ip()) {
+        worker.pending.release(place);
+        return worker.record(Event::handshake(None, Err(&Fault::stranger(from.ip()))).called_from(from));
+    }
     let mut early = Vec::new();
     if client.sends_early_data {
         early.reserve_exact(FIRST_BYTES_LEN);

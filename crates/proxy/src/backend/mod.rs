@@ -1,5 +1,7 @@
 //! A route's backends, and failover among them.
 
+mod identity;
+
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,8 @@ use std::{fmt, mem};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, sleep, timeout};
+
+pub use identity::BackendIdentity;
 
 use crate::fault::is_out_of_descriptors;
 use crate::socket::{Opening, Socket};
