@@ -30,6 +30,7 @@ pub struct Settings {
     alpn: Vec<Vec<u8>>,
     require: Option<Require>,
     hqrt: Option<Preference>,
+    hqrt_kems: Option<Vec<Group>>,
     kemtls: Option<Preference>,
     client_certificate: Option<Preference>,
     session_id: SessionId,
@@ -66,6 +67,7 @@ impl Settings {
             "alpn" => self.alpn = protocols(value)?,
             "require" => self.require = Some(utf8(value)?.parse()?),
             "hqrt" => self.hqrt = Some(utf8(value)?.parse()?),
+            "hqrt_kems" => self.hqrt_kems = names(value)?,
             "kemtls" => self.kemtls = Some(utf8(value)?.parse()?),
             "client_certificate" => self.client_certificate = Some(utf8(value)?.parse()?),
             "ticket" => self.mailbox.put(Session::from_bytes(value).map_err(invalid)?),
@@ -85,6 +87,18 @@ impl Settings {
         Ok(())
     }
 
+    /// The groups that the handshake may use, each by its main name.
+    pub fn group_names(&self) -> String {
+        let groups = self.groups.as_deref().unwrap_or(Group::defaults());
+        groups.iter().map(|group| group.name()).collect::<Vec<_>>().join(",")
+    }
+
+    /// The signature schemes that the handshake may use, each by its main name.
+    pub fn scheme_names(&self) -> String {
+        let schemes = self.schemes.as_deref().unwrap_or(SignatureScheme::all());
+        schemes.iter().map(|scheme| scheme.name()).collect::<Vec<_>>().join(",")
+    }
+
     /// Whether `signature_schemes` leave this side a way to use its own `key`. They say nothing of KEMs.
     pub fn allows_own(&self, key: KeyAlgorithm) -> bool {
         let is_listed = |listed: &Vec<_>| {
@@ -98,6 +112,9 @@ impl Settings {
         let builder = with(builder, self.groups.clone(), Builder::groups);
         let builder = with(builder, self.suites.clone(), Builder::cipher_suites);
         let builder = with(builder, self.schemes.clone(), Builder::signature_schemes);
+        let own_schemes = self.schemes.clone().filter(|_| self.asks);
+        let builder = with(builder, own_schemes, Builder::own_signature_schemes);
+        let builder = with(builder, self.hqrt_kems.clone(), Builder::hqrt_kems);
         let builder = with(builder, self.require, Builder::require);
         let builder = with(builder, self.hqrt, Builder::hqrt);
         with(builder, self.kemtls, Builder::kemtls).alpn(self.alpn.clone())

@@ -163,6 +163,8 @@ impl KemwardConnection {
         Ok(match what {
             "report" => protection.and_then(|report| serde_json::to_vec(report).ok()).unwrap_or_default(),
             "alpn" => protection.and_then(|report| report.alpn.clone()).unwrap_or_default(),
+            "groups" => self.settings.group_names().into(),
+            "signature_schemes" => self.settings.scheme_names().into(),
             "peer_chain" => {
                 let chain = match (&self.question, &self.engine) {
                     (Some(Request::CheckChain(request)), _) => request.chain(),

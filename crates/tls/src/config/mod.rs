@@ -77,6 +77,8 @@ pub(crate) struct Common {
     pub suites: Vec<CipherSuite>,
     pub schemes: Vec<SignatureScheme>,
     has_chosen_schemes: bool,
+    /// The schemes that this side may sign with, if not all.
+    pub own_schemes: Option<Vec<SignatureScheme>>,
     pub profile: Option<Profile>,
     pub alpn: Vec<Vec<u8>>,
     pub policy: Policy,
@@ -94,6 +96,7 @@ impl<Side> Builder<Side> {
             suites: CipherSuite::all().to_vec(),
             schemes: SignatureScheme::defaults().to_vec(),
             has_chosen_schemes: false,
+            own_schemes: None,
             profile: None,
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
@@ -131,6 +134,12 @@ impl<Side> Builder<Side> {
     /// composites. A client adds them only if one of its roots or credentials has such a key.
     pub fn signature_schemes(mut self, schemes: impl IntoIterator<Item = SignatureScheme>) -> Self {
         (self.common.schemes, self.common.has_chosen_schemes) = (distinct(schemes), true);
+        self
+    }
+
+    /// Limits the schemes that this side signs the handshake with. The default is any that the peer lists.
+    pub fn own_signature_schemes(mut self, schemes: impl IntoIterator<Item = SignatureScheme>) -> Self {
+        self.common.own_schemes = Some(distinct(schemes));
         self
     }
 

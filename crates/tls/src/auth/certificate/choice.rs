@@ -80,9 +80,11 @@ impl Presenter {
     }
 
     /// How this credential can prove its key to a peer that lists these.
-    fn method(&self, peer: &Verifiable<'_>, accepted: Accepted) -> Option<Method> {
+    fn method(&self, config: &Common, peer: &Verifiable<'_>, accepted: Accepted) -> Option<Method> {
         let key = self.credential.key().algorithm();
         let signatures = key.schemes().filter(|scheme| scheme.signs_handshakes() && accepted.signatures);
+        let signatures =
+            signatures.filter(|scheme| config.own_schemes.as_ref().is_none_or(|own| own.contains(scheme)));
         let kem = (self.is_kem() && accepted.kems).then_some(Method::Kem(key));
         signatures.map(Method::Signature).chain(kem).find(|method| peer.schemes.contains(method.code()))
     }
@@ -118,7 +120,7 @@ impl Choice {
             .credentials
             .iter()
             .chain(more)
-            .filter_map(|presenter| Some((presenter, presenter.method(peer, accepted)?)));
+            .filter_map(|presenter| Some((presenter, presenter.method(config, peer, accepted)?)));
         let (presenter, method) = candidates.min_by_key(|(Presenter { credential, .. }, method)| {
             let is_listed = |scheme: &SignatureScheme| peer.certificate_schemes.contains(scheme.code());
             [
