@@ -118,12 +118,27 @@ class KeysTest {
         KEM.Decapsulator receiver = kem.newDecapsulator(
                 factory.generatePrivate(new PKCS8EncodedKeySpec(asGlassless(name, pair.getPrivate().getEncoded()))));
         long before = callsBesideCleaning();
-        KEM.Encapsulated sent = sender.encapsulate(8, 40, "AES");
+        KEM.Encapsulated sent = sender.encapsulate(0, secret, "HmacSHA256");
         byte[] whole = receiver.decapsulate(sent.encapsulation()).getEncoded();
         assertEquals(2, callsBesideCleaning() - before);
-        assertEquals(new SecretKeySpec(whole, 8, 32, "AES"), sent.key());
-        assertEquals(sent.key(), receiver.decapsulate(sent.encapsulation(), 8, 40, "AES"));
+        assertEquals(new SecretKeySpec(whole, "HmacSHA256"), sent.key());
+        assertEquals(sent.key(), receiver.decapsulate(sent.encapsulation(), 0, secret, "HmacSHA256"));
         assertArrayEquals(new int[] {ciphertext, secret}, new int[] {sent.encapsulation().length, whole.length});
+        for (int[] part : new int[][] {{0, 32}, {secret - 32, secret}, {16, 48}, {1, secret}, {0, secret - 1}}) {
+            assertThrows(UnsupportedOperationException.class, () -> sender.encapsulate(part[0], part[1], "AES"));
+            assertThrows(UnsupportedOperationException.class,
+                    () -> receiver.decapsulate(sent.encapsulation(), part[0], part[1], "Generic"));
+        }
+    }
+
+    @Test
+    void anyPartOfAnMlKemSecretIsAKey() throws Exception {
+        KeyPair pair = generate("ML-KEM-768");
+        KEM kem = KEM.getInstance("ML-KEM", KEMWARD);
+        KEM.Encapsulated sent = kem.newEncapsulator(pair.getPublic()).encapsulate(8, 24, "AES");
+        KEM.Decapsulator receiver = kem.newDecapsulator(pair.getPrivate());
+        assertEquals(new SecretKeySpec(receiver.decapsulate(sent.encapsulation()).getEncoded(), 8, 16, "AES"), sent.key());
+        assertEquals(sent.key(), receiver.decapsulate(sent.encapsulation(), 8, 24, "AES"));
     }
 
     private static long callsBesideCleaning() {

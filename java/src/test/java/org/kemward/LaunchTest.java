@@ -2,14 +2,17 @@ package org.kemward;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.kemward.Scene.JAR;
 import static org.kemward.Scene.JAVA;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.security.KeyPairGenerator;
 import java.util.List;
 import java.util.regex.Pattern;
+import javax.crypto.KEM;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -56,6 +59,22 @@ class LaunchTest {
     void aLibraryThatCannotLoadSaysWhatToDo(String option, String advice) throws Exception {
         String said = scene.start(JAVA, option + " -cp", JAR, "Find.java").finish(1);
         assertTrue(said.contains(advice), said);
+    }
+
+    @Test
+    void theCallThatARefusedPartOfAHybridSecretShowsGivesAKey() throws Exception {
+        var pair = KeyPairGenerator.getInstance("SecP256r1MLKEM768", Scene.KEMWARD).generateKeyPair();
+        var sender = KEM.getInstance("SecP256r1MLKEM768", Scene.KEMWARD).newEncapsulator(pair.getPublic());
+        String advice = assertThrows(UnsupportedOperationException.class, () -> sender.encapsulate(0, 32, "AES")).getMessage();
+        Files.writeString(scene.folder().resolve("Derive.java"), """
+            void main() throws Exception {
+                Security.addProvider(new org.kemward.KemwardProvider());
+                KeyPair pair = KeyPairGenerator.getInstance("SecP256r1MLKEM768").generateKeyPair();
+                SecretKey secret = KEM.getInstance("SecP256r1MLKEM768").newEncapsulator(pair.getPublic()).encapsulate().key();
+                SecretKey key = %s;
+                IO.println(key.getAlgorithm() + " " + key.getEncoded().length);
+            }""".formatted(advice.substring(advice.indexOf("KDF."))));
+        assertEquals("AES 32\n", scene.start(JAVA, NATIVE + " -cp", JAR, "Derive.java").finish(0));
     }
 
     @Test

@@ -37,10 +37,22 @@ public record Kem(Keys keys) implements KEMSpi {
         }
     }
 
+    /** A hybrid's secret is two secrets joined, so a part of it may rest on one algorithm alone. */
+    private static void checkRange(Algorithm algorithm, int from, int to) {
+        int size = algorithm.sizes().secret();
+        Objects.checkFromToIndex(from, to, size);
+        if (algorithm.isHybrid() && to - from != size) {
+            throw new UnsupportedOperationException("the secret of " + algorithm + " is two secrets joined, and a part"
+                    + " of it may rest on only one. Take all " + size + " bytes, and derive a key from them: "
+                    + "KDF.getInstance(\"HKDF-SHA256\").deriveKey(\"AES\", HKDFParameterSpec.ofExtract()"
+                    + ".addIKM(secret).thenExpand(\"my-app v1\".getBytes(), 32))");
+        }
+    }
+
     private record Encapsulator(NativePublicKey key) implements EncapsulatorSpi {
         @Override
         public KEM.Encapsulated engineEncapsulate(int from, int to, String algorithm) {
-            Objects.checkFromToIndex(from, to, engineSecretSize());
+            checkRange(key.algorithm, from, to);
             Objects.requireNonNull(algorithm, "algorithm");
             try (Call call = new Call()) {
                 Call.Output ciphertext = call.output(engineEncapsulationSize());
@@ -65,7 +77,7 @@ public record Kem(Keys keys) implements KEMSpi {
         @Override
         public SecretKey engineDecapsulate(byte[] ciphertext, int from, int to, String algorithm)
                 throws DecapsulateException {
-            Objects.checkFromToIndex(from, to, engineSecretSize());
+            checkRange(key.algorithm, from, to);
             Objects.requireNonNull(algorithm, "algorithm");
             try {
                 return Secrets.toKey(Secrets.decapsulate(key, ciphertext), from, to, algorithm);
