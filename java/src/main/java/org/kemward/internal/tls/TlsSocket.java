@@ -4,6 +4,7 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.net.SocketAddress;
@@ -51,15 +52,21 @@ final class TlsSocket extends LayeredSocket {
     }
 
     private void learnPeer() {
-        if (settings.host == null && transport.getRemoteSocketAddress() instanceof InetSocketAddress peer) {
-            settings.host = peer.getHostString();
-            settings.port = peer.getPort();
+        InetAddress peer = transport.getInetAddress();
+        if ((settings.host == null || settings.host.isEmpty()) && peer != null) {
+            settings.host = PeerHost.of(peer, settings.isClient);
+            settings.port = transport.getPort();
         }
     }
 
     @Override
     public void connect(SocketAddress address, int timeout) throws IOException {
         super.connect(address, timeout);
+        // A proxy resolves such a name, which can only have come from the application.
+        if (address instanceof InetSocketAddress named && named.isUnresolved()) {
+            settings.host = named.getHostString();
+            settings.port = named.getPort();
+        }
         learnPeer();
     }
 
