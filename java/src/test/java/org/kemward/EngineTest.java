@@ -61,7 +61,7 @@ class EngineTest {
         }
     }
 
-    private static SSLEngine engine(SSLContext context, String host, Consumer<SSLParameters> change) {
+    static SSLEngine engine(SSLContext context, String host, Consumer<SSLParameters> change) {
         SSLEngine engine = context.createSSLEngine(host, 443);
         engine.setUseClientMode(host != null);
         SSLParameters parameters = engine.getSSLParameters();
@@ -91,7 +91,7 @@ class EngineTest {
         return result.getHandshakeStatus() == HandshakeStatus.FINISHED ? 1 : 0;
     }
 
-    private static Protection shake(SSLEngine client, SSLEngine server) throws SSLException {
+    static Protection shake(SSLEngine client, SSLEngine server) throws SSLException {
         client.beginHandshake();
         server.beginHandshake();
         int finishes = 0;
@@ -106,7 +106,7 @@ class EngineTest {
         return shake(engine(client, "localhost", CHECKS_NAME), engine(server, null, PLAIN));
     }
 
-    private static void assertFails(String part, Callable<?> attempt) {
+    static void assertFails(String part, Callable<?> attempt) {
         String message = assertThrows(SSLHandshakeException.class, attempt::call).getMessage();
         assertTrue(message.contains(part), message);
     }

@@ -2,6 +2,7 @@ package org.kemward.internal.tls;
 
 import java.security.cert.CertificateEncodingException;
 import java.security.cert.X509Certificate;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import javax.net.ssl.X509KeyManager;
@@ -28,10 +29,10 @@ final class Context {
             SessionCache serverSessions) throws CertificateEncodingException {
         this.options = options;
         this.identities = new Identities(keys);
-        this.peerCheck = new PeerCheck(trust);
         this.clientSessions = clientSessions;
         this.serverSessions = serverSessions;
         X509Certificate[] roots = trust == null ? null : trust.getAcceptedIssuers();
+        this.peerCheck = new PeerCheck(trust, roots == null ? List.of() : List.of(roots));
         this.handle = open(roots == null ? new byte[0] : Der.join(roots)).ownedBy(this);
     }
 

@@ -24,6 +24,8 @@ final class Handshake {
     private final Settings settings;
     private final NativeConnection connection;
     private final SessionCache cache;
+    private Constraints constraints;
+    private List<String> disabled;
     private String cacheKey;
     private Session offered;
     /** Null until it is known, and empty if there is none. */
@@ -51,7 +53,7 @@ final class Handshake {
         connection.set("server_name", name == null ? "0.0.0.0" : name);
         if (settings.host != null) {
             cacheKey = keyOf(settings.host + " " + settings.port + " " + name);
-            offered = cache.find(cacheKey);
+            offered = resumable(cacheKey);
         }
         byte[] ticket = offered == null ? null : offered.lineage.tickets.pollFirst();
         if (ticket != null) {
@@ -61,23 +63,25 @@ final class Handshake {
         connection.command(Function.CONNECTION_CONNECT);
     }
 
-    /** A session stands in only for one that would face the same trust manager, check of names and schemes. */
+    /** A session stands in only for one that would face the same trust manager, name check and algorithms. */
     private String keyOf(String peer) {
         String nameCheck = settings.current().getEndpointIdentificationAlgorithm();
         String checkedHost = nameCheck == null || nameCheck.isEmpty() ? null : settings.host;
         return context.serial + " " + nameCheck + " " + checkedHost + " " + Arrays.toString(settings.signatureSchemes())
-                + " " + peer;
+                + " " + disabled + " " + peer;
+    }
+
+    private Session resumable(String key) {
+        Session found = cache.find(key);
+        return found != null && context.peerCheck.stillPermits(found.lineage.peerChain, constraints, settings.isClient)
+                && context.peerCheck.stillPermits(found.lineage.localChain, constraints, !settings.isClient) ? found : null;
     }
 
     private void configure(List<String> protocols) throws SSLException {
-        SSLParameters parameters = settings.current();
-        if (parameters.getProtocols().length == 0) {
-            throw new SSLHandshakeException("Kemward speaks only TLSv1.3, which is not enabled");
-        }
         context.options.forEach(connection::set);
-        setKnown("cipher_suites", parameters.getCipherSuites());
-        setKnown("groups", settings.namedGroups());
-        setKnown("signature_schemes", settings.signatureSchemes());
+        constraints = Constraints.with(settings.current().getAlgorithmConstraints());
+        disabled = Algorithms.configure(connection, settings, constraints, context.options.get("hqrt"));
+        session.signatureAlgorithms = constraints.certificateAlgorithms;
         ByteArrayOutputStream list = new ByteArrayOutputStream();
         for (String name : protocols) {
             if (name.length() > 255) {
@@ -87,22 +91,6 @@ final class Handshake {
             list.writeBytes(name.getBytes(StandardCharsets.ISO_8859_1));
         }
         connection.set("alpn", list.toByteArray());
-    }
-
-    /** {@code SSLParameters} has providers ignore the names that they do not know. */
-    private void setKnown(String option, String[] names) {
-        if (names != null) {
-            connection.set(option, String.join(",", Arrays.stream(names).filter(name -> isKnown(option, name)).toList()));
-        }
-    }
-
-    private boolean isKnown(String option, String name) {
-        try {
-            connection.set(option, name);
-            return true;
-        } catch (NativeException unknown) {
-            return false;
-        }
     }
 
     /** Answers an offer or a chain. Whatever a manager throws turns the peer away. */
@@ -134,7 +122,7 @@ final class Handshake {
         if (chain.length == 0 || !Arrays.equals(Der.join(chain), joined)) {
             throw new GeneralSecurityException("the peer's certificates are not plain DER");
         }
-        context.peerCheck.check(chain.clone(), engine);
+        context.peerCheck.check(chain.clone(), engine, constraints);
         session.lineage.peerChain = chain;
     }
 
@@ -143,7 +131,7 @@ final class Handshake {
         if ("off".equals(context.options.get("kemtls"))) {
             verifiable.removeIf(name -> name.contains("KEM"));
         }
-        Identities.Identity identity = context.identities.choose(engine, verifiable, issuers);
+        Identities.Identity identity = context.identities.choose(engine, verifiable, issuers, constraints);
         if (identity != null) {
             connection.present(identity);
             session.lineage.localChain = identity.chain();
@@ -164,12 +152,12 @@ final class Handshake {
                 parameters.getNeedClientAuth() ? "require" : parameters.getWantClientAuth() ? "prefer" : "off");
         Principal[] issuers = Der.names(connection.get("offered_authorities"));
         if (!present(issuers) && (issuers == null || !present(null))) {
-            throw new SSLHandshakeException("the key manager has no certificate that the client can verify; it takes "
-                    + connection.text("offered_keys"));
+            throw new SSLHandshakeException("the key manager has no certificate that the client can verify and the "
+                    + "algorithm constraints permit; the client takes " + connection.text("offered_keys"));
         }
         cacheKey = keyOf(HexFormat.of().formatHex(session.getId()));
         connection.set("session_id", session.getId());
-        offered = cache.find(keyOf(HexFormat.of().formatHex(connection.get("offered_session_id"))));
+        offered = resumable(keyOf(HexFormat.of().formatHex(connection.get("offered_session_id"))));
         if (offered != null) {
             connection.set("resumable_id", offered.getId());
         }

@@ -38,8 +38,9 @@ final class Identities {
         this.manager = manager;
     }
 
-    /** Null if the key manager has nothing that the peer can verify. */
-    Identity choose(Engine engine, List<String> verifiable, Principal[] issuers) throws GeneralSecurityException {
+    /** Null if the key manager has nothing that the peer can verify and the constraints permit. */
+    Identity choose(Engine engine, List<String> verifiable, Principal[] issuers, Constraints constraints)
+            throws GeneralSecurityException {
         for (Map.Entry<String, String> type : KEY_TYPES) {
             if (manager == null || verifiable.stream().noneMatch(name -> name.startsWith(type.getValue()))) {
                 continue;
@@ -57,6 +58,7 @@ final class Identities {
                 X509Certificate[] chain = manager.getCertificateChain(alias);
                 boolean fits = chain != null && chain.length > 0
                         && verifiable.contains(nameOf(chain[0].getPublicKey()))
+                        && constraints.permitsKey(chain[0].getPublicKey())
                         && (alias.equals(chosen) || mayReplace(chosen, chain[0]));
                 PrivateKey key = fits ? manager.getPrivateKey(alias) : null;
                 if (key != null) {

@@ -2,16 +2,18 @@ package org.kemward.internal.tls;
 
 import java.security.cert.CertificateException;
 import java.security.cert.X509Certificate;
+import java.util.List;
 import javax.net.ssl.X509ExtendedTrustManager;
 import javax.net.ssl.X509TrustManager;
 
 /** Puts a peer's chain before the application's trust manager. */
-record PeerCheck(X509TrustManager manager) {
-    void check(X509Certificate[] chain, Engine engine) throws CertificateException {
+record PeerCheck(X509TrustManager manager, List<X509Certificate> roots) {
+    void check(X509Certificate[] chain, Engine engine, Constraints constraints) throws CertificateException {
         if (manager == null) {
             throw new CertificateException("the SSLContext has no X509TrustManager");
         }
         Settings settings = engine.settings;
+        constraints.checkKey(chain[0]);
         // TLS 1.3 has no authType. "RSA" is the one under which trust managers want keyEncipherment, as a KEM key has.
         String type = chain[0].getPublicKey().getAlgorithm().startsWith("ML-KEM") ? "RSA" : "UNKNOWN";
         if (manager instanceof X509ExtendedTrustManager extended) {
@@ -31,7 +33,33 @@ record PeerCheck(X509TrustManager manager) {
         } else {
             manager.checkClientTrusted(chain, type);
         }
+        checkAlgorithms(chain, constraints, settings.isClient);
         checkName(chain[0], settings);
+    }
+
+    /** A plain trust manager never sees the constraints. A root's own signature vouches for nothing. */
+    private void checkAlgorithms(X509Certificate[] chain, Constraints constraints, boolean isServers)
+            throws CertificateException {
+        int length = roots.contains(chain[chain.length - 1]) ? chain.length - 1 : chain.length;
+        for (int at = 0; at < length; at++) {
+            constraints.check(chain[at], isServers);
+        }
+    }
+
+    /** Whether a chain that an earlier handshake used, if there is one, and its root are within today's constraints. */
+    boolean stillPermits(X509Certificate[] chain, Constraints constraints, boolean isServers) {
+        if (chain == null) {
+            return true;
+        }
+        try {
+            checkAlgorithms(chain, constraints, isServers);
+        } catch (CertificateException disabled) {
+            return false;
+        }
+        X509Certificate last = chain[chain.length - 1];
+        return constraints.permitsKey(last.getPublicKey()) && roots.stream()
+                .filter(root -> root.getSubjectX500Principal().equals(last.getIssuerX500Principal()))
+                .allMatch(root -> constraints.permitsKey(root.getPublicKey()));
     }
 
     /** A plain trust manager never sees the host's name. */

@@ -10,14 +10,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingDeque;
-import java.util.stream.Stream;
 import javax.net.ssl.ExtendedSSLSession;
 import javax.net.ssl.SNIServerName;
 import javax.net.ssl.SSLPeerUnverifiedException;
 import javax.net.ssl.SSLSessionBindingEvent;
 import javax.net.ssl.SSLSessionBindingListener;
 import javax.net.ssl.SSLSessionContext;
-import org.kemward.internal.keys.Algorithm;
 
 /** One connection's session. Connections that resume one another share a lineage, and each has its own report. */
 final class Session extends ExtendedSSLSession {
@@ -25,11 +23,6 @@ final class Session extends ExtendedSSLSession {
     static final int RECORD_LENGTH = 5 + DATA_LENGTH + 256;
 
     private static final SecureRandom RANDOM = new SecureRandom();
-    /** What managers may find in a chain. The engine itself matches the handshake's key to the peer. */
-    private static final String[] SIGNATURE_ALGORITHMS = Stream.concat(
-            Algorithm.ALL.stream().filter(row -> row.use() == Algorithm.Use.SIGNATURE).map(Algorithm::name),
-            Stream.of("ML-DSA", "SLH-DSA", "SHA256withECDSA", "SHA384withECDSA", "SHA512withECDSA", "Ed25519",
-                    "RSASSA-PSS", "SHA256withRSA", "SHA384withRSA", "SHA512withRSA")).toArray(String[]::new);
 
     static final class Lineage {
         final long created = System.currentTimeMillis();
@@ -60,6 +53,8 @@ final class Session extends ExtendedSSLSession {
 
     volatile Lineage lineage = new Lineage();
     volatile List<SNIServerName> serverNames = List.of();
+    /** What managers may find in a chain. */
+    volatile List<String> signatureAlgorithms = List.of();
     volatile Report report;
 
     private final SessionCache cache;
@@ -201,12 +196,12 @@ final class Session extends ExtendedSSLSession {
 
     @Override
     public String[] getLocalSupportedSignatureAlgorithms() {
-        return SIGNATURE_ALGORITHMS.clone();
+        return signatureAlgorithms.toArray(String[]::new);
     }
 
     @Override
     public String[] getPeerSupportedSignatureAlgorithms() {
-        return SIGNATURE_ALGORITHMS.clone();
+        return signatureAlgorithms.toArray(String[]::new);
     }
 
     @Override
