@@ -1,10 +1,9 @@
 //! `kemward connect`: one TLS connection on standard input and output.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use clap::Args;
 use kemward_proxy::Target;
@@ -14,8 +13,8 @@ use crate::failure::{Failure, Result};
 use crate::flags::ClientFlags;
 use crate::inputs::Inputs;
 use crate::message::{say, warn, word};
-use crate::secrets;
 use crate::session_file::SessionFile;
+use crate::{raw, secrets};
 
 const MAX_EARLY_FILE: u64 = 16 << 20;
 
@@ -46,8 +45,10 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
     let mut written = false;
     let mut write_report = |json: &[u8]| match &report {
         // A correction can replace a file's object, but a pipe would get two.
-        Some(path) if !std::mem::replace(&mut written, true) || path.is_file() => fs::write(path, json)
-            .map_err(|error| io::Error::other(format!("cannot write the report {}: {error}", word(path)))),
+        Some(path) if !std::mem::replace(&mut written, true) || path.is_file() => {
+            raw::write_file_or_stream(path, json)
+                .map_err(|error| io::Error::other(format!("cannot write the report {}: {error}", word(path))))
+        }
         _ => Ok(()),
     };
     let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);

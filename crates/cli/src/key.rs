@@ -282,6 +282,7 @@ const FORCE_HINT: &str = "name another file, or pass --force to replace it";
 /// Fails early where writing a secret would fail late. The write itself checks again, atomically.
 pub fn check_is_free(path: &Path, force: bool) -> Result {
     if !force && path.symlink_metadata().is_ok() {
+        files::remove_leftovers(path);
         return Err(Failure::new(format_args!("{} already exists", word(path))).hint(FORCE_HINT));
     }
     Ok(())

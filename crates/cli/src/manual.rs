@@ -1,15 +1,14 @@
 //! `kemward manual` and `kemward completions`: the help, in the forms that a package installs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
+use kemward_pki::files;
 
-use crate::failure::{Failure, Result};
-use crate::message::word;
+use crate::failure::Result;
 use crate::raw;
 
 #[derive(Args)]
@@ -41,12 +40,12 @@ impl Manual {
     pub fn run(self, root: Command) -> Result {
         let mut root = root.disable_help_subcommand(true);
         root.build();
-        (fs::create_dir_all(&self.out).and_then(|()| write_pages(&root, &self.out)))
-            .map_err(|cause| Failure::new(format_args!("cannot write to {}: {cause}", word(&self.out))))
+        files::create_folder(&self.out)?;
+        write_pages(&root, &self.out)
     }
 }
 
-fn write_pages(command: &Command, folder: &Path) -> std::io::Result<()> {
+fn write_pages(command: &Command, folder: &Path) -> Result {
     let man =
         Man::new(command.clone().after_help(None)).source(concat!("Kemward ", env!("CARGO_PKG_VERSION")));
     let mut page = Vec::new();
@@ -62,6 +61,6 @@ fn write_pages(command: &Command, folder: &Path) -> std::io::Result<()> {
         }
     }
     examples.to_writer(&mut page)?;
-    fs::write(folder.join(man.get_filename()), page)?;
+    files::write_public(folder.join(man.get_filename()), &page)?;
     command.get_subcommands().try_for_each(|child| write_pages(child, folder))
 }

@@ -91,6 +91,19 @@ pub fn write_value(out: &Path, bytes: &[u8]) -> Result {
     print_whole(bytes)
 }
 
+/// Replaces a file whole. A pipe, a device or an open descriptor such as /dev/stderr is written to instead.
+pub fn write_file_or_stream(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let is_descriptor =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
+    if is_descriptor || path.metadata().is_ok_and(|about| !about.is_file()) {
+        return File::create(path)?.write_all(bytes);
+    }
+    files::write_public(path, bytes).map_err(|error| match error {
+        kemward_pki::Error::Io { cause, .. } => cause,
+        other => io::Error::other(other),
+    })
+}
+
 /// Prints a result for reading. A reader such as `head` may stop early.
 pub fn print(text: &str) -> Result {
     match write_out(text.as_bytes()) {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use kemward_crypto::Hash;
-use kemward_pki::files;
+use kemward_pki::files::{self, Access};
 use kemward_tls::ticket::{FormatError, KnownChain, Session, SessionStore};
 use zeroize::Zeroizing;
 
@@ -67,7 +67,8 @@ impl SessionFile {
             let result = change(&mut contents);
             let after = contents.encode();
             if contents.replaces_bad_file || after != before {
-                files::write_labelled(&lock.path, LABEL, &after, true).map_err(io::Error::other)?;
+                files::replace_labelled(&lock.path, LABEL, &after, Access::OwnerOnly)
+                    .map_err(io::Error::other)?;
             }
             if let Ok(mut chains) = self.chains.lock() {
                 *chains = contents.chains;

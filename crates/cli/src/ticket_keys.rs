@@ -1,6 +1,6 @@
 //! The file of ticket keys. docs/resumption.md gives its format.
 
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use kemward_pki::{Error, files};
@@ -40,10 +40,12 @@ pub fn rotate(path: &Path) -> Result {
         .hint("keep the ticket keys in a file of their own"));
     }
     keys.rotate()?;
-    files::write_labelled(&lock.path, LABEL, keys.to_bytes().expose(), true)?;
-    // Root may rotate the keys of a server that runs as another user.
-    if let Err(error) = chown(&lock.path, Some(lock.about.uid()), None) {
-        warn(format_args!("cannot give {} back to its owner: {error}", word(path)));
+    files::replace_labelled(&lock.path, LABEL, keys.to_bytes().expose(), files::Access::Unchanged)?;
+    if lock.about.mode() & 0o006 != 0 {
+        warn(format_args!(
+            "{0} is open to every user; give it the server's group and `chmod 640 {0}`",
+            word(path)
+        ));
     }
     say(format_args!("Rotated {}. Copy it to every server before the next rotation.", word(path)));
     Ok(())

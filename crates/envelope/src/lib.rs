@@ -1,7 +1,8 @@
 //! Quantum-safe stored data.
 //!
 //! [`wrap`] and [`unwrap`] protect one key with X25519 and ML-KEM-768 together. [`Writer`] and [`Reader`]
-//! encrypt streams of any size, as Kemward files or as age files. docs/encryption-spec.md gives the formats.
+//! encrypt streams of any size, as Kemward files or as age files, and [`rewrap()`] moves such a file to other
+//! recipients. docs/encryption-spec.md gives the formats.
 //!
 //! ```
 //! use std::io::{Read, Write};
@@ -25,14 +26,15 @@ mod error;
 mod format;
 mod hkem;
 mod keys;
+mod rewrap;
 mod stream;
 
-pub use container::rewrap;
 pub use describe::{Description, describe};
 pub use error::Error;
 pub use format::Format;
 pub use hkem::{KEY_LEN, unwrap, wrap};
 pub use keys::{Identity, Recipient};
+pub use rewrap::{rewrap, rewrap_header};
 pub use stream::{Reader, Writer};
 
 /// The most recipients that a file can have.

@@ -51,6 +51,11 @@ pub fn haproxy() -> Option<Command> {
     from_path(&["haproxy"])
 }
 
+/// The system's strace, which shows a command's system calls, and can fail or kill it at any of them.
+pub fn strace() -> Option<Command> {
+    from_path(&["strace"])
+}
+
 /// age 1.3.
 pub fn age() -> Option<Command> {
     installed(conda_programs().with_file_name("go").join("age"))

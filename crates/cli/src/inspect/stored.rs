@@ -17,9 +17,7 @@ pub fn encrypted(description: Description) -> Item {
     item.quantum_safe = description.quantum_safe;
     item.weak_links.extend(match description.quantum_safe {
         Some(true) => None,
-        Some(false) => {
-            Some(format!("a recipient is classical ({}); see `kemward rewrap --reencrypt`", types.join(", ")))
-        }
+        Some(false) => Some(format!("a recipient is classical ({}); see `kemward rewrap`", types.join(", "))),
         None => Some(format!("a recipient's type is unknown here ({})", types.join(", "))),
     });
     item.facts = vec![

@@ -64,7 +64,7 @@ impl Decrypt {
 }
 
 /// `io::copy` would pass the data through a small buffer of its own, which it never wipes.
-pub fn pour(mut source: impl BufRead, destination: &mut impl Write) -> io::Result<()> {
+fn pour(mut source: impl BufRead, destination: &mut impl Write) -> io::Result<()> {
     while let data @ [_, ..] = source.fill_buf()? {
         let len = data.len();
         destination.write_all(data)?;

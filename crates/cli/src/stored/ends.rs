@@ -2,15 +2,14 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::ProgressBar;
-
+use kemward_pki::files::{Access, AtomicFile};
 use zeroize::Zeroizing;
 
-use super::staged::Staged;
 use crate::failure::{Failure, Result};
 use crate::message::word;
 use crate::{progress, raw, secrets};
@@ -20,7 +19,7 @@ const MOST_SHOWN: usize = 1 << 20;
 
 #[derive(Args)]
 pub struct Ends {
-    /// Write to OUT, which appears only once it is whole [default: standard output]
+    /// Write to OUT, which appears only once it is whole and on disk [default: standard output]
     #[arg(short, long, visible_alias = "output", value_name = "OUT")]
     out: Option<PathBuf>,
     /// Let OUT be the input itself, or a file that holds a key
@@ -53,12 +52,8 @@ impl Ends {
                 if let Some(about) = existing {
                     self.check_replaceable(path, (contents, input.is(&about)), key_files)?;
                 }
-                let mode = if contents == Contents::Ciphertext { 0o666 } else { 0o600 };
-                let staged = Staged::new(path, mode).map_err(cannot)?;
-                if let (Contents::Ciphertext, Ok(old)) = (contents, path.metadata()) {
-                    staged.file.set_permissions(old.permissions()).map_err(cannot)?;
-                }
-                Sink::Staged(staged)
+                let access = if contents == Contents::Ciphertext { Access::Public } else { Access::Secret };
+                Sink::File(AtomicFile::create(path, access)?)
             }
             _ => {
                 let file = out.map_or_else(|| raw::duplicate(io::stdout()), File::create).map_err(cannot)?;
@@ -149,25 +144,26 @@ pub struct Output {
 }
 
 enum Sink {
-    Staged(Staged),
+    File(AtomicFile),
     Stream(File),
     Terminal(File, Zeroizing<Vec<u8>>),
 }
 
 impl Output {
-    /// A new version of `old`, which is at `path`.
-    pub fn replacing(path: &Path, old: &Input) -> Result<Self> {
-        let staged = Staged::new(path, 0o600).and_then(|staged| staged.inherit(&old.file).map(|()| staged));
-        let staged = staged.map_err(|error| named("replace", &old.name, error))?;
-        Ok(Self { name: old.name.clone(), sink: Sink::Staged(staged) })
+    /// A new version of the file at `path`.
+    pub fn replacing(path: &Path) -> Result<Self> {
+        Ok(Self { name: word(path), sink: Sink::File(AtomicFile::create(path, Access::Unchanged)?) })
     }
 
-    /// Until this succeeds, a file is as it was.
+    /// Until this is called, a file is as it was. Once it succeeds, the file is on disk.
     pub fn finish(self) -> Result {
         let is_text =
             |text: &str| !text.replace("\r\n", "").contains(|c: char| c.is_control() && !"\n\t".contains(c));
         let finished = match self.sink {
-            Sink::Staged(staged) => staged.commit(),
+            Sink::File(file) => return Ok(file.commit()?),
+            Sink::Stream(disk) if disk.metadata().is_ok_and(|about| about.file_type().is_block_device()) => {
+                disk.sync_all()
+            }
             Sink::Stream(_) => Ok(()),
             Sink::Terminal(mut terminal, held) if str::from_utf8(&held).is_ok_and(is_text) => {
                 terminal.write_all(&held)
@@ -185,7 +181,8 @@ fn unfit_for_terminal() -> io::Error {
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = match &mut self.sink {
-            Sink::Staged(Staged { file, .. }) | Sink::Stream(file) => file.write(bytes),
+            Sink::File(file) => file.write(bytes),
+            Sink::Stream(file) => file.write(bytes),
             Sink::Terminal(_, held) if held.len() + bytes.len() <= MOST_SHOWN => held.write(bytes),
             Sink::Terminal(..) => Err(unfit_for_terminal()),
         };

@@ -5,7 +5,6 @@ mod ends;
 mod envelope;
 mod keys;
 mod rewrap;
-mod staged;
 
 use std::fmt::Display;
 

@@ -8,6 +8,7 @@ mod ca_crashes;
 mod ca_upkeep;
 mod cert;
 mod cert_tls;
+mod durability;
 mod early_data;
 mod fleet;
 mod go_peer;

@@ -1,5 +1,7 @@
 use kemward_crypto::{Hash, Secret};
-use kemward_envelope::{Error, Format, Identity, MAX_RECIPIENTS, Writer, describe, rewrap, wrap};
+use kemward_envelope::{
+    Error, Format, Identity, MAX_RECIPIENTS, Writer, describe, rewrap, rewrap_header, wrap,
+};
 
 use crate::{ALICE, BOB, CHUNK, HEADER_LEN, decrypt, encrypt, pattern, refusal, utf16};
 
@@ -11,7 +13,7 @@ fn mend_checksum(file: &mut [u8], envelopes: usize) {
 
 fn rewrapped(identity: &Identity, recipient: &Identity, file: &[u8]) -> Result<Vec<u8>, Error> {
     let mut out = Vec::new();
-    let outcome = rewrap(std::slice::from_ref(identity), &[recipient.recipient()], file, &mut out);
+    let outcome = rewrap_header(std::slice::from_ref(identity), &[recipient.recipient()], file, &mut out);
     assert!(outcome.is_ok() || out.is_empty());
     outcome.map(|()| out)
 }
@@ -61,7 +63,26 @@ fn the_mac_covers_the_salt_and_the_other_recipients_and_commits_to_the_key() {
 }
 
 #[test]
-fn rewrapping_changes_the_header_alone_and_an_old_one_still_opens_the_contents() {
+fn after_rewrapping_the_old_data_key_does_not_open_the_contents() {
+    let (contents, alice) = (pattern(CHUNK + 5), std::slice::from_ref(&*ALICE));
+    let (old, mut new) = (encrypt(&[ALICE.recipient()], &contents), Vec::new());
+    rewrap(alice, &[BOB.recipient()], &old[..], &mut new).unwrap();
+    assert!(decrypt(&BOB, &new) == contents && matches!(refusal(&ALICE, &new), Error::WrongKey));
+    let (released, outcome) = crate::attempt(&ALICE, &[&old[..HEADER_LEN], &new[HEADER_LEN..]].concat()[..]);
+    assert!(released.is_empty() && matches!(outcome, Err(Error::Damaged(_))));
+    // A new salt alone would also pass the check above, and is public.
+    let data_key = |identity, file: &[u8]| kemward_envelope::unwrap(identity, &file[49..49 + 1193]).unwrap();
+    assert!(data_key(&ALICE, &old).expose() != data_key(&BOB, &new).expose());
+
+    let mut partial = Vec::new();
+    let outcome = rewrap(alice, &[BOB.recipient()], &old[..old.len() - 1], &mut partial);
+    assert!(
+        matches!(outcome, Err(Error::Damaged(_))) && matches!(refusal(&BOB, &partial), Error::Damaged(_))
+    );
+}
+
+#[test]
+fn a_new_header_alone_leaves_the_contents_open_to_the_old_one() {
     let contents = pattern(CHUNK + 5);
     let old = encrypt(&[ALICE.recipient()], &contents);
     let new = rewrapped(&ALICE, &BOB, &old).unwrap();

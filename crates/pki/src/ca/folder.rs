@@ -308,6 +308,10 @@ impl Locked<'_> {
     }
 
     fn finish_renewal(&self) -> Result<(), Error> {
+        // This key's certificate was never written, so nothing depends on it.
+        if self.lock.is_some() && !self.holds(RENEWAL) {
+            let _ = fs::remove_file(self.at(RENEWAL_KEY));
+        }
         for (from, to) in [(RENEWAL_KEY, INTERMEDIATE_KEY), (RENEWAL, INTERMEDIATE)] {
             if self.holds(RENEWAL) && self.holds(from) {
                 fs::rename(self.at(from), self.at(to)).map_err(Error::io("move", &self.at(from)))?;

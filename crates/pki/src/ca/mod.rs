@@ -160,6 +160,7 @@ impl Authority {
         key_path: impl AsRef<Path>,
         force: bool,
     ) -> Result<Credential, Error> {
+        files::mend_pair(chain_path.as_ref(), key_path.as_ref())?;
         self.check_destination(key_path.as_ref(), force)?;
         self.check_destination(chain_path.as_ref(), force)?;
         let credential = self.issue(leaf)?;

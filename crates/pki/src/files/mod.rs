@@ -28,8 +28,10 @@ pub use self::keys::{
     write_private_key, write_private_key_as, write_private_keys,
 };
 pub(crate) use self::plain::plain_text;
-pub(crate) use self::write::{create_private_folder, lock_folder, place, write_pair};
-pub use self::write::{write_public, write_secret};
+pub use self::write::{
+    Access, AtomicFile, create_folder, remove_leftovers, write, write_public, write_secret,
+};
+pub(crate) use self::write::{create_private_folder, lock_folder, mend_pair, place, write_pair};
 use crate::cert::Cert;
 use crate::{Error, text};
 
@@ -81,9 +83,23 @@ pub fn write_labelled(
     contents: &[u8],
     force: bool,
 ) -> Result<(), Error> {
-    let path = path.as_ref();
-    let text = encode_string(label, LineEnding::LF, contents).map_err(|error| Error::file(path, error))?;
-    write_secret(path, Zeroizing::new(text).as_bytes(), force)
+    write_secret(&path, labelled(path.as_ref(), label, contents)?.as_bytes(), force)
+}
+
+/// Writes `contents` as one PEM block, replacing any file that exists.
+pub fn replace_labelled(
+    path: impl AsRef<Path>,
+    label: &str,
+    contents: &[u8],
+    access: Access,
+) -> Result<(), Error> {
+    write(&path, labelled(path.as_ref(), label, contents)?.as_bytes(), access)
+}
+
+fn labelled(path: &Path, label: &str, contents: &[u8]) -> Result<Zeroizing<String>, Error> {
+    encode_string(label, LineEnding::LF, contents)
+        .map(Zeroizing::new)
+        .map_err(|error| Error::file(path, error))
 }
 
 fn read_all<T>(

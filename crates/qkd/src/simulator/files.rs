@@ -27,7 +27,7 @@ pub struct Folder<'a> {
 
 impl<'a> Folder<'a> {
     pub fn open(dir: &'a Path) -> Result<Self, Error> {
-        std::fs::create_dir_all(dir).map_err(|cause| Error::file(dir, cause))?;
+        files::create_folder(dir)?;
         let home = dir.join("kme-ca");
         let authority = match Authority::open(&home) {
             Err(kemward_pki::Error::NoAuthority { .. }) => {

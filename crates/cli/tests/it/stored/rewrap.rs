@@ -5,6 +5,7 @@ use std::time::Duration;
 use kemward_testkit::Process;
 
 use super::{contents, desk, mode, names, shell};
+use crate::support::desk::assert_misused;
 use crate::support::{assert_fails_saying, assert_mentions};
 
 const HEADER_LEN: usize = 49 + 1193 + 40;
@@ -22,7 +23,7 @@ fn files_move_with_their_permissions_and_one_that_cannot_stops_no_other() {
     std::os::unix::fs::symlink("last", desk.path("link")).unwrap();
     let (old, foreign, old_owner) = (desk.bytes("first"), desk.bytes("foreign"), owner());
 
-    let finished = desk.run("rewrap -i alice -r bob.pub first foreign plain link last");
+    let finished = desk.run("rewrap -i alice -r bob.pub --header-only first foreign plain link last");
     assert_fails_saying(
         &finished,
         &["foreign: it was not encrypted", "Rewrapped 2 files", "old copy of a header", "2 of 4"],
@@ -36,22 +37,36 @@ fn files_move_with_their_permissions_and_one_that_cannot_stops_no_other() {
 }
 
 #[test]
-fn reencrypting_shuts_out_an_old_header_and_is_the_only_way_for_age() {
+fn a_new_data_key_is_the_default_and_the_only_way_for_age() {
     let Some(desk) = desk() else { return };
     desk.ok("key generate --algorithm age --out age");
     desk.ok("encrypt -r age -o theirs plain");
     desk.ok("encrypt -r alice.pub -o ours plain");
     let old = desk.bytes("ours");
     desk.write("cut", &old[..100_000]);
-    assert_fails_saying(&desk.run("rewrap -i age -r bob.pub theirs"), &["age file", "--reencrypt"]);
-    assert_fails_saying(&desk.run("rewrap -i alice -r age ours"), &["--reencrypt"]);
+    assert_fails_saying(
+        &desk.run("rewrap -i age -r bob.pub --header-only theirs"),
+        &["age file", "--header-only"],
+    );
+    assert_fails_saying(&desk.run("rewrap -i alice -r age --header-only ours"), &["--header-only"]);
+    assert_misused(
+        &desk.run("rewrap -i alice -r bob.pub --header-only --reencrypt ours"),
+        "cannot be used with",
+    );
+    assert_fails_saying(&desk.run("rewrap -i alice -r bob.pub ."), &["is a folder", "find"]);
 
-    let finished = desk.run("rewrap -i age -i alice -r bob.pub --reencrypt theirs ours cut");
-    assert_fails_saying(&finished, &["Encrypted 2 files again", "cut: it is damaged"]);
+    let finished = desk.run("rewrap -i age -i alice -r bob.pub theirs ours cut");
+    assert_fails_saying(
+        &finished,
+        &["Rewrapped 2 files under new data keys", "cut: it is damaged", "unchanged"],
+    );
     assert!(desk.bytes("cut") == old[..100_000]);
     assert!(["theirs", "ours"].iter().all(|name| desk.raw(&format!("decrypt -i bob {name}")) == contents()));
     desk.write("spliced", [&old[..HEADER_LEN], &desk.bytes("ours")[HEADER_LEN..]].concat());
     assert_fails_saying(&desk.run("decrypt -i alice spliced"), &["damaged"]);
+
+    desk.ok("rewrap -i bob -r age --reencrypt ours");
+    assert!(desk.raw("decrypt -i age ours") == contents());
 }
 
 #[test]
@@ -70,7 +85,8 @@ fn a_full_disk_or_a_kill_leaves_each_file_whole() {
     for round in 0..20 {
         let to = ["bob", "alice"][round % 2];
         let process = Process::spawn(
-            &mut desk.kemward(&format!("rewrap -i alice -i bob -r {to}.pub {}", files.join(" "))),
+            &mut desk
+                .kemward(&format!("rewrap -i alice -i bob -r {to}.pub --header-only {}", files.join(" "))),
         );
         let first = desk.bytes("a");
         kemward_testkit::eventually(|| {
