@@ -67,6 +67,9 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
         if protection.is_some_and(|protection| protection.qkd == Qkd::Fallback) {
             warn("this connection has no QKD key, and rests on its post-quantum key exchange alone");
         }
+        if protection.is_some_and(|protection| protection.qkd == Qkd::Reserve) {
+            warn("this connection's QKD key is from the reserve, since a key manager gave none");
+        }
         write_report(json)
     };
     kemward_proxy::connect(&prepared, client.tls.limits(), &early, on_handshake).map_err(|fault| match fault

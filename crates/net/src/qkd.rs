@@ -57,8 +57,12 @@ impl PeerKeys for Adapter<Arc<Peer>> {
         self.0.wants_reserve()
     }
 
-    fn keep(&self, Keys { ids, bytes, .. }: Keys) -> StoreFuture<'_, Result<(), Unavailable>> {
-        Box::pin(async move { self.0.keep(kemward_qkd::Keys { ids, bytes }).await.map_err(unavailable) })
+    fn keep(
+        &self,
+        Keys { ids, bytes, is_from_reserve, .. }: Keys,
+    ) -> StoreFuture<'_, Result<(), Unavailable>> {
+        let keys = kemward_qkd::Keys { ids, bytes, is_from_reserve };
+        Box::pin(async move { self.0.keep(keys).await.map_err(unavailable) })
     }
 }
 
@@ -73,7 +77,10 @@ fn for_pool(purpose: Purpose) -> kemward_qkd::Purpose {
 }
 
 fn keys(keys: kemward_qkd::Keys) -> Keys {
-    Keys::new(keys.ids, keys.bytes)
+    match keys.is_from_reserve {
+        true => Keys::from_reserve(keys.ids, keys.bytes),
+        false => Keys::new(keys.ids, keys.bytes),
+    }
 }
 
 fn unavailable(cause: kemward_qkd::Unavailable) -> Unavailable {

@@ -39,7 +39,7 @@ pub(crate) struct Event<'a> {
     peer: Option<SocketAddr>,
     caller: Option<SocketAddr>,
     file: Option<&'a str>,
-    rekey: Option<&'a Status>,
+    pub(crate) rekey: Option<&'a Status>,
     connections: Option<usize>,
     fault: Option<Cow<'a, Fault>>,
 }
@@ -216,9 +216,10 @@ impl fmt::Display for Event<'_> {
         if let Some(peer) = self.peer {
             write!(f, "{peer} ")?;
         }
-        if let Some(Status { keys, reason, .. }) = self.rekey {
+        if let Some(Status { state, keys, reason, .. }) = self.rekey {
             return match reason {
                 Some(reason) => write!(f, "no QKD key, so it goes on under its present keys: {reason}"),
+                None if *state == Qkd::Reserve => write!(f, "QKD key {keys}, from the reserve, is in use"),
                 None => write!(f, "QKD key {keys} is in use"),
             };
         }
@@ -272,6 +273,7 @@ fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result
     match protection.qkd {
         Qkd::Keyed => f.write_str("; QKD key")?,
         Qkd::Otp => f.write_str("; QKD one-time pad")?,
+        Qkd::Reserve => f.write_str("; QKD key from the reserve")?,
         Qkd::Fallback => f.write_str("; no QKD key")?,
         _ => {}
     }

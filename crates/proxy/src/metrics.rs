@@ -77,14 +77,15 @@ impl Metrics {
                     Some(EarlyData::Rejected) => add(EARLY_DATA, vec![("result", "rejected")]),
                     _ => {}
                 }
-                match event.protection.map(|report| report.qkd) {
-                    Some(Qkd::Keyed) => add(QKD_HANDSHAKES, vec![("state", "keyed")]),
-                    Some(Qkd::Otp) => add(QKD_HANDSHAKES, vec![("state", "otp")]),
-                    Some(Qkd::Fallback) => add(QKD_HANDSHAKES, vec![("state", "fallback")]),
-                    _ => {}
+                if let Some(state) = event.protection.map(|report| report.qkd).filter(|&qkd| qkd != Qkd::Off)
+                {
+                    add(QKD_HANDSHAKES, vec![("state", state.name())]);
                 }
             }
-            Kind::Qkd => add(if event.outcome() == "ok" { QKD_REKEYS } else { QKD_FALLBACKS }, Vec::new()),
+            Kind::Qkd => match event.rekey.filter(|status| status.reason.is_none()) {
+                Some(status) => add(QKD_REKEYS, vec![("state", status.state.name())]),
+                None => add(QKD_FALLBACKS, Vec::new()),
+            },
             Kind::Abort => add(ABORTS, Vec::new()),
             Kind::Backend => add(BACKEND_FAILURES, Vec::new()),
             Kind::Accept => add(ACCEPT_FAILURES, Vec::new()),

@@ -38,13 +38,15 @@ pub struct Keys {
     pub ids: Vec<[u8; 16]>,
     /// The keys, concatenated in the same order.
     pub bytes: Secret,
+    /// Whether they came from the reserve, where a restore at both ends can bring a spent key back.
+    pub is_from_reserve: bool,
 }
 
 impl Keys {
     pub(crate) fn join(keys: &[(Id, Secret)]) -> Self {
         let mut bytes = Vec::with_capacity(keys.iter().map(|(_, key)| key.expose().len()).sum());
         keys.iter().for_each(|(_, key)| bytes.extend_from_slice(key.expose()));
-        Self { ids: keys.iter().map(|(id, _)| *id).collect(), bytes: bytes.into() }
+        Self { ids: keys.iter().map(|(id, _)| *id).collect(), bytes: bytes.into(), is_from_reserve: false }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::config::PeerConfig;
 use crate::guards::{Breaker, Budget, Recent, Throttle};
 use crate::keys::{Id, Keys, MAX_IDS, MIN_PAD_BYTES, Pending, Purpose, Source};
 use crate::reserve::Reserve;
-use crate::worker::{Worker, lock};
+use crate::worker::{Notifier, Worker, lock};
 use crate::{Config, Unavailable};
 
 const WARNING_PERIOD: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ const STATUS_PERIOD: Duration = Duration::from_secs(10);
 pub(crate) struct Shared {
     pub config: Config,
     pub source: Box<dyn Source>,
-    pub notify: Box<dyn Fn(&str) + Send + Sync>,
+    pub notifier: Notifier,
     pub worker: Worker,
 }
 
@@ -264,6 +264,6 @@ impl Link {
     }
 
     fn say(&self, news: impl Display) {
-        (self.shared.notify)(&format!("QKD with {}: {news}", self.peer.sae));
+        self.shared.notifier.send(format!("QKD with {}: {news}", self.peer.sae));
     }
 }

@@ -6,12 +6,12 @@ use std::sync::{Arc, mpsc};
 use crate::config::canonical_name;
 use crate::link::{Link, Shared};
 use crate::reserve::{Access, Reserve};
-use crate::worker::Worker;
+use crate::worker::{Notifier, Worker};
 use crate::{Config, Error, Keys, Purpose, Status, Unavailable, etsi};
 
 /// The keys that this side shares with each of its peers.
 ///
-/// It has a thread of its own, which ends when the pool and its peers are dropped.
+/// It has threads of its own, which end when the pool and its peers are dropped.
 #[derive(Clone, Debug)]
 pub struct Pool {
     peers: Vec<Arc<Peer>>,
@@ -20,8 +20,8 @@ pub struct Pool {
 impl Pool {
     /// Opens the reserve, if there is one, and contacts nobody.
     ///
-    /// `notify` gets each kind of warning at most once a minute for each peer. It runs on the pool's
-    /// thread, so it should not block.
+    /// `notify` gets each kind of warning at most once a minute for each peer. It runs on a thread of
+    /// its own, so no key waits for it. While it blocks, 256 warnings are queued and later ones are dropped.
     pub fn open(config: &Config, notify: impl Fn(&str) + Send + Sync + 'static) -> Result<Self, Error> {
         Self::start(config, notify, Access::Use)
     }
@@ -42,7 +42,7 @@ impl Pool {
         let shared = Arc::new(Shared {
             config: config.clone(),
             source: Box::new(etsi::Client::new(config.key_manager.clone(), config.timeout)),
-            notify: Box::new(notify),
+            notifier: Notifier::start(notify)?,
             worker: Worker::start("kemward-qkd")?,
         });
         let mut peers = Vec::new();

@@ -1,5 +1,6 @@
-//! A thread with its own runtime, so that callers need none and are never blocked.
+//! The pool's threads: one with its own runtime, so that callers need none and are never blocked, and one for warnings.
 
+use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -7,6 +8,9 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
 use crate::Error;
+
+/// How many warnings can wait for a callback that is stuck. Later ones are dropped.
+const QUEUED_WARNINGS: usize = 256;
 
 /// Dropping it ends the thread and its tasks.
 pub(crate) struct Worker {
@@ -17,9 +21,8 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub fn start(name: &str) -> Result<Self, Error> {
-        let failed = |cause| Error(format!("cannot start a thread for QKD: {cause}"));
         let (stop, stopped) = oneshot::channel::<()>();
-        let (started, handle) = std::sync::mpsc::channel();
+        let (started, handle) = mpsc::channel();
         // Built on its own thread, since a runtime may not be dropped inside the caller's.
         let run = move || match Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
@@ -38,6 +41,26 @@ impl Worker {
         drop(self.stop);
         let _ = self.thread.join();
     }
+}
+
+/// Runs the caller's callback on a thread of its own, since one that blocks must not hold up keys.
+pub(crate) struct Notifier(SyncSender<String>);
+
+impl Notifier {
+    pub fn start(notify: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
+        let (sender, warnings) = mpsc::sync_channel::<String>(QUEUED_WARNINGS);
+        let run = move || warnings.iter().for_each(|warning| notify(&warning));
+        thread::Builder::new().name("kemward-qkd-log".into()).spawn(run).map_err(failed)?;
+        Ok(Self(sender))
+    }
+
+    pub fn send(&self, warning: String) {
+        let _ = self.0.try_send(warning);
+    }
+}
+
+fn failed(cause: std::io::Error) -> Error {
+    Error(format!("cannot start a thread for QKD: {cause}"))
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

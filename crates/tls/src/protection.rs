@@ -109,12 +109,28 @@ pub enum Authentication {
 pub enum Qkd {
     /// None, and none was asked for.
     Off,
-    /// The traffic keys depend on the key that was last due.
+    /// The traffic keys depend on the key that was last due, which came live from the key manager.
     Keyed,
     /// As `Keyed`, and data is also under a one-time pad.
     Otp,
+    /// The key that was last due came from the reserve. If both ends were restored from a backup, it may have been
+    /// used before. The traffic keys are this connection's own all the same, and any pad is live.
+    Reserve,
     /// The key that was last due could not be had, so the connection goes on under the keys that it has.
     Fallback,
+}
+
+impl Qkd {
+    /// The value of the report's `qkd` field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Keyed => "keyed",
+            Self::Otp => "otp",
+            Self::Reserve => "reserve",
+            Self::Fallback => "fallback",
+        }
+    }
 }
 
 /// What became of 0-RTT data.

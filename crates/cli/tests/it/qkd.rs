@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::thread;
+use std::{fs, thread};
 
 use kemward_crypto::Hash;
 use kemward_testkit::{Process, eventually};
@@ -49,7 +49,7 @@ impl Link {
 
     fn set_faults(&self, faults: &str) {
         self.scene.write("faults.new", format!("version = 1\n{faults}\n"));
-        std::fs::rename(self.scene.path("faults.new"), self.scene.path("faults.toml")).unwrap();
+        fs::rename(self.scene.path("faults.new"), self.scene.path("faults.toml")).unwrap();
     }
 
     fn serve(&self, policy: &str) -> EchoServer {
@@ -196,9 +196,38 @@ fn the_reserve_carries_connections_through_an_outage_and_then_runs_out() {
     let state = || link.scene.echo(server.address, &link.flags("prefer"))["qkd"].clone();
     assert_eq!([(); 3].map(|()| state()), ["keyed"; 3]);
     link.set_faults("outage = true\nonly = \"server\"");
-    assert_eq!(state(), "keyed");
+    assert_eq!(state(), "reserve");
     link.set_faults("outage = true");
-    assert_eq!([(); 3].map(|()| state()), ["keyed", "keyed", "fallback"]);
+    assert_eq!([(); 3].map(|()| state()), ["reserve", "reserve", "fallback"]);
+}
+
+#[test]
+fn keys_that_come_back_in_a_restore_are_reported_as_the_reserve_s_everywhere() {
+    let link = Link::new("", "");
+    let reserve = "[reserve]\ndir = \"SIDE-reserve\"\nkey_file = \"SIDE-reserve.key\"\nkeys = 2";
+    link.configure("rekey_bytes = 1000\ntimeout = \"60s\"", reserve);
+    link.scene.echo(link.serve("require").address, &link.flags("require"));
+    let backups = ["client-reserve", "server-reserve"].map(|folder| {
+        let path =
+            fs::read_dir(link.scene.path(folder)).unwrap().next().unwrap().unwrap().path().join("keys");
+        (fs::read(&path).unwrap(), path)
+    });
+    link.set_faults("outage = true");
+    for _ in 0..2 {
+        backups.iter().for_each(|(backup, path)| fs::write(path, backup).unwrap());
+        let server = link.serve("prefer --admin 127.0.0.1:0");
+        let tunnel = link.scene.tunnel(server.address, &link.flags("prefer"));
+        let caller = dial(tunnel.address);
+        echo(&caller, 0, 600);
+        for side in [&*server, &tunnel] {
+            assert_report(&side.handshake(0), json!({"qkd": "reserve"}));
+            let rekey = eventually(|| rekeys(side).into_iter().next()).unwrap();
+            assert_report(&rekey, json!({"qkd": "reserve", "qkd_keys": 2}));
+        }
+        let series =
+            |name| format!("kemward_qkd_{name}_total{{listener=\"{}\",state=\"reserve\"}} 1", server.address);
+        server.assert_metrics(&[&series("handshakes"), &series("rekeys")]);
+    }
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::thread;
+use std::path::Path;
 use std::time::Duration;
+use std::{fs, thread};
 
 use kemward_crypto::KeyAlgorithm;
 use kemward_net::tls::{Preference, Qkd};
@@ -23,8 +24,14 @@ fn configs(one_time_pad: bool) -> (ClientConfig, ServerConfig, (Simulator, TempD
     let mut options = simulator::Options::new(folder.path(), ["127.0.0.1:0".parse().unwrap(); 2]);
     options.keys = 20_000;
     let simulator = Simulator::start(&options, |_| {}).unwrap();
+    let (client, server) = start_ends(folder.path(), one_time_pad);
+    (client, server, (simulator, folder))
+}
+
+/// Both ends as new processes would have them, from the files in `folder`.
+fn start_ends(folder: &Path, one_time_pad: bool) -> (ClientConfig, ServerConfig) {
     let settings = |file| {
-        let settings = qkd::open(&qkd::Config::load(folder.path().join(file)).unwrap(), |_| {}).unwrap();
+        let settings = qkd::open(&qkd::Config::load(folder.join(file)).unwrap(), |_| {}).unwrap();
         settings.one_time_pad(one_time_pad).rekey_bytes(Some(5000))
     };
     let authority = Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap();
@@ -37,7 +44,7 @@ fn configs(one_time_pad: bool) -> (ClientConfig, ServerConfig, (Simulator, TempD
         .qkd(Preference::Require, settings("server.toml"))
         .build()
         .unwrap();
-    (client, server, (simulator, folder))
+    (client, server)
 }
 
 async fn shake(
@@ -111,7 +118,7 @@ async fn rekeying(fault: &str) -> (TlsStream<DuplexStream>, (Simulator, TempDir)
     let (client, server, running) = configs(false);
     let pipe = tokio::io::duplex(1 << 16);
     let (mut client, mut server) = shake(&client, &server, pipe).await;
-    std::fs::write(running.1.path().join("faults.toml"), fault).unwrap();
+    fs::write(running.1.path().join("faults.toml"), fault).unwrap();
     server.write_all(b"greeting").await.unwrap();
     client.write_all(&pattern(5000)).await.unwrap();
     offer(&mut client).await;
@@ -162,4 +169,44 @@ async fn a_shutdown_reads_on_once_the_reader_has_made_room() {
     reader.read_exact(&mut vec![0; 100_000]).await.unwrap();
     tokio::spawn(async move { server.read_to_end(&mut Vec::new()).await });
     timeout(PATIENCE, shutdown).await.unwrap().unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn a_reserve_restored_at_both_ends_repeats_no_traffic_key_and_is_reported() {
+    let (_, _, (_simulator, folder)) = configs(false);
+    let folder = folder.path();
+    for side in ["client", "server"] {
+        let path = folder.join(format!("{side}.toml"));
+        let reserve = format!("[reserve]\ndir = '{side}'\nkey_file = '{side}-reserve.key'\nkeys = 1");
+        fs::write(&path, format!("timeout = '60s'\n{}\n{reserve}", fs::read_to_string(&path).unwrap()))
+            .unwrap();
+    }
+    let connect = async || {
+        let (client, server) = start_ends(folder, false);
+        shake(&client, &server, tokio::io::duplex(1 << 16)).await
+    };
+    assert_eq!(connect().await.0.protection().qkd, Qkd::Keyed);
+    let backups = ["client", "server"].map(|side| {
+        let path = fs::read_dir(folder.join(side)).unwrap().next().unwrap().unwrap().path().join("keys");
+        (fs::read(&path).unwrap(), path)
+    });
+    fs::write(folder.join("faults.toml"), "outage = true").unwrap();
+
+    // The reserve holds one key, so both runs use the same.
+    let mut runs = Vec::new();
+    for _ in 0..2 {
+        backups.iter().for_each(|(backup, path)| fs::write(path, backup).unwrap());
+        let (mut client, mut server) = connect().await;
+        assert_eq!([client.protection().qkd, server.protection().qkd], [Qkd::Reserve; 2]);
+        let [mut exported, mut up, mut down] = [[0; 32]; 3];
+        client.export(b"label", b"", &mut exported).unwrap();
+        // A repeated key would turn the same first bytes into the same ciphertext.
+        client.write_all(&[0; 32]).await.unwrap();
+        server.get_mut().read_exact(&mut up).await.unwrap();
+        server.write_all(&[0; 32]).await.unwrap();
+        client.get_mut().read_exact(&mut down).await.unwrap();
+        // After the record's header, eight bytes are the same plaintext whether a ticket or the data comes first.
+        runs.push([exported.to_vec(), up[5..13].to_vec(), down[5..13].to_vec()]);
+    }
+    assert!(runs[0].iter().zip(&runs[1]).all(|(first, second)| first != second), "{runs:?}");
 }

@@ -11,7 +11,7 @@ use kemward_crypto::Secret;
 pub(crate) use self::store::Access;
 use self::store::{Entry, Store};
 use crate::config::ReserveConfig;
-use crate::guards::Throttle;
+use crate::guards::{Recent, Throttle};
 use crate::keys::{Id, Keys, MAX_BYTES, MAX_IDS};
 use crate::worker::lock;
 use crate::{Config, Error, ReserveStatus, Unavailable};
@@ -39,6 +39,8 @@ struct Inner {
     /// Keeps a slow disk to one thread.
     turn: Arc<tokio::sync::Mutex<()>>,
     level: Mutex<Level>,
+    /// The IDs that this process spent last, against a file that is restored while it runs.
+    spent: Mutex<Recent>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,7 @@ struct Level {
 struct Contents {
     entries: Vec<Entry>,
     is_changed: bool,
+    newly_spent: Vec<Id>,
 }
 
 impl Reserve {
@@ -69,6 +72,7 @@ impl Reserve {
             expiry: reserve.expiry,
             turn: Arc::default(),
             level: Mutex::default(),
+            spent: Mutex::default(),
         };
         inner.transact(Instant::now() + config.timeout, |_, _| ())?;
         Ok(Self(Arc::new(inner)))
@@ -175,11 +179,13 @@ impl Inner {
         let (count, now) = (entries.len(), now());
         // In either direction, so that a clock that was far ahead gives no key a longer life.
         entries.retain(|entry| Duration::from_millis(now.abs_diff(entry.kept_at)) < self.expiry);
-        let mut contents = Contents { is_changed: entries.len() != count, entries };
+        let mut contents = Contents { is_changed: entries.len() != count, entries, newly_spent: Vec::new() };
+        contents.spend_again(&lock(&self.spent));
         let result = work(self, &mut contents);
         if let Some(file) = file.filter(|_| contents.is_changed) {
             file.write(&contents.entries)?;
         }
+        lock(&self.spent).add(&contents.newly_spent);
         lock(&self.level).sets = contents.sets(self.key_bytes).count();
         Ok(result)
     }
@@ -205,7 +211,15 @@ impl Contents {
         let take = |&at: &usize| Some((self.entries[at].id, self.entries[at].key.take()?));
         let keys: Vec<_> = places.iter().filter_map(take).collect();
         self.is_changed |= !keys.is_empty();
-        Keys::join(&keys)
+        self.newly_spent.extend(keys.iter().map(|(id, _)| id));
+        Keys { is_from_reserve: true, ..Keys::join(&keys) }
+    }
+
+    /// Drops the keys that have come back since they were spent.
+    fn spend_again(&mut self, spent: &Recent) {
+        for entry in self.entries.iter_mut().filter(|entry| spent.holds_any(&[entry.id])) {
+            self.is_changed |= entry.key.take().is_some();
+        }
     }
 
     fn add(&mut self, keys: &Keys) -> Result<(), Unavailable> {

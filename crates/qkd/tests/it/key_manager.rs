@@ -214,5 +214,6 @@ fn a_silent_key_manager_costs_one_timeout_and_is_tried_again() {
     assert!(!refused(end.draw(Traffic), "did not answer in time (2s)").is_missing());
     refused(end.fetch(Traffic, &[id(1)]), "not asked for a moment");
     eventually(|| end.draw(Traffic).ok()).unwrap();
-    assert_eq!((end.warnings("did not answer"), end.warnings("is back")), (1, 1));
+    end.assert_warned_once("is back");
+    end.assert_warned_once("did not answer");
 }

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::pin::pin;
+use std::sync::{Mutex, mpsc};
 use std::task::{Context, Waker};
 use std::thread;
 
 use kemward_qkd::Purpose::{Pad, Reserve, Traffic};
-use kemward_testkit::eventually;
+use kemward_qkd::{Config, Pool};
+use kemward_testkit::{PATIENCE, eventually};
 
-use crate::support::{Link, agree, refused};
+use crate::support::{Link, PATIENT, agree, block_on, refused};
 
 #[test]
 fn both_ends_get_the_same_keys_of_each_size() {
@@ -61,10 +63,11 @@ fn a_pool_warns_once_runs_empty_and_comes_back() {
     for _ in 0..3 {
         assert!(!refused(client.draw(Traffic), "too few keys").is_missing());
     }
-    eventually(|| (client.warnings("runs low") == 1).then_some(())).unwrap();
+    client.assert_warned_once("runs low");
     link.inject("rate = 1_000_000");
     eventually(|| client.draw(Traffic).ok()).unwrap();
-    assert_eq!((client.warnings("too few keys"), client.warnings("is back")), (1, 1));
+    client.assert_warned_once("is back");
+    client.assert_warned_once("too few keys");
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn a_peer_cannot_spend_keys_faster_than_its_limit() {
     let drawn = (0..1000).take_while(|_| client.draw(Traffic).is_ok()).count() as u64;
     assert!((1..1000).contains(&drawn));
     assert_eq!(client.pool.status()[0].fields["stored_key_count"], 5000 - drawn);
-    assert_eq!(client.warnings("keys_per_second = 1"), 1);
+    client.assert_warned_once("keys_per_second = 1");
 
     // An offer of 128 keys' worth counts as that many.
     let (greedy, server) =
@@ -104,4 +107,26 @@ fn faults_come_and_go_while_the_simulator_runs() {
 
     drop(link.simulator);
     assert!(!refused(client.draw(Traffic), "cannot be reached").is_missing());
+}
+
+#[test]
+fn a_warning_callback_that_blocks_holds_up_no_key() {
+    let link = Link::new();
+    let ((enter, entered), (_release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let released = Mutex::new(released);
+    let block = move |_: &str| {
+        let _ = enter.send(());
+        let _ = released.lock().unwrap().recv();
+    };
+    let pool = Pool::open(&Config::load(link.config("client", PATIENT, "")).unwrap(), block).unwrap();
+    let draw = || {
+        let (peer, (sender, outcome)) = (pool.peer(&["localhost".into()]).unwrap(), mpsc::channel());
+        thread::spawn(move || sender.send(block_on(peer.draw(Traffic)).is_ok()));
+        outcome.recv_timeout(PATIENCE)
+    };
+    link.inject("outage = true");
+    assert_eq!(draw(), Ok(false));
+    entered.recv_timeout(PATIENCE).unwrap();
+    link.inject("");
+    assert_eq!(draw(), Ok(true));
 }

@@ -1,4 +1,4 @@
-//! No key of the reserve is used twice.
+//! No key of the reserve is used twice, unless both ends are restored, and then it never passes for a live key.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -49,7 +49,11 @@ fn file(link: &Link, side: &str) -> PathBuf {
 /// Each key is its ID, twice.
 fn numbered(numbers: std::ops::Range<u128>) -> Keys {
     let ids: Vec<_> = numbers.map(u128::to_be_bytes).collect();
-    Keys { bytes: Secret::from(ids.iter().flat_map(|id| id.repeat(2)).collect::<Vec<_>>()), ids }
+    Keys {
+        bytes: Secret::from(ids.iter().flat_map(|id| id.repeat(2)).collect::<Vec<_>>()),
+        ids,
+        is_from_reserve: false,
+    }
 }
 
 fn refusal_to_open(path: &Path) -> String {
@@ -100,6 +104,39 @@ fn restoring_one_side_revives_no_key() {
         }
         assert_ne!(agree(&client, &server, Traffic).ids, used.ids);
     }
+}
+
+/// Spends a key, and puts both files back as they were.
+fn spend_and_restore(link: &Link, client: &End, server: &End) -> Keys {
+    let backups = ["client", "server"].map(|side| (file(link, side), fs::read(file(link, side)).unwrap()));
+    let used = agree(client, server, Traffic);
+    backups.iter().for_each(|(path, backup)| fs::write(path, backup).unwrap());
+    used
+}
+
+#[test]
+fn a_key_that_both_sides_restore_is_marked_as_stored_and_is_never_a_pad() {
+    let (link, client, server) = in_an_outage();
+    let used = spend_and_restore(&link, &client, &server);
+    let (client, server) = (open(&link, "client"), open(&link, "server"));
+    refused(client.draw(Pad), "outage");
+
+    link.inject("");
+    assert!(refused(server.fetch(Pad, &used.ids), "not found").is_missing());
+    assert!(!agree(&client, &server, Traffic).is_from_reserve);
+    link.inject("outage = true");
+    let again = agree(&client, &server, Traffic);
+    assert!(again.ids == used.ids && again.is_from_reserve);
+}
+
+#[test]
+fn a_running_process_refuses_the_keys_that_it_spent_before_a_restore() {
+    let (link, client, server) = in_an_outage();
+    let used = spend_and_restore(&link, &client, &server);
+    assert!(refused(server.fetch(Traffic, &used.ids), "spent").is_missing());
+    assert_ne!(agree(&client, &server, Traffic).ids, used.ids);
+    // Both have mended their files.
+    assert_eq!(["client", "server"].map(|side| held(&open(&link, side))), [8, 8]);
 }
 
 #[test]
@@ -159,7 +196,7 @@ fn a_damaged_file_is_refused_and_kept_and_live_keys_go_on() {
         refused(server.keep(numbered(0..1)), text);
         assert_eq!(fs::read(&path).unwrap(), bad);
     }
-    assert_eq!(server.warnings("the reserve cannot be used"), 1);
+    server.assert_warned_once("the reserve cannot be used");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::thread::{self, Thread};
 
 use kemward_qkd::simulator::{Options, Simulator};
 use kemward_qkd::{Config, Keys, Peer, Pool, Purpose, Unavailable};
+use kemward_testkit::eventually;
 use tempfile::TempDir;
 
 /// So long that a loaded machine never meets it.
@@ -56,6 +57,12 @@ impl End {
 
     pub fn keep(&self, keys: Keys) -> Result<(), Unavailable> {
         block_on(self.peer.keep(keys))
+    }
+
+    /// Warnings arrive on a thread of their own, so this waits for the first.
+    #[track_caller]
+    pub fn assert_warned_once(&self, about: &str) {
+        assert_eq!(eventually(|| Some(self.warnings(about)).filter(|&count| count > 0)), Some(1), "{about}");
     }
 
     pub fn warnings(&self, about: &str) -> usize {
@@ -112,6 +119,7 @@ pub fn agree(client: &End, server: &End, purpose: Purpose) -> Keys {
     let drawn = client.draw(purpose).unwrap();
     let fetched = server.fetch(purpose, &drawn.ids).unwrap();
     assert_eq!((&drawn.ids, &drawn.bytes), (&fetched.ids, &fetched.bytes));
+    assert_eq!(drawn.is_from_reserve, fetched.is_from_reserve);
     drawn
 }
 

@@ -36,6 +36,7 @@ pub enum Gain {
 pub struct Stage {
     suite: CipherSuite,
     pub secret: Secret,
+    pub is_from_reserve: bool,
     key: Key,
     context: Digest,
 }
@@ -52,18 +53,28 @@ impl Stage {
 }
 
 impl Chain {
-    /// `None` if the key manager gave too little, or too many pieces.
+    /// `None` if the key manager gave too little, too many pieces, or stored keys where only live ones will do.
     pub fn derive(&self, job: Job, keys: Keys) -> Option<Derived> {
         let shortest = if matches!(job, Job::Pad(_)) { SHORTEST_PAD } else { SHORTEST_KEY };
         if keys.bytes.expose().len() < shortest || !(1..=KEYS_PER_DRAW).contains(&keys.ids.len()) {
+            return None;
+        }
+        // A stored key may have been used before. Only a traffic key survives that, since it is mixed with `S[n]`.
+        let is_from_reserve = keys.is_from_reserve;
+        if is_from_reserve && job != Job::Traffic {
             return None;
         }
         let (hash, context) = (self.suite.hash(), self.context(&keys));
         Some(match job {
             Job::Traffic => {
                 let secret = Key::new(hash, &self.secret).next_salt().mac(keys.bytes.expose());
-                let stage =
-                    Box::new(Stage { suite: self.suite, key: Key::new(hash, &secret), secret, context });
+                let stage = Box::new(Stage {
+                    suite: self.suite,
+                    key: Key::new(hash, &secret),
+                    secret,
+                    context,
+                    is_from_reserve,
+                });
                 let [client_proof, server_proof] =
                     ["qkd c confirm", "qkd s confirm"].map(|label| stage.derive(label));
                 Derived { client_proof, server_proof, gain: Gain::Traffic(stage) }

@@ -264,7 +264,11 @@ impl Exchange {
     pub(super) fn succeed(&mut self, stage: Box<Stage>, now: SystemTime) -> Result<()> {
         self.chain.secret = stage.secret.clone();
         self.chain.epoch = self.chain.epoch.checked_add(1).ok_or(UNEXPECTED)?;
-        self.status.state = if self.settings.one_time_pad { Qkd::Otp } else { Qkd::Keyed };
+        self.status.state = match (stage.is_from_reserve, self.settings.one_time_pad) {
+            (true, _) => Qkd::Reserve,
+            (false, true) => Qkd::Otp,
+            (false, false) => Qkd::Keyed,
+        };
         self.first_stage = (self.status.attempts == 0).then_some(stage);
         self.end_attempt(None, now);
         Ok(())

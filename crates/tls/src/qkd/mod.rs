@@ -74,12 +74,19 @@ pub struct Keys {
     pub ids: Vec<KeyId>,
     /// The keys, one after the other.
     pub bytes: Secret,
+    /// Whether they were stored. A restored backup can bring a stored key back after it was spent.
+    pub is_from_reserve: bool,
 }
 
 impl Keys {
-    /// The keys `bytes`, named by `ids`.
+    /// The keys `bytes`, named by `ids`, live from the key manager.
     pub fn new(ids: Vec<KeyId>, bytes: Secret) -> Self {
-        Self { ids, bytes }
+        Self { ids, bytes, is_from_reserve: false }
+    }
+
+    /// Keys that were stored. They are reported as [`Qkd::Reserve`], and are refused as a pad.
+    pub fn from_reserve(ids: Vec<KeyId>, bytes: Secret) -> Self {
+        Self { ids, bytes, is_from_reserve: true }
     }
 }
 

@@ -318,3 +318,19 @@ fn both_sides_fill_the_reserve_before_the_traffic_key() {
         "keys that the server lacks are kept by neither"
     );
 }
+
+#[test]
+fn the_report_says_at_each_rekey_whether_the_key_was_stored() {
+    let link = KeyLink::default();
+    link.state().gives_stored = [true; 2];
+    let ours = link.client().rekey_bytes(Some(1000));
+    let mut pair =
+        Pair::connect(client(Preference::Require, ours), server(Preference::Require, link.server()));
+    assert_eq!(pair.report().qkd, Qkd::Reserve);
+    for (is_stored, state) in [(false, Qkd::Keyed), (true, Qkd::Reserve)] {
+        link.state().gives_stored = [is_stored; 2];
+        pair.client.send(&[0; 1000]);
+        tick(&mut pair);
+        assert_eq!((pair.report().qkd, pair.server.tls.qkd_status().unwrap().state), (state, state));
+    }
+}

@@ -91,3 +91,17 @@ fn an_outage_at_the_server_does_not_drain_the_link() {
     }
     assert_eq!(link.state().drawn.len() - before, 7);
 }
+
+#[test]
+fn neither_side_takes_a_stored_key_as_a_pad() {
+    for end in 0..2 {
+        let link = KeyLink::default();
+        link.state().gives_stored[end] = true;
+        let [ours, theirs] = [link.client(), link.server()].map(|end| end.one_time_pad(true));
+        let mut pair = Pair::attempt(client(Preference::Prefer, ours), server(Preference::Prefer, theirs));
+        tick(&mut pair);
+        assert!(link.state().drawn.iter().any(|(purpose, _)| *purpose == Purpose::Pad));
+        assert_eq!([pair.client.tls.send_room(), pair.server.tls.send_room()], [0, 0]);
+        assert_eq!([&pair.client, &pair.server][end].report().qkd, Qkd::Reserve);
+    }
+}

@@ -19,6 +19,8 @@ pub struct State {
     /// How many of the next keys the server's end lacks.
     pub losses: usize,
     pub wants_reserve: bool,
+    /// Whether the client's end, then the server's, says that its keys were stored.
+    pub gives_stored: [bool; 2],
     pub drawn: Vec<(Purpose, KeyId)>,
     pub fetched: usize,
     pub kept: [Vec<KeyId>; 2],
@@ -63,6 +65,11 @@ impl KeyManager for End {
 }
 
 impl End {
+    fn keys(&self, state: &State, ids: Vec<KeyId>, bytes: Vec<u8>) -> Keys {
+        let new = if state.gives_stored[self.1] { Keys::from_reserve } else { Keys::new };
+        new(ids, bytes.into())
+    }
+
     fn call<T: Send + 'static>(
         &self,
         call: impl FnOnce(&mut State) -> Result<T, Unavailable>,
@@ -90,7 +97,7 @@ impl PeerKeys for End {
     fn draw(&self, purpose: Purpose) -> StoreFuture<'_, Result<Keys, Unavailable>> {
         self.call(|state| {
             let (id, bytes) = state.draw(purpose);
-            Ok(Keys::new(vec![id], bytes.into()))
+            Ok(self.keys(state, vec![id], bytes))
         })
     }
 
@@ -100,7 +107,7 @@ impl PeerKeys for End {
             let found = state.waiting.remove(&ids[0]).filter(|_| !strikes(&mut state.losses));
             let mut bytes = found.ok_or(Unavailable::Missing("no such key".into()))?;
             *bytes.last_mut().unwrap() ^= u8::from(strikes(&mut state.mismatches));
-            Ok(Keys::new(ids, bytes.into()))
+            Ok(self.keys(state, ids, bytes))
         })
     }
 
