@@ -60,7 +60,7 @@ pub use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, PrivateKey, PublicKey
 pub use kemward_pki::{CertificateDer, ChainError, Credential, OcspResponse, ServerName, Trust};
 pub use pattern::NamePattern;
 pub use policy::{Preference, Refusal, Require, Shortfall};
-pub use profile::Profile;
+pub use profile::{Feature, Profile};
 pub use protection::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
 pub use record::MAX_RECORD_LEN;
 pub use request::{

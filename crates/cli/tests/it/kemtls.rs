@@ -230,7 +230,7 @@ fn a_key_with_no_certificate_serves_those_who_pinned_it() {
     let parties = Parties::new("ML-KEM-768");
     let (scene, recorder) = (&parties.scene, Recorder::new());
     succeed(&mut scene.kemward("key generate --algorithm ML-KEM-1024 --out bare.key"));
-    let both = "--profile cnsa2 --require all";
+    let both = "--require all";
     let server =
         scene.serve(&format!("--to {} --kemtls require --kem-key bare.key {both}", recorder.backend.address));
     let (finished, report) = scene.connect(server.address, &format!("{} {both}", parties.pin("bare.key")));

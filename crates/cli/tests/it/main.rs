@@ -24,6 +24,7 @@ mod openssl_client;
 mod openssl_server;
 mod passphrases;
 mod production;
+mod profile;
 mod protection;
 mod proxies;
 mod qkd;

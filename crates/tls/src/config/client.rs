@@ -6,7 +6,7 @@ use kemward_pki::Trust;
 
 use super::{Builder, Common, ConfigError};
 use crate::ticket::{MemorySessions, Scope, SessionStore};
-use crate::{Preference, Require, ServerKey};
+use crate::{Feature, Preference, Require, ServerKey};
 
 /// A client's settings, shared by its connections. Cloning is cheap.
 #[derive(Clone)]
@@ -60,6 +60,11 @@ impl ClientConfig {
     /// The use of KEMTLS, as the server key and the credentials have settled it.
     pub fn kemtls(&self) -> Preference {
         self.common().kemtls.preference
+    }
+
+    /// Fails if the profile forbids early data. Data given as early data then waits for the handshake.
+    pub fn check_early_data(&self) -> Result<(), ConfigError> {
+        self.common().check_feature(Feature::EarlyData)
     }
 
     pub(crate) fn common(&self) -> &Common {
@@ -127,7 +132,11 @@ impl Builder<ClientSide> {
         if keys.any(|key| key.schemes().any(SignatureScheme::is_private)) {
             self.common.add_private_schemes();
         }
-        self.common.apply_profile(self.side.trust.as_mut())?;
+        let features = [
+            (Feature::StoredKemKey, self.side.server_key.is_some()),
+            (Feature::SmallHello, self.side.small_hello),
+        ];
+        self.common.apply_profile(features, self.side.trust.as_mut())?;
         self.settle_kemtls()?;
         if self.common.qkd.is_some() && self.common.credentials.is_empty() {
             return Err(ConfigError::QkdWithoutClientCertificate);

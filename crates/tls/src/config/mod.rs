@@ -14,7 +14,7 @@ pub use server::{ServerConfig, ServerSide};
 use crate::auth::certificate::Presenter;
 use crate::auth::kem;
 use crate::policy::Policy;
-use crate::{Preference, Profile, Require, hqrt, qkd};
+use crate::{Feature, Preference, Profile, Require, hqrt, qkd};
 
 /// With the other limits, this keeps a ClientHello within its length fields.
 const ALPN_LIST_LEN: usize = 4096;
@@ -48,6 +48,9 @@ pub enum ConfigError {
     /// The profile leaves nothing of the named kind.
     #[error("the profile {0} allows none of the configured {1}")]
     OutsideProfile(Profile, &'static str),
+    /// A feature was turned on that the profile forbids.
+    #[error("the profile {0} forbids {1}; leave out that setting, or the profile")]
+    ForbiddenByProfile(Profile, Feature),
     /// Names are allowed, but clients are not asked for certificates.
     #[error("a list of allowed clients needs roots to check their certificates against")]
     AllowWithoutClientTrust,
@@ -79,6 +82,8 @@ pub(crate) struct Common {
     has_chosen_schemes: bool,
     /// The schemes that this side may sign with, if not all.
     pub own_schemes: Option<Vec<SignatureScheme>>,
+    has_chosen_hqrt: bool,
+    has_chosen_kemtls: bool,
     pub profile: Option<Profile>,
     pub alpn: Vec<Vec<u8>>,
     pub policy: Policy,
@@ -97,6 +102,8 @@ impl<Side> Builder<Side> {
             schemes: SignatureScheme::defaults().to_vec(),
             has_chosen_schemes: false,
             own_schemes: None,
+            has_chosen_hqrt: false,
+            has_chosen_kemtls: false,
             profile: None,
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
@@ -156,6 +163,8 @@ impl<Side> Builder<Side> {
     }
 
     /// Narrows every list of algorithms to `profile`, and with it both sides' whole chains and their tickets.
+    ///
+    /// A [`Feature`] that it forbids is off by default, and turning it on is an error.
     pub fn profile(mut self, profile: Profile) -> Self {
         self.common.profile = Some(profile);
         self
@@ -163,7 +172,7 @@ impl<Side> Builder<Side> {
 
     /// Sets the use of HQRT. The default is off for a client; a server answers when it is offered.
     pub fn hqrt(mut self, preference: Preference) -> Self {
-        self.common.hqrt.preference = preference;
+        (self.common.hqrt.preference, self.common.has_chosen_hqrt) = (preference, true);
         self
     }
 
@@ -175,7 +184,7 @@ impl<Side> Builder<Side> {
 
     /// Sets the use of KEMTLS. The default is off for a client; a server with a KEM credential answers when it is offered.
     pub fn kemtls(mut self, preference: Preference) -> Self {
-        self.common.kemtls.preference = preference;
+        (self.common.kemtls.preference, self.common.has_chosen_kemtls) = (preference, true);
         self
     }
 
@@ -199,19 +208,50 @@ impl Common {
         }
     }
 
+    /// Fails if the profile forbids `feature`.
+    pub fn check_feature(&self, feature: Feature) -> Result<(), ConfigError> {
+        match self.profile {
+            Some(profile) if !profile.allows(feature) => {
+                Err(ConfigError::ForbiddenByProfile(profile, feature))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the profile lets this side present `credential`.
+    pub fn may_present(&self, credential: &Credential) -> bool {
+        self.profile.is_none_or(|profile| credential.uses_only(profile.keys()))
+    }
+
     /// Drops what the profile forbids. It adds nothing, so a list that falls empty is an error.
-    fn apply_profile(&mut self, trust: Option<&mut Trust>) -> Result<(), ConfigError> {
+    ///
+    /// `role_features` says which of the role's own features were turned on.
+    fn apply_profile(
+        &mut self,
+        role_features: [(Feature, bool); 2],
+        trust: Option<&mut Trust>,
+    ) -> Result<(), ConfigError> {
         let Some(profile) = self.profile else { return Ok(()) };
+        let features = [
+            (Feature::Hqrt, self.has_chosen_hqrt && self.hqrt.preference != Preference::Off),
+            (Feature::Kemtls, self.has_chosen_kemtls && self.kemtls.preference != Preference::Off),
+            (Feature::Qkd, self.qkd.is_some()),
+        ];
+        let turned_on = features.into_iter().chain(role_features).filter(|(_, is_on)| *is_on);
+        turned_on.map(|(feature, _)| feature).try_for_each(|feature| self.check_feature(feature))?;
+        if !profile.allows(Feature::Hqrt) {
+            self.hqrt.preference = Preference::Off;
+        }
+        if !profile.allows(Feature::Kemtls) {
+            self.kemtls.preference = Preference::Off;
+        }
         let (had_credentials, keys) = (!self.credentials.is_empty(), profile.keys());
         self.groups.retain(|group| profile.groups().contains(group));
-        self.hqrt.kems.retain(|kem| profile.groups().contains(kem));
-        self.kemtls.algorithms.retain(|kem| keys.contains(kem));
         self.suites.retain(|suite| profile.suites().contains(suite));
         self.schemes.retain(|scheme| keys.contains(&scheme.key_algorithm()));
         self.credentials.retain(|presenter| presenter.credential.uses_only(keys));
         let emptied = [
             ("groups", self.groups.is_empty()),
-            ("KEMs for HQRT", self.hqrt.kems.is_empty()),
             ("cipher suites", self.suites.is_empty()),
             ("signature schemes", self.schemes.is_empty()),
             ("certificate chains", had_credentials && self.credentials.is_empty()),

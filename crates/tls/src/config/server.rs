@@ -8,7 +8,7 @@ use super::{Builder, Common, ConfigError};
 use crate::auth::pdk::server::HeldKey;
 use crate::hello::select::Selector;
 use crate::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, Scope, TicketSealer};
-use crate::{PeerOffer, Preference, PrivateKey, Require, limits};
+use crate::{Feature, PeerOffer, Preference, PrivateKey, Require, limits};
 
 const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const MOST_EARLY_DATA: u32 = 1 << 20;
@@ -161,7 +161,11 @@ impl Builder<ServerSide> {
             self.side.allowed.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
         self.common.credentials.iter_mut().for_each(|presenter| presenter.staple(&self.side.ocsp_responses));
         self.common.add_private_schemes();
-        self.common.apply_profile(self.side.client_trust.as_mut())?;
+        let features = [
+            (Feature::EarlyData, self.side.max_early_data > 0),
+            (Feature::StoredKemKey, !self.side.held_keys.is_empty()),
+        ];
+        self.common.apply_profile(features, self.side.client_trust.as_mut())?;
         self.common.check_credentials_fit(!self.side.held_keys.is_empty())?;
         self.side.held_keys.iter().try_for_each(|held| self.common.check_kem(held.key.algorithm()))?;
         let certified = self.common.credentials.iter().filter(|own| own.is_kem()).map(|own| &own.credential);

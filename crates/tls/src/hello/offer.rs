@@ -78,6 +78,7 @@ impl Offer {
     pub fn early_data_room(&self) -> Option<usize> {
         let (common, state) = (self.config.common(), &self.ticket.as_ref()?.0.state);
         let is_possible = state.max_early_data > 0
+            && self.config.check_early_data().is_ok()
             && common.qkd.is_none()
             && !self.shares.is_empty()
             && common.suites.contains(&state.provenance.suite)

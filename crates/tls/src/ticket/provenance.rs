@@ -31,7 +31,7 @@ impl Scope {
     ) -> Self {
         let mut hasher = Hash::Sha256.start();
         hasher.update(&trust.map(Trust::fingerprint).copied().unwrap_or_default());
-        profile.iter().for_each(|profile| hasher.update(profile.to_string().as_bytes()));
+        profile.iter().for_each(|profile| hasher.update(profile.revision().as_bytes()));
         // DER delimits itself.
         credentials
             .into_iter()

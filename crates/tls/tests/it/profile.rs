@@ -4,13 +4,17 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use kemward_crypto::KeyAlgorithm;
+use kemward_pki::ca::Leaf;
 use kemward_tls::{
-    CipherSuite, ConfigError, Error, Group, Incompatible, Preference, Profile, SignatureScheme,
+    Authentication, CipherSuite, ConfigError, Credential, EarlyData, Error, Event, Feature, Group,
+    Incompatible, Preference, Profile, Request, ServerConfig, ServerKey, SignatureScheme,
 };
 
 use crate::resumption::{shared_keys, shared_sessions};
+use crate::support::key_link::KeyLink;
+use crate::support::pair::perform;
 use crate::support::reference::find_extension;
-use crate::support::{Built, ML_DSA, P256, Pair, Pki, Side};
+use crate::support::{Built, ML_DSA, NAME, P256, Pair, Pki, Side};
 
 static LEVEL_5: LazyLock<Pki> = LazyLock::new(|| Pki::new(KeyAlgorithm::ML_DSA_87, KeyAlgorithm::ML_DSA_87));
 static WEAK_ROOT: LazyLock<Pki> =
@@ -19,7 +23,7 @@ static WEAK_ROOT: LazyLock<Pki> =
 #[test]
 fn cnsa2_on_either_side_settles_on_its_algorithms() {
     let pairs = [
-        Pair::connect(LEVEL_5.client().profile(Profile::Cnsa2).hqrt(Preference::Require), LEVEL_5.server()),
+        Pair::connect(LEVEL_5.client().profile(Profile::Cnsa2), LEVEL_5.server()),
         Pair::connect(
             LEVEL_5.client(),
             P256.server().credential(LEVEL_5.server.clone()).profile(Profile::Cnsa2),
@@ -49,6 +53,103 @@ fn cnsa2_refuses_anything_else_up_to_the_root() {
     assert!(matches!(pair.server.error, Some(Error::Certificate(_))));
 }
 
+fn kem_credential() -> Credential {
+    LEVEL_5.authority.issue(&Leaf::server([NAME]).algorithm(KeyAlgorithm::ML_KEM_1024)).unwrap()
+}
+
+#[test]
+fn cnsa2_refuses_each_feature_that_is_turned_on() {
+    let (link, kem) = (KeyLink::default(), kem_credential());
+    let client = || LEVEL_5.mutual_client().profile(Profile::Cnsa2);
+    let server = || LEVEL_5.mutual_server().profile(Profile::Cnsa2);
+    for on in [Preference::Prefer, Preference::Require] {
+        let cases = [
+            (client().hqrt(on).build().err(), Feature::Hqrt),
+            (server().hqrt(on).build().err(), Feature::Hqrt),
+            (client().kemtls(on).build().err(), Feature::Kemtls),
+            (server().kemtls(on).build().err(), Feature::Kemtls),
+            (client().qkd(on, link.client()).build().err(), Feature::Qkd),
+            (server().qkd(on, link.server()).build().err(), Feature::Qkd),
+            (
+                client().server_key(ServerKey::Chain(kem.chain().to_vec())).build().err(),
+                Feature::StoredKemKey,
+            ),
+            (server().kem_key(kem.key().clone()).build().err(), Feature::StoredKemKey),
+            (client().small_hello(true).build().err(), Feature::SmallHello),
+            (client().built().check_early_data().err(), Feature::EarlyData),
+            (server().early_data(1).build().err(), Feature::EarlyData),
+        ];
+        for (error, feature) in cases {
+            assert_eq!(error, Some(ConfigError::ForbiddenByProfile(Profile::Cnsa2, feature)));
+        }
+    }
+    let off = Preference::Off;
+    Pair::connect(client().hqrt(off).kemtls(off), server().hqrt(off).kemtls(off).early_data(0));
+    assert_eq!(LEVEL_5.client().built().check_early_data(), Ok(()));
+}
+
+#[test]
+fn a_cnsa2_server_answers_neither_hqrt_nor_kemtls() {
+    let client = || LEVEL_5.client().hqrt(Preference::Prefer).kemtls(Preference::Prefer);
+    let server = || LEVEL_5.server().credential(kem_credential());
+    let used = |server: kemward_tls::Builder<kemward_tls::ServerSide>| {
+        let report = Pair::connect(client(), server).report();
+        (report.hqrt, report.authentication)
+    };
+    assert_eq!(used(server()), (true, Authentication::Kem));
+    assert_eq!(used(server().profile(Profile::Cnsa2)), (false, Authentication::Signature));
+}
+
+#[test]
+fn a_cnsa2_client_sends_no_early_data_though_its_ticket_allows_it() {
+    let server = LEVEL_5.server().early_data(100).built();
+    for (client, fate) in
+        [(LEVEL_5.client(), EarlyData::Accepted), (LEVEL_5.client().profile(Profile::Cnsa2), EarlyData::None)]
+    {
+        let client = client.built();
+        Pair::connect(&client, &server);
+        let pair = Pair::connect_early(&client, &server, b"GET /");
+        assert_eq!((pair.resumed(), pair.report().early_data), (true, fate));
+    }
+}
+
+#[test]
+fn a_cnsa2_hello_offers_the_profile_alone() {
+    let hello = Side::client(LEVEL_5.client().profile(Profile::Cnsa2), None, SystemTime::now()).take();
+    let extension = |code| find_extension(&hello[5..], code);
+    let (groups, schemes, certificate_schemes, psk_modes, key_share) = (10, 13, 50, 45, 51);
+    assert_eq!(extension(groups).unwrap(), [0, 2, 0x02, 0x02]);
+    assert_eq!(extension(key_share).unwrap()[2..4], [0x02, 0x02]);
+    assert_eq!(extension(schemes).unwrap(), [0, 2, 0x09, 0x06]);
+    assert_eq!(extension(certificate_schemes), extension(schemes));
+    assert_eq!(extension(psk_modes).unwrap(), [1, 1]);
+    assert!((0xff51..=0xff54).all(|private| extension(private).is_none()));
+}
+
+#[test]
+fn a_late_credential_outside_the_profile_is_not_presented() {
+    for (pki, error) in [(&LEVEL_5, None), (&WEAK_ROOT, Some(Error::CertificateRequired))] {
+        let now = SystemTime::now();
+        let mut client =
+            Side::client(LEVEL_5.client().profile(Profile::Cnsa2).late_credentials(true), None, now);
+        let mut server = Side::server(LEVEL_5.server().client_trust(pki.trust()), now);
+        server.feed(&client.take());
+        let mut flight = server.take();
+        loop {
+            let (consumed, event) = client.tls.receive(&mut flight, now, &mut client.out).unwrap();
+            flight.drain(..consumed);
+            let answer = match event {
+                Event::Request(Request::Credentials(request)) => request.answer([pki.client.clone()]),
+                Event::Request(request) => perform(request),
+                _ => break,
+            };
+            client.tls.answer(answer, now, &mut client.out).unwrap();
+        }
+        server.feed(&client.take());
+        assert_eq!((server.was_established, &server.error), (error.is_none(), &error));
+    }
+}
+
 #[test]
 fn a_profile_never_widens_a_list() {
     let outside = |builder: kemward_tls::Builder<kemward_tls::ServerSide>| match builder
@@ -60,6 +161,7 @@ fn a_profile_never_widens_a_list() {
     };
     assert_eq!(outside(LEVEL_5.server().groups([Group::X25519_MLKEM768])), "groups");
     assert_eq!(outside(WEAK_ROOT.server()), "certificate chains");
+    assert_eq!(outside(ServerConfig::builder().credential(kem_credential())), "certificate chains");
 }
 
 #[test]

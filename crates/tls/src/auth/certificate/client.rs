@@ -99,8 +99,12 @@ fn fork(
     let reply = match &request {
         None => Reply::NotAsked,
         Some(bytes) => {
-            let late: Vec<_> =
-                late.into_iter().map(Presenter::new).filter(|own| own.validate().is_ok()).collect();
+            let late: Vec<_> = late
+                .into_iter()
+                .filter(|own| config.may_present(own))
+                .map(Presenter::new)
+                .filter(|own| own.validate().is_ok())
+                .collect();
             let same_kind = Accepted { signatures: !key.is_kem(), kems: key.is_kem() };
             Choice::best(config, &late, (&verifiable(bytes)?, same_kind), None)
                 .map_or(Reply::NoCertificate, Reply::Present)

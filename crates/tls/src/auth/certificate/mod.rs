@@ -36,7 +36,7 @@ pub fn encode_verifiable(
             config.kemtls.algorithms.iter().map(|&kem| Method::Kem(kem).code()).filter(|_| accepted.kems);
         out.codes::<2>(kems.chain(schemes().filter(|_| accepted.signatures)));
     });
-    if accepted.kems {
+    if accepted.kems || config.profile.is_some() {
         offered.encode(Extension::SignatureAlgorithmsCert, out, |out| out.codes::<2>(schemes()));
     }
     let fits = |names: &&[Vec<u8>]| {
