@@ -55,7 +55,11 @@ pub unsafe extern "C" fn kemward_context_new(
             let roots = split_certificates(bytes(roots, roots_len)?)?;
             give(
                 context,
-                KemwardContext::new(if roots.is_empty() { Trust::nothing() } else { Trust::new(roots)? }),
+                KemwardContext::new(if roots.is_empty() {
+                    Trust::nothing()
+                } else {
+                    Trust::from_store(roots)?
+                }),
             )
         })
     }

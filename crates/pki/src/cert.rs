@@ -9,6 +9,7 @@ use kemward_crypto::{KeyAlgorithm, PublicKey, SignatureScheme};
 use x509_cert::time::Time;
 
 use crate::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
+use crate::trust::{ANY_PURPOSE, Purpose};
 use crate::{ChainError, names, text};
 
 // Bits in the first byte of keyUsage (RFC 5280, section 4.2.1.3).
@@ -53,10 +54,21 @@ pub(crate) struct Signed<'a> {
 impl<'a> Signed<'a> {
     pub fn read(der: &'a [u8]) -> Option<Self> {
         let mut fields = Value::only(der, SEQUENCE)?.children();
+        Self::take(&mut fields).filter(|_| fields.is_empty())
+    }
+
+    /// Takes the three fields, which in an OCSP response others follow.
+    pub fn take(fields: &mut Values<'a>) -> Option<Self> {
         let contents = fields.tagged(SEQUENCE)?;
         let algorithm = fields.tagged(SEQUENCE)?.contents;
         let signature = fields.tagged(BIT_STRING)?.contents.get(1..)?;
-        fields.is_empty().then_some(Self { contents, algorithm, signature })
+        Some(Self { contents, algorithm, signature })
+    }
+
+    pub fn has_known_algorithm(&self) -> bool {
+        kemward_crypto::certificate_verifiers()
+            .iter()
+            .any(|known| *known.signature_alg_id() == *self.algorithm)
     }
 
     /// Checks the signature with the key in a SubjectPublicKeyInfo.
@@ -95,12 +107,14 @@ pub(crate) struct Cert<'a> {
 #[derive(Default)]
 pub(crate) struct Extensions<'a> {
     pub key_id: Option<&'a [u8]>,
+    authority_key_id: Option<&'a [u8]>,
     key_usage: Option<u8>,
     alternative_names: Option<&'a [u8]>,
     constraints: Option<BasicConstraints>,
     purposes: Option<&'a [u8]>,
     pub name_constraints: Option<&'a [u8]>,
     pub crl_points: Option<&'a [u8]>,
+    has_unknown_critical: bool,
 }
 
 type BasicConstraints = (bool, Option<u32>);
@@ -114,7 +128,7 @@ impl<'a> Extensions<'a> {
 
         let mut found = Self::default();
         while !list.is_empty() {
-            let (id, _, value) = extension_fields(&mut list)?;
+            let (id, is_critical, value) = extension_fields(&mut list)?;
             let contents = |tag| Some(Value::only(value, tag)?.contents);
             // 55 1D is id-ce, 2.5.29.
             match id {
@@ -125,7 +139,13 @@ impl<'a> Extensions<'a> {
                 [0x55, 0x1d, 30] => once(&mut found.name_constraints, value)?,
                 [0x55, 0x1d, 31] => once(&mut found.crl_points, contents(SEQUENCE).unwrap_or_default())?,
                 [0x55, 0x1d, 37] => once(&mut found.purposes, contents(SEQUENCE)?)?,
-                _ => {}
+                [0x55, 0x1d, 35] => {
+                    let id = contents(SEQUENCE).and_then(|fields| Values(fields).tagged(0x80));
+                    found.authority_key_id = id.map(|id| id.contents);
+                }
+                // The issuer's other names, and the extensions about policies, of which we ask for none.
+                [0x55, 0x1d, 18 | 32 | 33 | 36 | 54] => {}
+                _ => found.has_unknown_critical |= is_critical,
             }
         }
         Some(found)
@@ -141,7 +161,11 @@ impl<'a> Extensions<'a> {
     }
 
     pub fn allows_purpose(&self, oid: &[u8]) -> bool {
-        self.purposes.is_none_or(|list| Values(list).any(|id| id.tag == OID && id.contents == oid))
+        self.purposes.is_none() || self.lists_purpose(oid)
+    }
+
+    pub fn lists_purpose(&self, oid: &[u8]) -> bool {
+        self.purposes.is_some_and(|list| Values(list).any(|id| id.tag == OID && id.contents == oid))
     }
 }
 
@@ -224,7 +248,7 @@ impl<'a> Cert<'a> {
     }
 
     /// The contents of the key's AlgorithmIdentifier.
-    fn key_identifier(&self) -> &'a [u8] {
+    pub fn key_identifier(&self) -> &'a [u8] {
         let identifier = Value::only(self.spki, SEQUENCE).and_then(|spki| spki.children().next());
         identifier.map_or(&[], |identifier| identifier.contents)
     }
@@ -253,6 +277,11 @@ impl<'a> Cert<'a> {
         self.subject == self.issuer
     }
 
+    /// Whether its authority key identifier is that of `issuer`, or `None` unless both have one.
+    pub fn names_key_of(&self, issuer: &Cert<'_>) -> Option<bool> {
+        Some(self.extensions.authority_key_id? == issuer.extensions.key_id?)
+    }
+
     /// Version 1 has no way to say so, and old roots use it.
     pub fn is_ca(&self) -> bool {
         self.extensions.constraints.map_or(self.is_version_1 && self.is_self_issued(), |(is_ca, _)| is_ca)
@@ -261,6 +290,10 @@ impl<'a> Cert<'a> {
     /// The schemes that could have made this certificate's signature.
     pub fn schemes(&self) -> impl Iterator<Item = SignatureScheme> {
         schemes_for(self.signed.algorithm)
+    }
+
+    pub fn has_known_signature(&self) -> bool {
+        self.signed.has_known_algorithm()
     }
 
     pub fn has_quantum_safe_signature(&self) -> bool {
@@ -287,6 +320,27 @@ impl<'a> Cert<'a> {
     /// RFC 5280, section 6.1.4 (n).
     pub fn check_signs_certificates(&self) -> Result<(), ChainError> {
         self.check_usage(KEY_CERT_SIGN, "keyCertSign")
+    }
+
+    /// A CA's extended key usage limits what it certifies, as in OpenSSL and webpki.
+    pub fn check_issues_for(&self, purpose: Option<Purpose>) -> Result<(), ChainError> {
+        let allows = |oid| self.extensions.allows_purpose(oid);
+        match purpose {
+            Some(purpose) if !allows(purpose.oid()) && !allows(ANY_PURPOSE) => Err(ChainError::WrongUsage {
+                reason: format!("the extended key usage of \"{}\" lacks {}", self.describe(), purpose.name()),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// RFC 5280, section 4.2: such an extension may be a restriction, which we could not keep.
+    pub fn check_critical_extensions(&self) -> Result<(), ChainError> {
+        if !self.extensions.has_unknown_critical {
+            return Ok(());
+        }
+        Err(ChainError::Unsupported {
+            reason: format!("\"{}\" has an unknown critical extension", self.describe()),
+        })
     }
 
     fn check_usage(&self, usage: u8, name: &str) -> Result<(), ChainError> {

@@ -6,6 +6,7 @@ use rustls_pki_types::{CertificateDer, UnixTime};
 
 use crate::cert::Cert;
 use crate::text;
+use crate::trust::Purpose;
 
 /// Why a certificate chain was refused. Its text is escaped and bounded, so it is safe to log.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +26,9 @@ pub enum ChainError {
         /// The last issuer that the chain names.
         issuer: String,
     },
+    /// The root or pin that admitted a peer has since left the trust file.
+    #[error("the root or pinned certificate that admitted it is no longer trusted")]
+    NoLongerTrusted,
     /// A certificate on the path has expired.
     #[error("the certificate \"{subject}\" expired at {}", text::date(not_after))]
     #[non_exhaustive]
@@ -78,7 +82,7 @@ pub enum ChainError {
         /// What is not supported.
         reason: String,
     },
-    /// Key usage or extended key usage forbids this use of a certificate.
+    /// Key usage, extended key usage or a trust setting forbids this use of a certificate.
     #[error("the certificate may not be used this way: {reason}")]
     #[non_exhaustive]
     WrongUsage {
@@ -123,11 +127,16 @@ impl ChainError {
         Self::WrongUsage { reason: format!("its extended key usage lacks {purpose}") }
     }
 
+    pub(crate) fn distrusted(subject: &str, purpose: Option<Purpose>) -> Self {
+        let purpose = purpose.map_or("TLS", Purpose::name);
+        Self::WrongUsage { reason: format!("the trust settings of \"{subject}\" do not allow {purpose}") }
+    }
+
     /// Adds the facts that webpki leaves out. Only a refused chain pays for this.
     pub(crate) fn explain(error: webpki::Error, chain: &[CertificateDer<'_>], purpose: &str) -> Self {
         use webpki::Error as E;
 
-        let certs: Vec<_> = chain.iter().filter_map(|der| Cert::parse(der).ok()).take(32).collect();
+        let certs: Vec<_> = chain.iter().filter_map(|der| Cert::parse(der).ok()).take(33).collect();
         let system_time = |time: UnixTime| UNIX_EPOCH + Duration::from_secs(time.as_secs());
         let subject_of = |is_it: &dyn Fn(&Cert<'_>) -> bool| {
             certs.iter().find(|cert| is_it(cert)).map(Cert::describe).unwrap_or_default()

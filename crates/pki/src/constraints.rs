@@ -41,6 +41,16 @@ pub(crate) fn check(authority: &Cert<'_>, names: &[Name]) -> Result<(), String> 
     }
 }
 
+/// Whether `authority` limits distinguished names. webpki cannot match those, and refuses every path.
+pub(crate) fn limits_subjects(authority: &Cert<'_>) -> bool {
+    let constraints = authority.extensions.name_constraints.map(NameConstraints::from_der);
+    constraints.and_then(Result::ok).is_some_and(|constraints| {
+        let mut subtrees =
+            constraints.permitted_subtrees.iter().chain(&constraints.excluded_subtrees).flatten();
+        subtrees.any(|subtree| matches!(subtree.base, GeneralName::DirectoryName(_)))
+    })
+}
+
 fn host_of(uri: &str) -> Option<Host> {
     let authority = uri.split_once(':')?.1.strip_prefix("//")?.split(['/', '?', '#']).next()?;
     let without_port = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());

@@ -11,7 +11,7 @@ use rustls_pki_types::{CertificateDer, ServerName};
 use crate::cert::Cert;
 use crate::names::Host;
 use crate::text::{self, DAY};
-use crate::trust::SERVER;
+use crate::trust::Purpose;
 use crate::verified::split_leaf;
 use crate::{ChainError, Error, files};
 
@@ -219,7 +219,7 @@ pub(crate) fn size_warning(certs: &[Cert<'_>]) -> Option<String> {
     if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
         return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
     }
-    let leaf = certs.first().filter(|leaf| leaf.extensions.allows_purpose(SERVER.oid))?;
+    let leaf = certs.first().filter(|leaf| leaf.extensions.allows_purpose(Purpose::Server.oid()))?;
     // A KEM key proves itself in a later flight.
     let signature =
         leaf.public_key().ok().and_then(|key| key.algorithm().sizes().signature).unwrap_or_default();

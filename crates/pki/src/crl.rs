@@ -3,7 +3,8 @@
 //! webpki can check these too, but it refuses version 1, ignores thisUpdate, consults only the first
 //! list of an issuer, and verifies the whole list's signature again in every handshake.
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ use kemward_crypto::Hash;
 use x509_cert::time::Time;
 
 use crate::cert::{Cert, Signed, Validity, extension_fields};
+use crate::summary::{IssuerTag, Serial};
 use crate::tlv::{INTEGER, SEQUENCE, Value, Values};
 use crate::{ChainError, Error, files, text};
 
@@ -26,9 +28,10 @@ struct Inner {
     digest: Vec<u8>,
     file: Option<PathBuf>,
     issuer: Vec<u8>,
+    issuer_tag: IssuerTag,
     validity: Validity,
     /// When each serial number was revoked.
-    revoked: HashMap<Vec<u8>, SystemTime>,
+    revoked: HashMap<Serial, SystemTime>,
     scope: Scope,
     /// The key that the signature is known to match, so that handshakes do not verify it again.
     signer: OnceLock<Vec<u8>>,
@@ -38,6 +41,8 @@ struct Inner {
 #[derive(Default)]
 struct Scope {
     key_id: Option<Vec<u8>>,
+    /// The CRL number, which counts the lists of one scope. It has no leading zeros.
+    number: Option<Vec<u8>>,
     only_leaves: bool,
     only_authorities: bool,
     /// The GeneralNames of a list that is one part of several.
@@ -82,6 +87,7 @@ impl Crl {
             der: der.to_vec(),
             digest: Hash::Sha256.digest(der).to_vec(),
             file: file.map(Path::to_owned),
+            issuer_tag: IssuerTag::new(&issuer, scope.key_id.as_deref()),
             issuer,
             validity: Validity { not_before, not_after },
             revoked,
@@ -100,6 +106,43 @@ impl Crl {
         self.0.validity.not_after
     }
 
+    /// The list's thisUpdate.
+    pub fn issued(&self) -> SystemTime {
+        self.0.validity.not_before
+    }
+
+    /// The issuer's name, fit for a message. Displaying the list gives its number and date as well.
+    pub fn issuer(&self) -> String {
+        text::distinguished_name(&self.0.issuer)
+    }
+
+    /// Whether both lists are from one issuer and for the same certificates, so that one replaces the other.
+    pub fn has_scope_of(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.0.scope, &other.0.scope);
+        self.0.issuer_tag.matches(&other.0.issuer_tag)
+            && (own.only_leaves, own.only_authorities) == (theirs.only_leaves, theirs.only_authorities)
+            && BTreeSet::from_iter(&own.points) == BTreeSet::from_iter(&theirs.points)
+    }
+
+    /// Whether `other` is a later list of the [same scope](Crl::has_scope_of).
+    ///
+    /// CRL numbers decide, and thisUpdate if they are equal or one is missing. Of two lists that tie in
+    /// both, one is older if the other revokes all that it does, and more.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.0, &other.0);
+        let numbers = own.scope.number.as_ref().zip(theirs.scope.number.as_ref());
+        let by_number =
+            numbers.map_or(Ordering::Equal, |(own, theirs)| (own.len(), own).cmp(&(theirs.len(), theirs)));
+        self.has_scope_of(other)
+            && match by_number.then(self.issued().cmp(&other.issued())) {
+                Ordering::Equal => {
+                    own.revoked.len() < theirs.revoked.len()
+                        && own.revoked.keys().all(|serial| theirs.revoked.contains_key(serial))
+                }
+                order => order.is_lt(),
+            }
+    }
+
     /// Fails if the list is expired or not yet valid at `now`.
     pub fn check_dates(&self, now: SystemTime) -> Result<(), Error> {
         self.check_current(now).map_err(|reason| self.blame(reason))
@@ -114,7 +157,11 @@ impl Crl {
     }
 
     fn describe(&self) -> String {
-        format!("the CRL of \"{}\"", text::distinguished_name(&self.0.issuer))
+        format!("the CRL of \"{}\"", self.issuer())
+    }
+
+    pub(crate) fn issuer_name(&self) -> &[u8] {
+        &self.0.issuer
     }
 
     fn check_current(&self, now: SystemTime) -> Result<(), String> {
@@ -161,13 +208,28 @@ pub(crate) fn check(
     for list in lists.iter().filter(|list| list.names(issuer)) {
         list.check_signed_by(issuer).map_err(unusable)?;
         list.check_current(now).map_err(unusable)?;
-        if let Some(&since) = list.0.revoked.get(cert.serial) {
+        if let Some(&since) = list.0.revoked.get(&Serial::new(cert.serial)) {
             return Err(ChainError::Revoked { subject: cert.describe(), since });
         }
         covered |= list.0.scope.covers(cert);
         expires = Some(expires.map_or(list.expires(), |sooner| sooner.min(list.expires())));
     }
     Ok(expires.filter(|_| covered))
+}
+
+/// Fails if a list in the name of `issuer` holds `serial`. Its signature and dates do not matter, since
+/// [`check`] refuses the certificate whether they are right or wrong.
+pub(crate) fn check_unlisted(
+    lists: &[Crl],
+    serial: &Serial,
+    issuer: &IssuerTag,
+    subject: impl FnOnce() -> String,
+) -> Result<(), ChainError> {
+    let mut named = lists.iter().filter(|list| list.0.issuer_tag.matches(issuer));
+    match named.find_map(|list| list.0.revoked.get(serial)) {
+        Some(&since) => Err(ChainError::Revoked { subject: subject(), since }),
+        None => Ok(()),
+    }
 }
 
 fn time(fields: &mut Values<'_>) -> Option<SystemTime> {
@@ -178,12 +240,12 @@ fn sequence(der: &[u8]) -> Reading<Values<'_>> {
     Value::only(der, SEQUENCE).map(Value::children).ok_or(MALFORMED)
 }
 
-fn entries(mut list: Values<'_>) -> Reading<HashMap<Vec<u8>, SystemTime>> {
+fn entries(mut list: Values<'_>) -> Reading<HashMap<Serial, SystemTime>> {
     let mut revoked = HashMap::new();
     while !list.is_empty() {
         let mut fields = list.tagged(SEQUENCE).ok_or(MALFORMED)?.children();
         let serial = fields.tagged(INTEGER).ok_or(MALFORMED)?.contents;
-        revoked.insert(serial.to_vec(), time(&mut fields).ok_or(MALFORMED)?);
+        revoked.insert(Serial::new(serial), time(&mut fields).ok_or(MALFORMED)?);
         let mut extensions = if fields.is_empty() { fields } else { sequence(fields.0)? };
         while !extensions.is_empty() {
             if let (_, true, _) = extension_fields(&mut extensions).ok_or(MALFORMED)? {
@@ -200,6 +262,10 @@ impl Scope {
         while !extensions.is_empty() {
             // 55 1D is id-ce, 2.5.29.
             match extension_fields(&mut extensions).ok_or(MALFORMED)? {
+                ([0x55, 0x1d, 20], _, value) => {
+                    let digits = Value::only(value, INTEGER).ok_or(MALFORMED)?.contents.iter().copied();
+                    scope.number = Some(digits.skip_while(|digit| *digit == 0).collect());
+                }
                 ([0x55, 0x1d, 27], ..) => return Err("it is a delta CRL; give the complete one"),
                 ([0x55, 0x1d, 28], _, value) => scope.read_distribution_point(sequence(value)?)?,
                 ([0x55, 0x1d, 35], _, value) => {
@@ -243,10 +309,24 @@ fn full_names(point: Value<'_>) -> impl Iterator<Item = &[u8]> {
     point.children().tagged(0xa0).into_iter().flat_map(Value::children).map(|name| name.whole)
 }
 
+impl fmt::Display for Crl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (", self.describe())?;
+        if let Some(digits) = self.0.scope.number.as_ref().filter(|digits| digits.len() <= 16) {
+            write!(
+                f,
+                "number {}, ",
+                digits.iter().fold(0, |number, &digit| number << 8 | u128::from(digit))
+            )?;
+        }
+        write!(f, "issued {})", text::date(&self.issued()))
+    }
+}
+
 impl fmt::Debug for Crl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Crl")
-            .field("issuer", &text::distinguished_name(&self.0.issuer))
+            .field("issuer", &self.issuer())
             .field("revoked", &self.0.revoked.len())
             .finish_non_exhaustive()
     }

@@ -86,6 +86,19 @@ pub enum Error {
         /// What was skipped, and why.
         reason: String,
     },
+    /// A trust file holds a certificate that a CA issued to a server or a client.
+    #[error(
+        "{origin} holds \"{subject}\", which is a peer's own certificate and no CA's. Trusting its chain would \
+         admit every peer of its CA. Give the CA's root alone, and choose a client with --allow or a server \
+         with --name"
+    )]
+    #[non_exhaustive]
+    EndEntity {
+        /// Where the certificates came from.
+        origin: String,
+        /// That certificate's subject.
+        subject: String,
+    },
     /// A name cannot go into a certificate.
     #[error("\"{}\" is not a DNS name, IP address or URI: {reason}", text::printable(name))]
     #[non_exhaustive]

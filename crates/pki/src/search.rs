@@ -6,7 +6,11 @@ use crate::ChainError;
 use crate::cert::Cert;
 
 /// Each step of the search parses every candidate again.
-const MAX_CANDIDATES: usize = 16;
+pub(crate) const MAX_CANDIDATES: usize = 16;
+/// As in webpki.
+pub(crate) const MAX_INTERMEDIATES: usize = 6;
+/// How many certificates a search within the trust file visits.
+pub(crate) const MAX_CLIMBS: usize = 256;
 /// The search branches this many ways at each of its six levels.
 const MAX_NAMESAKES: usize = 3;
 

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use kemward_crypto::{KeyAlgorithm, PublicKey};
 use rustls_pki_types::CertificateDer;
 
-use crate::ChainError;
 use crate::cert::Cert;
+use crate::{ChainError, PathSummary};
 
 /// A peer's chain that passed validation, and what it says about the peer.
 #[derive(Clone)]
@@ -37,13 +37,15 @@ pub(crate) struct Facts {
     pub names: Vec<String>,
     pub quantum_safe: bool,
     pub expires: SystemTime,
+    pub path: PathSummary,
 }
 
 impl Facts {
     pub fn of_leaf(leaf: &Cert<'_>) -> Result<Self, ChainError> {
         let public_key = leaf.public_key()?;
         let quantum_safe = public_key.algorithm().is_quantum_safe() && leaf.has_quantum_safe_signature();
-        Ok(Self { public_key, names: leaf.names(), quantum_safe, expires: leaf.validity.not_after })
+        let (names, expires) = (leaf.names(), leaf.validity.not_after);
+        Ok(Self { public_key, names, quantum_safe, expires, path: PathSummary::default() })
     }
 
     pub fn prove(self, certificates: Vec<CertificateDer<'static>>) -> VerifiedChain {
@@ -103,6 +105,11 @@ impl VerifiedChain {
     /// The earliest expiry on the path, the trust anchor's and that of any CRL relied on included.
     pub fn expires(&self) -> SystemTime {
         self.facts.expires
+    }
+
+    /// The path that was validated, for [`Trust::still_trusts`](crate::Trust::still_trusts).
+    pub fn path(&self) -> &PathSummary {
+        &self.facts.path
     }
 
     /// The chain as the peer sent it, leaf first. It may hold certificates that are not on the path.

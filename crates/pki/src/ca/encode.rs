@@ -50,7 +50,7 @@ struct Signed<'a> {
 pub(super) enum Role<'a> {
     Root { id: &'a str },
     Intermediate { id: &'a str },
-    Leaf { purpose: &'a Purpose, names: &'a [Name] },
+    Leaf { purpose: Purpose, names: &'a [Name] },
 }
 
 /// A certificate before it has a serial number and a signature.
@@ -124,7 +124,8 @@ impl Draft<'_> {
         ];
         extensions.extend(issuer.map(authority_key_id).transpose()?.flatten());
         if let Role::Leaf { purpose, names } = self.role {
-            extensions.push(extension(&ExtendedKeyUsage(vec![ObjectIdentifier::from_bytes(purpose.oid)?]))?);
+            extensions
+                .push(extension(&ExtendedKeyUsage(vec![ObjectIdentifier::from_bytes(purpose.oid())?]))?);
             extensions.push(alternative_names(names)?);
         } else if let Some(value) = self.constraints {
             let extn_value = OctetString::new(value)?;

@@ -9,7 +9,7 @@ use rustls_pki_types::CertificateDer;
 use super::folder::{Folder, Locked};
 use super::{Reason, Revocation, parse};
 use crate::cert::Cert;
-use crate::trust::SERVER;
+use crate::trust::Purpose;
 use crate::{Error, files, text};
 
 /// The records of the authority in a folder, and its upkeep.
@@ -174,5 +174,5 @@ fn revoke(folder: &Locked<'_>, cert: &Cert<'_>, kind: Kind, reason: Reason) -> R
 }
 
 fn kind_of_leaf(cert: &Cert<'_>) -> Kind {
-    if cert.extensions.allows_purpose(SERVER.oid) { Kind::Server } else { Kind::Client }
+    if cert.extensions.allows_purpose(Purpose::Server.oid()) { Kind::Server } else { Kind::Client }
 }

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::cert::Validity;
 use crate::names::Name;
 use crate::text::{self, DAY};
-use crate::trust::{CLIENT, Purpose, SERVER};
+use crate::trust::Purpose;
 
 const AUTHORITY_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 365;
@@ -89,7 +89,7 @@ impl Options {
 #[must_use]
 pub struct Leaf {
     names: Vec<String>,
-    pub(super) purpose: &'static Purpose,
+    pub(super) purpose: Purpose,
     pub(super) algorithm: Option<KeyAlgorithm>,
     dates: Dates,
 }
@@ -105,12 +105,12 @@ impl Leaf {
     /// A server's certificate for DNS names, wildcards, IP addresses and URIs.
     pub fn server(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let names = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        Self { names, purpose: &SERVER, algorithm: None, dates: Dates::Usual }
+        Self { names, purpose: Purpose::Server, algorithm: None, dates: Dates::Usual }
     }
 
     /// A client's certificate, for the same kinds of name.
     pub fn client(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self { purpose: &CLIENT, ..Self::server(names) }
+        Self { purpose: Purpose::Client, ..Self::server(names) }
     }
 
     /// The algorithm of the new key, which may be a KEM. The default is the intermediate's.

@@ -6,6 +6,7 @@ use super::plain::plain_text;
 use super::{bundles, pem};
 use crate::text;
 use crate::tlv::{BIT_STRING, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
+use crate::trust::Settings;
 
 pub(crate) const CERTIFICATE: &str = "CERTIFICATE";
 pub(crate) const CRL: &str = "X509 CRL";
@@ -28,11 +29,13 @@ pub(crate) struct Block {
     pub line: Option<usize>,
     /// The contents, or why they cannot be read.
     pub der: Result<Bytes, String>,
+    /// What followed a `TRUSTED CERTIFICATE`.
+    pub settings: Settings,
 }
 
 impl Block {
     pub(super) fn new(label: &str, line: Option<usize>, contents: &[u8]) -> Self {
-        Self { label: label.into(), line, der: Ok(contents.to_vec().into()) }
+        Self { label: label.into(), line, der: Ok(contents.to_vec().into()), settings: Settings::default() }
     }
 
     pub fn contents(&self) -> Result<&[u8], String> {

@@ -4,6 +4,7 @@ use kemward_crypto::PublicKey;
 
 use super::blocks::{Block, CERTIFICATE, CRL, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
 use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
+use crate::trust::{Purpose, Settings};
 
 /// How GlaSSLess starts a hybrid key. An HKEM/v1 envelope has 1 where this has 0.
 pub(super) const GLASSLESS: &[u8] = b"HKEM\0";
@@ -11,11 +12,8 @@ pub(super) const GLASSLESS: &[u8] = b"HKEM\0";
 const SET: u8 = 0x31;
 /// 1.2.840.113549.1.7.2
 const SIGNED_DATA: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02";
-/// anyExtendedKeyUsage, serverAuth and clientAuth.
-const ANY_USE: &[u8] = b"\x55\x1d\x25\x00";
-const SERVERS: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x01";
-const CLIENTS: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x02";
 
+/// Only the reader of trust files takes these, since others would drop the settings.
 pub(crate) const DISTRUSTED: &str = "TRUSTED CERTIFICATE (not for TLS servers)";
 
 /// Replaces a container by what it holds, and an old label by today's.
@@ -29,11 +27,12 @@ pub(super) fn unpack(block: Block) -> Vec<Block> {
             blocks
         }
         ("TRUSTED CERTIFICATE", Ok(der)) => vec![match trusted_certificate(der) {
-            Some((certificate, true)) => Block::new(CERTIFICATE, block.line, certificate),
-            Some((certificate, false)) => Block::new(DISTRUSTED, block.line, certificate),
-            None => {
-                Block { label: CERTIFICATE.into(), line: block.line, der: Err("its DER is damaged".into()) }
+            Some((certificate, settings)) => {
+                let is_plain = settings.allows(Some(Purpose::Server)) && !settings.rejects_any();
+                let label = if is_plain { CERTIFICATE } else { DISTRUSTED };
+                Block { settings, ..Block::new(label, block.line, certificate) }
             }
+            None => Block { label: CERTIFICATE.into(), der: Err("its DER is damaged".into()), ..block },
         }],
         ("X509 CERTIFICATE" | "X.509 CERTIFICATE" | "TRUSTED CERTIFICATE", _) => relabel(CERTIFICATE, block),
         ("NEW CERTIFICATE REQUEST", _) => relabel(REQUEST, block),
@@ -59,23 +58,10 @@ fn pkcs7(der: &[u8], line: Option<usize>) -> Option<Vec<Block>> {
     (fields.tagged(SET)?.contents.is_empty() && !blocks.is_empty()).then_some(blocks)
 }
 
-/// A certificate, and whether the trust settings that OpenSSL put after it allow its use.
-///
-/// Systems list the roots that they distrust in this form too, so the settings cannot just be dropped.
-fn trusted_certificate(der: &[u8]) -> Option<(&[u8], bool)> {
+/// A certificate, and the trust settings that OpenSSL put after it.
+fn trusted_certificate(der: &[u8]) -> Option<(&[u8], Settings)> {
     let mut values = Values(der);
-    let certificate = values.tagged(SEQUENCE)?.whole;
-    if values.is_empty() {
-        return Some((certificate, true));
-    }
-    let mut settings = Value::only(values.0, SEQUENCE)?.children();
-    let (trusted, rejected) = (settings.tagged(SEQUENCE), settings.tagged(0xa0));
-    let names = |list: Value<'_>, uses: &[&[u8]]| list.children().any(|id| uses.contains(&id.contents));
-    let is_allowed = trusted.is_none_or(|list| names(list, &[ANY_USE, SERVERS]))
-        && !rejected.is_some_and(|list| names(list, &[ANY_USE, SERVERS, CLIENTS]));
-    // The alias and the key's identifier may follow, but nothing unreadable, which could hide a rejection.
-    settings.by_ref().for_each(drop);
-    settings.is_empty().then_some((certificate, is_allowed))
+    Some((values.tagged(SEQUENCE)?.whole, Settings::read(values.0)?))
 }
 
 /// A label for the formats that are neither PEM nor DER.

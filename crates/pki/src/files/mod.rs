@@ -33,6 +33,7 @@ pub use self::write::{
 };
 pub(crate) use self::write::{create_private_folder, lock_folder, mend_pair, place, write_pair};
 use crate::cert::Cert;
+use crate::trust::Settings;
 use crate::{Error, text};
 
 const MAX_FILE_SIZE: usize = 4 << 20;
@@ -46,6 +47,19 @@ pub fn read_certificates(path: impl AsRef<Path>) -> Result<Vec<CertificateDer<'s
         Cert::parse(der).map_err(|error| error.to_string())?;
         Ok(der.to_vec().into())
     })
+}
+
+/// Like [`read_certificates`], with the trust settings of each, and with those that the settings reject.
+pub(crate) fn read_trusted(path: &Path) -> Result<Vec<(CertificateDer<'static>, Settings)>, Error> {
+    let contents = Contents::read(path)?;
+    let found = contents.parse(
+        |label| [CERTIFICATE, bundles::DISTRUSTED].contains(&label),
+        |block, der| {
+            Cert::parse(der).map_err(|error| error.to_string())?;
+            Ok((der.to_vec().into(), block.settings))
+        },
+    )?;
+    contents.some("certificate", found)
 }
 
 /// Reads the DER of every CRL in a file, in order. A damaged one, or none at all, is an error.

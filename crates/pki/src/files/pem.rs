@@ -75,7 +75,7 @@ pub(super) fn blocks(text: &[u8]) -> Option<Vec<Block>> {
         };
         // Someone who comments a root out means to stop trusting it.
         let label = if first.is_commented_out { first.label + COMMENTED_OUT } else { first.label };
-        blocks.push(Block { label, line: Some(first.line), der });
+        blocks.push(Block { label, line: Some(first.line), der, settings: Default::default() });
     }
     (!blocks.is_empty()).then_some(blocks)
 }

@@ -1,8 +1,12 @@
 //! What a caller trusts, and the questions that it can ask about a chain.
 
+mod issuance;
 mod path;
+mod purpose;
+mod recheck;
 mod roots;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
@@ -17,17 +21,8 @@ use crate::cert::Cert;
 use crate::names::Name;
 use crate::verified::{Facts, Validated, split_leaf};
 use crate::{ChainError, Crl, Error, VerifiedChain, files, text};
+pub(crate) use purpose::{ANY_PURPOSE, Purpose, Settings};
 use roots::Roots;
-
-/// An extended key usage.
-#[derive(Debug)]
-pub(crate) struct Purpose {
-    name: &'static str,
-    pub oid: &'static [u8],
-}
-
-pub(crate) const SERVER: Purpose = Purpose { name: "serverAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 1] };
-pub(crate) const CLIENT: Purpose = Purpose { name: "clientAuth", oid: &[0x2b, 6, 1, 5, 5, 7, 3, 2] };
 
 /// The roots that a peer's chain must lead to, and the rules for the way there. Cloning is cheap.
 #[derive(Clone)]
@@ -39,32 +34,60 @@ pub struct Trust {
 }
 
 /// Hashes a set after `prefix`. The order of the members and their repeats do not count.
-fn hash_set<'a>(prefix: &[u8], members: impl Iterator<Item = &'a [u8]>) -> [u8; 32] {
-    let digests: BTreeSet<_> = members.map(|member| Hash::Sha256.digest(member).to_vec()).collect();
+fn hash_set(prefix: &[u8], members: impl Iterator<Item = impl AsRef<[u8]>>) -> [u8; 32] {
+    let digests: BTreeSet<_> = members.map(|member| Hash::Sha256.digest(member.as_ref()).to_vec()).collect();
     let mut hash = [0; 32];
     hash.copy_from_slice(&Hash::Sha256.digest(&[prefix, &Vec::from_iter(digests).concat()].concat()));
     hash
 }
 
+/// Where certificates came from, with its name for messages.
+enum Source<'a> {
+    /// Someone chose them for this use.
+    Chosen(&'a str),
+    /// They serve many programs, so one odd member must not spoil the rest.
+    Store(&'a str),
+}
+
+fn plain(certs: Vec<CertificateDer<'static>>) -> Vec<(CertificateDer<'static>, Settings)> {
+    certs.into_iter().map(|der| (der, Settings::default())).collect()
+}
+
 impl Trust {
     /// Trusts the certificates in a PEM or DER file, as [`Trust::new`] does.
+    ///
+    /// The settings of a `TRUSTED CERTIFICATE` limit every certificate with its subject and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        Self::collect(&files::read_certificates(path)?, &text::path(path), Vec::new())
+        Self::collect(&files::read_trusted(path)?, Source::Chosen(&text::path(path)), Vec::new())
     }
 
     /// Trusts the operating system's roots, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+    ///
+    /// They are taken as [`Trust::from_store`] takes them.
     pub fn system() -> Result<Self, Error> {
         let found = rustls_native_certs::load_native_certs();
         let skipped = found.errors.iter().map(|error| text::printable(&error.to_string())).collect();
-        Self::collect(&found.certs, "the system's trust store", skipped)
+        let mut certs = plain(found.certs);
+        // The library passes over a TRUSTED CERTIFICATE, and so over a rejection.
+        let file = std::env::var_os("SSL_CERT_FILE").filter(|path| Path::new(path).is_file());
+        let listed = file.and_then(|path| files::read_trusted(path.as_ref()).ok()).unwrap_or_default();
+        certs.extend(listed.into_iter().filter(|(_, settings)| *settings != Settings::default()));
+        Self::collect(&certs, Source::Store("the system's trust store"), skipped)
     }
 
     /// Trusts each CA certificate as an issuer, and each self-signed certificate as itself.
     ///
-    /// Others are skipped. If none is left, the error says why each was.
+    /// A CA's certificate whose issuer is also given is a step on the path to that issuer, and any other is
+    /// a trust anchor. A certificate that a CA issued to a server or a client is an error, since its chain
+    /// would admit all of that CA's peers. Unusable ones are skipped. If none is left, the error says why.
     pub fn new(roots: Vec<CertificateDer<'static>>) -> Result<Self, Error> {
-        Self::collect(&roots, "the list given", Vec::new())
+        Self::collect(&plain(roots), Source::Chosen("the list given"), Vec::new())
+    }
+
+    /// Like [`Trust::new`], for a store that other programs share. A peer's own certificate in it is skipped.
+    pub fn from_store(roots: Vec<CertificateDer<'static>>) -> Result<Self, Error> {
+        Self::collect(&plain(roots), Source::Store("the trust store"), Vec::new())
     }
 
     /// Trusts nothing, for a caller that validates every chain itself.
@@ -73,17 +96,23 @@ impl Trust {
             roots: Arc::default(),
             crls: Arc::new([]),
             allowed: None,
-            fingerprint: hash_set(&[], [].into_iter()),
+            fingerprint: hash_set(&[], std::iter::empty::<&[u8]>()),
         }
     }
 
-    fn collect(certs: &[CertificateDer<'_>], origin: &str, mut skipped: Vec<String>) -> Result<Self, Error> {
-        let mut roots = Roots::default();
-        for (number, der) in (1..).zip(certs) {
-            if let Err(reason) = roots.add(der) {
-                skipped.push(format!("certificate {number}: {reason}"));
-            }
+    fn collect(
+        certs: &[(CertificateDer<'_>, Settings)],
+        source: Source<'_>,
+        mut skipped: Vec<String>,
+    ) -> Result<Self, Error> {
+        let (roots, left_out) = Roots::new(certs);
+        let (Source::Chosen(origin) | Source::Store(origin)) = source;
+        if let (Source::Chosen(_), Some(subject)) = (source, left_out.end_entity) {
+            return Err(Error::EndEntity { origin: origin.into(), subject });
         }
+        skipped.extend(
+            left_out.reasons.iter().map(|(number, reason)| format!("certificate {number}: {reason}")),
+        );
         if roots.subjects.is_empty() {
             let reason = match skipped.is_empty() {
                 true => "it is empty".into(),
@@ -91,7 +120,11 @@ impl Trust {
             };
             return Err(Error::NoRoots { origin: origin.into(), reason });
         }
-        let fingerprint = hash_set(&[], certs.iter().map(|der| &der[..]));
+        let members = certs.iter().map(|(der, settings)| match *settings == Settings::default() {
+            true => Cow::Borrowed(&der[..]),
+            false => Cow::Owned([&der[..], &settings.to_bytes()].concat()),
+        });
+        let fingerprint = hash_set(&[], members);
         Ok(Self { roots: Arc::new(roots), crls: Arc::new([]), allowed: None, fingerprint })
     }
 
@@ -106,7 +139,8 @@ impl Trust {
             return Ok(self.clone());
         }
         for list in &added {
-            let named = self.roots.issuers().filter(|root| list.names(root));
+            let named =
+                self.roots.named(list.issuer_name()).map(|(_, root)| root).filter(|root| list.names(root));
             let outcome = named.map(|root| list.check_signed_by(&root)).reduce(Result::or);
             outcome.unwrap_or(Ok(())).map_err(|reason| list.blame(reason))?;
         }
@@ -138,7 +172,7 @@ impl Trust {
         &self.fingerprint
     }
 
-    /// The distinct DER names of the roots, as TLS's `certificate_authorities` carries them.
+    /// The distinct DER names of the roots and the intermediates under them, as TLS's `certificate_authorities` carries them.
     pub fn subjects(&self) -> &[Vec<u8>] {
         &self.roots.subjects
     }
@@ -150,7 +184,7 @@ impl Trust {
         name: &ServerName<'_>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        let facts = self.verify_peer(&chain, &SERVER, now)?;
+        let facts = self.verify_peer(&chain, Purpose::Server, now)?;
         let leaf = EndEntityCert::try_from(split_leaf(&chain)?.0);
         if leaf.and_then(|leaf| leaf.verify_is_valid_for_subject_name(name)).is_err() {
             return Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names });
@@ -164,7 +198,7 @@ impl Trust {
         chain: Vec<CertificateDer<'static>>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        Ok(self.verify_peer(&chain, &CLIENT, now)?.prove(chain))
+        Ok(self.verify_peer(&chain, Purpose::Client, now)?.prove(chain))
     }
 
     /// Accepts a peer's chain that **the caller has validated** by other means, without knowing by which path.
@@ -220,7 +254,7 @@ impl Trust {
     fn verify_peer(
         &self,
         chain: &[CertificateDer<'_>],
-        purpose: &Purpose,
+        purpose: Purpose,
         now: SystemTime,
     ) -> Result<Facts, ChainError> {
         let facts = self.verify(chain, Some(purpose), now)?;

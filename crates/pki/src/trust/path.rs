@@ -12,7 +12,7 @@ use super::{Purpose, Trust};
 use crate::cert::{Cert, is_quantum_safe_signature};
 use crate::names::Name;
 use crate::verified::{Facts, split_leaf};
-use crate::{ChainError, constraints, crl, search, text};
+use crate::{ChainError, PathSummary, constraints, crl, search, text};
 
 type Verifier = &'static dyn SignatureVerificationAlgorithm;
 
@@ -22,11 +22,11 @@ static QUANTUM_SAFE_VERIFIERS: LazyLock<Vec<Verifier>> = LazyLock::new(|| {
 });
 
 /// `None` accepts any extended key usage.
-struct Wanted<'a>(Option<&'a Purpose>);
+struct Wanted(Option<Purpose>);
 
-impl ExtendedKeyUsageValidator for Wanted<'_> {
+impl ExtendedKeyUsageValidator for Wanted {
     fn validate(&self, listed: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
-        self.0.map_or(Ok(()), |purpose| KeyUsage::required_if_present(purpose.oid).validate(listed))
+        self.0.map_or(Ok(()), |purpose| KeyUsage::required_if_present(purpose.oid()).validate(listed))
     }
 }
 
@@ -35,114 +35,153 @@ enum NoPath {
     Refused(ChainError),
 }
 
+/// What a path is validated for.
+#[derive(Clone, Copy)]
+struct Question<'a> {
+    purpose: Option<Purpose>,
+    now: SystemTime,
+    /// The leaf's.
+    names: &'a [String],
+}
+
+/// What a valid path adds to the facts of its leaf.
+struct Found {
+    /// The earliest expiry among its certificates and their CRLs.
+    expires: SystemTime,
+    has_quantum_safe_signatures: bool,
+    summary: PathSummary,
+}
+
+/// Checks the path length of each of `issuers`, lowest first, when `depth` CAs stand below the first.
+pub(super) fn check_path_lengths(issuers: &[Cert<'_>], mut depth: usize) -> Result<(), ChainError> {
+    for issuer in issuers {
+        if issuer.extensions.path_length().is_some_and(|allowed| depth > allowed as usize) {
+            return Err(ChainError::invalid(format!("it is longer than \"{}\" allows", issuer.describe())));
+        }
+        depth += usize::from(!issuer.is_self_issued());
+    }
+    Ok(())
+}
+
 impl Trust {
     pub(super) fn verify(
         &self,
         chain: &[CertificateDer<'_>],
-        purpose: Option<&Purpose>,
+        purpose: Option<Purpose>,
         now: SystemTime,
     ) -> Result<Facts, ChainError> {
         let (leaf_der, intermediates) = split_leaf(chain)?;
-        let explain = |error| ChainError::explain(error, chain, purpose.map_or("a purpose", |it| it.name));
-        let end_entity = EndEntityCert::try_from(leaf_der).map_err(explain);
+        let wanted = purpose.map_or("a purpose", Purpose::name);
+        let end_entity =
+            EndEntityCert::try_from(leaf_der).map_err(|error| ChainError::explain(error, chain, wanted));
         if let (Err(error), Some(_)) = (&end_entity, purpose) {
             return Err(error.clone());
         }
         let leaf = Cert::parse(leaf_der)?;
         let mut facts = Facts::of_leaf(&leaf)?;
+        let question = Question { purpose, now, names: &facts.names };
 
-        if leaf.is_self_issued() && self.roots.self_signed.iter().any(|trusted| trusted == leaf_der) {
-            leaf.check_dates(now)?;
-            leaf.check_signed_by(&leaf)?;
-            self.check_algorithms(&leaf)?;
-            return match purpose {
-                Some(purpose) if !leaf.extensions.allows_purpose(purpose.oid) => {
-                    Err(ChainError::missing_purpose(purpose.name))
-                }
-                _ => Ok(facts),
-            };
+        if self.roots.is_pin(&leaf) {
+            self.check_pin(&leaf, question)?;
+            facts.path = PathSummary::new(&[leaf], purpose, &facts.names);
+            return Ok(facts);
         }
         let end_entity = end_entity?;
-        let expires = if purpose.is_none() && leaf.is_ca() {
-            self.check_authority(leaf, now)?
+        let found = if purpose.is_none() && leaf.is_ca() {
+            self.check_authority(&leaf, question)?
         } else {
-            let intermediates = search::candidates(intermediates)?;
-            let find = |verifiers| self.find_path(&end_entity, &intermediates, verifiers, purpose, now);
+            let mut intermediates = search::candidates(intermediates)?;
+            self.roots.add_steps(&leaf, &mut intermediates)?;
+            let find = |verifiers| self.find_path(&end_entity, &intermediates, verifiers, question);
             // A path found with post-quantum verifiers alone is quantum-safe, and none is missed.
             // webpki checks from the root down, so under a classical root this costs no signature.
-            let quantum_safe = match facts.quantum_safe.then(|| find(&QUANTUM_SAFE_VERIFIERS)) {
+            let outcome = match facts.quantum_safe.then(|| find(&QUANTUM_SAFE_VERIFIERS)) {
+                Some(Ok(found)) => Ok(found),
                 Some(Err(NoPath::Webpki(error))) if search::is_exhausted(&error) => {
-                    return Err(explain(error));
+                    Err(NoPath::Webpki(error))
                 }
-                outcome => outcome.and_then(Result::ok),
+                _ => find(certificate_verifiers()),
             };
-            facts.quantum_safe = quantum_safe.is_some();
-            match quantum_safe {
-                Some(expires) => expires,
-                None => find(certificate_verifiers()).map_err(|failure| match failure {
-                    NoPath::Webpki(error) => explain(error),
-                    NoPath::Refused(error) => error,
-                })?,
-            }
+            outcome.map_err(|failure| match failure {
+                NoPath::Webpki(error) => {
+                    ChainError::explain(error, &[&chain[..1], &intermediates].concat(), wanted)
+                }
+                NoPath::Refused(error) => error,
+            })?
         };
-        facts.expires = facts.expires.min(expires);
+        facts.quantum_safe &= found.has_quantum_safe_signatures;
+        facts.expires = facts.expires.min(found.expires);
+        facts.path = found.summary;
         Ok(facts)
     }
 
-    /// webpki builds no path from a CA's certificate, so this takes the one step to a root.
-    fn check_authority(&self, authority: Cert<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
-        authority.check_dates(now)?;
-        let check = |root: Cert<'_>| {
-            authority.check_signed_by(&root)?;
-            self.check_path(&[Cert::parse(authority.der)?, root], now)
-        };
-        let named = self.roots.issuers().filter(|root| root.subject == authority.issuer);
-        named.map(check).reduce(Result::or).unwrap_or_else(|| {
+    fn check_pin(&self, pin: &Cert<'_>, question: Question<'_>) -> Result<(), ChainError> {
+        pin.check_dates(question.now)?;
+        pin.check_signed_by(pin)?;
+        self.check_algorithms(pin)?;
+        self.roots.check_settings(pin, question.purpose)?;
+        match question.purpose {
+            Some(purpose) if !pin.extensions.allows_purpose(purpose.oid()) => {
+                Err(ChainError::missing_purpose(purpose.name()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// webpki builds no path from a CA's certificate, so this climbs through the trust file alone.
+    fn check_authority(&self, authority: &Cert<'_>, question: Question<'_>) -> Result<Found, ChainError> {
+        authority.check_dates(question.now)?;
+        let named: Vec<_> = self.roots.named(authority.issuer).map(|(place, _)| place).collect();
+        let found = self.roots.climb(&named, |issuers| {
+            authority.check_signed_by(&issuers[0])?;
+            let path: Vec<_> = [Cert::parse(authority.der)?].into_iter().chain(issuers).collect();
+            self.check_path(&path, question)
+        });
+        found.unwrap_or_else(|| {
             Err(ChainError::UnknownIssuer { issuer: text::distinguished_name(authority.issuer) })
         })
     }
 
-    fn check_algorithms(&self, cert: &Cert<'_>) -> Result<(), ChainError> {
+    pub(super) fn check_algorithms(&self, cert: &Cert<'_>) -> Result<(), ChainError> {
         self.allowed.as_ref().map_or(Ok(()), |allowed| cert.check_uses_only(allowed))
     }
 
-    fn check_candidate(&self, path: &VerifiedPath<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
-        let (_, anchor) = (self.roots.anchors.iter().zip(&self.roots.issuers))
+    fn check_candidate(&self, path: &VerifiedPath<'_>, question: Question<'_>) -> Result<Found, ChainError> {
+        let (_, &anchor) = (self.roots.anchors.iter().zip(&self.roots.anchored))
             .find(|(anchor, _)| std::ptr::eq(*anchor, path.anchor()))
             .ok_or_else(|| ChainError::invalid("its root is not among the trust anchors"))?;
         let mut ders = vec![path.end_entity().der()];
         ders.extend(path.intermediate_certificates().map(|intermediate| intermediate.der()));
-        ders.push(CertificateDer::from(&anchor[..]));
-        self.check_path(&ders.iter().map(|der| Cert::parse(der)).collect::<Result<Vec<_>, _>>()?, now)
+        let certs = ders.iter().map(|der| Cert::parse(der)).chain([self.roots.cert(anchor)]);
+        self.check_path(&certs.collect::<Result<Vec<_>, _>>()?, question)
     }
 
-    /// The checks that webpki leaves out, on a path from the leaf to the anchor. Returns the earliest
-    /// expiry among its certificates and their CRLs.
-    fn check_path(&self, path: &[Cert<'_>], now: SystemTime) -> Result<SystemTime, ChainError> {
-        let [leaf, intermediates @ .., anchor] = path else {
+    /// The checks that webpki leaves out, on a path from the leaf to the anchor.
+    fn check_path(&self, path: &[Cert<'_>], question: Question<'_>) -> Result<Found, ChainError> {
+        let Question { purpose, now, names } = question;
+        let [leaf, .., anchor] = path else {
             return Err(ChainError::invalid("it has no issuer"));
         };
-        anchor.check_dates(now)?;
-        intermediates.iter().try_for_each(Cert::check_signs_certificates)?;
-        // A CA's own certificate counts as a step, or it would pass where nothing that it signs can.
-        let authorities = intermediates.iter().chain(Some(leaf).filter(|leaf| leaf.is_ca()));
-        let depth = authorities.filter(|issuer| !issuer.is_self_issued()).count();
-        if anchor.extensions.path_length().is_some_and(|allowed| depth > allowed as usize) {
-            return Err(ChainError::invalid(format!("it is longer than \"{}\" allows", anchor.describe())));
+        path.iter().try_for_each(|cert| self.roots.check_settings(cert, purpose))?;
+        for issuer in &path[1..] {
+            issuer.check_dates(now)?;
+            issuer.check_signs_certificates()?;
+            issuer.check_issues_for(purpose)?;
         }
+        // A CA's own certificate counts as a step, or it would pass where nothing that it signs can.
+        check_path_lengths(&path[1..], usize::from(leaf.is_ca() && !leaf.is_self_issued()))?;
         path.iter().try_for_each(|cert| self.check_algorithms(cert))?;
         if path[1..].iter().any(|issuer| issuer.extensions.name_constraints.is_some()) {
             // webpki has judged the hosts of a leaf, and never sees a CA's own certificate.
             let is_unjudged = |name: &Name| leaf.is_ca() || matches!(name, Name::Uri(_));
-            let names: Vec<_> =
-                leaf.names().into_iter().map(Name::from_presented).filter(is_unjudged).collect();
+            let names: Vec<_> = names.iter().cloned().map(Name::from_presented).filter(is_unjudged).collect();
             path[1..]
                 .iter()
                 .try_for_each(|issuer| constraints::check(issuer, &names))
                 .map_err(ChainError::invalid)?;
         }
 
-        let mut expires = self.check_anchor_unrevoked(anchor, now)?;
+        let mut expires = anchor.validity.not_after;
         // From the root down, so that a revoked intermediate is named before its missing CRL.
         for (cert, issuer) in path.iter().zip(&path[1..]).rev() {
             expires = expires.min(cert.validity.not_after);
@@ -156,42 +195,26 @@ impl Trust {
                 }
             }
         }
-        Ok(expires)
+        Ok(Found {
+            expires,
+            has_quantum_safe_signatures: path.iter().rev().skip(1).all(Cert::has_quantum_safe_signature),
+            summary: PathSummary::new(path, purpose, names),
+        })
     }
 
-    /// A trust file often holds intermediates beside their root, which may then revoke them.
-    fn check_anchor_unrevoked(&self, anchor: &Cert<'_>, now: SystemTime) -> Result<SystemTime, ChainError> {
-        let mut expires = anchor.validity.not_after;
-        if self.crls.is_empty() {
-            return Ok(expires);
-        }
-        let (mut above, mut step) = (Vec::<Cert<'_>>::new(), Cert::parse(anchor.der)?);
-        while !step.is_self_issued() {
-            let signs_it = |issuer: &Cert<'_>| {
-                issuer.subject == step.issuer
-                    && above.iter().all(|seen| seen.der != issuer.der)
-                    && step.check_signed_by(issuer).is_ok()
-            };
-            let Some(issuer) = self.roots.issuers().find(signs_it) else { break };
-            expires = crl::check(&self.crls, &step, &issuer, now)?.map_or(expires, |end| end.min(expires));
-            above.push(std::mem::replace(&mut step, issuer));
-        }
-        Ok(expires)
-    }
-
-    /// Returns the earliest expiry on the first valid path.
+    /// Returns the first valid path.
     fn find_path(
         &self,
         leaf: &EndEntityCert<'_>,
         intermediates: &[CertificateDer<'_>],
         verifiers: &[Verifier],
-        purpose: Option<&Purpose>,
-        now: SystemTime,
-    ) -> Result<SystemTime, NoPath> {
+        question: Question<'_>,
+    ) -> Result<Found, NoPath> {
+        let Question { purpose, now, .. } = question;
         // Refusing a path from inside the search lets webpki go on to the next one.
         let last_checked = Cell::new(None);
         let check = |path: &VerifiedPath<'_>| {
-            let outcome = self.check_candidate(path, now);
+            let outcome = self.check_candidate(path, question);
             let answer = if outcome.is_ok() { Ok(()) } else { Err(webpki::Error::UnknownIssuer) };
             last_checked.set(Some(outcome));
             answer
@@ -200,7 +223,7 @@ impl Trust {
         let (anchors, usage) = (&self.roots.anchors, Wanted(purpose));
         let found = leaf.verify_for_usage(verifiers, anchors, intermediates, time, usage, None, Some(&check));
         match (found, last_checked.take()) {
-            (Ok(_), Some(Ok(expires))) => Ok(expires),
+            (Ok(_), Some(Ok(found))) => Ok(found),
             (Err(error), _) if search::is_exhausted(&error) => Err(NoPath::Webpki(error)),
             (_, Some(Err(refusal))) => Err(NoPath::Refused(refusal)),
             (found, _) => Err(NoPath::Webpki(found.err().unwrap_or(webpki::Error::UnknownIssuer))),

@@ -110,7 +110,9 @@ impl Builder<ServerSide> {
         self
     }
 
-    /// Staples `response` to the credentials that it is about, for clients that ask, until its nextUpdate.
+    /// Staples `response` to the credentials that it is about, for clients that ask, while it is in date.
+    ///
+    /// A response of status `unknown`, or one that [`OcspResponse::check_for`] refuses, is never stapled.
     pub fn ocsp_response(mut self, response: OcspResponse) -> Self {
         self.side.ocsp_responses.push(response);
         self

@@ -1,10 +1,11 @@
 //! Which credential to present (RFC 8446, sections 4.4.2.2 and 4.4.2.3).
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use kemward_crypto::SignatureScheme;
-use kemward_pki::{CertificateDer, Credential, OcspResponse, ServerName};
+use kemward_pki::{CertStatus, CertificateDer, Credential, OcspResponse, OcspStatus, ServerName};
 
 use super::Accepted;
 use crate::auth::{Keys, Method};
@@ -23,8 +24,13 @@ pub struct Presenter {
     pub credential: Credential,
     pub message: Arc<[u8]>,
     pub fingerprint: Fingerprint,
-    /// The message with an OCSP response, and when that expires.
-    stapled: Option<(Arc<[u8]>, Option<SystemTime>)>,
+    /// The message with each OCSP response that may be stapled, the latest first.
+    stapled: Option<Arc<[Stapled]>>,
+}
+
+struct Stapled {
+    message: Arc<[u8]>,
+    status: OcspStatus,
 }
 
 impl Presenter {
@@ -38,24 +44,26 @@ impl Presenter {
     }
 
     pub fn staple(&mut self, responses: &[OcspResponse]) {
-        let about_it =
-            responses.iter().filter_map(|response| Some((response, response.status_of(&self.credential)?)));
-        let latest = about_it.max_by_key(|(_, status)| status.expires).filter(|_| !self.message.is_empty());
-        self.stapled = latest.map(|(response, status)| {
-            let mut message = Vec::new();
-            Kind::CERTIFICATE.encode(&mut message, |out| {
-                encode_stapled_chain(out, self.credential.chain(), Some(response.der()))
-            });
-            (message.into(), status.expires)
-        });
+        let prepare = |response: &OcspResponse| {
+            let status = response.verify_for(&self.credential).ok()?;
+            (status.status != CertStatus::Unknown && !self.message.is_empty()).then(|| {
+                let mut message = Vec::new();
+                Kind::CERTIFICATE.encode(&mut message, |out| {
+                    encode_stapled_chain(out, self.credential.chain(), Some(response.der()))
+                });
+                Stapled { message: message.into(), status }
+            })
+        };
+        let mut stapled: Vec<_> = responses.iter().filter_map(prepare).collect();
+        stapled.sort_by_key(|Stapled { status, .. }| Reverse((status.this_update, status.expires)));
+        self.stapled = (!stapled.is_empty()).then(|| stapled.into());
     }
 
     /// A client would fail on a stale response, where it might do without any.
     pub fn use_staple(&mut self, now: SystemTime) {
-        if let Some((message, _)) =
-            self.stapled.take_if(|(_, expires)| expires.is_none_or(|expires| now < expires))
-        {
-            self.message = message;
+        let mut stapled = self.stapled.as_deref().unwrap_or_default().iter();
+        if let Some(current) = stapled.find(|stapled| stapled.status.check_dates(now).is_ok()) {
+            self.message = current.message.clone();
         }
     }
 
