@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, Subcommand, value_parser};
 use kemward_crypto::{KeyAlgorithm, PublicKey, Secret};
-use kemward_pki::ca::{Authority, Leaf, Options, SigningRequest};
+use kemward_pki::ca::{Authority, Leaf, Options, Record, SigningRequest};
 use kemward_pki::files::{self, PassphraseSource};
-use kemward_pki::{Error, ServerName};
+use kemward_pki::{CertificateDer, Error, ServerName};
 
 use crate::failure::{Failure, Result};
 use crate::message::{say, warn, word};
@@ -265,8 +265,8 @@ fn issue(Issue { folder, names, out, algorithm, terms }: Issue) -> Result {
     let credential =
         folder.with(&terms.passphrase, |authority| authority.issue_to(&leaf, &chain, &key, terms.force))?;
 
-    let (role, algorithm) = (terms.role(), credential.key().algorithm());
-    say(format_args!("Issued a {role} certificate ({algorithm}) for {}.", credential.names().join(", ")));
+    let algorithm = credential.key().algorithm();
+    announce(&terms, algorithm, &credential.chain()[0])?;
     list_files([(&chain, "the certificate and the intermediate"), (&key, "secret; its key")]);
     credential.warnings(SystemTime::now()).into_iter().for_each(warn);
     let files = format!("--cert {} --key {}", word(&chain), word(&key));
@@ -300,14 +300,17 @@ fn sign(Sign { folder, csr, out, name, terms }: Sign) -> Result {
     let leaf = terms.leaf(&names);
     let chain =
         folder.with(&terms.passphrase, |authority| authority.certify_to(&leaf, &key, &out, terms.force))?;
-    say(format_args!(
-        "Issued a {} certificate ({}) for {}.",
-        terms.role(),
-        key.algorithm(),
-        names.join(", ")
-    ));
+    announce(&terms, key.algorithm(), &chain[0])?;
     list_files([(&out, "the certificate and the intermediate")]);
     kemward_pki::ca::size_warning(&chain).into_iter().for_each(warn);
+    Ok(())
+}
+
+/// Says what was certified, from the certificate itself and not from what was asked.
+fn announce(terms: &Terms, algorithm: KeyAlgorithm, leaf: &CertificateDer<'_>) -> Result {
+    let Record { names, serial, not_after, .. } = Record::of_leaf(leaf)?;
+    say(format_args!("Issued a {} certificate ({algorithm}) for {}.", terms.role(), names.join(", ")));
+    say(format_args!("Its serial number is {serial}, and it is valid until {}.", cert::date(not_after)));
     Ok(())
 }
 

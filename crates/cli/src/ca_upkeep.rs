@@ -117,6 +117,7 @@ pub fn revoke(Revoke { folder, cert, reason }: Revoke) -> Result {
         Some(earlier) => say(format_args!("Nothing changed: {what} was revoked at {}.", date(earlier.time))),
         None => say(format_args!("Revoked {what}.")),
     }
+    warn_of_damage(&record);
     let dir = word(&folder.dir);
     if record.kind == Kind::Intermediate {
         say(format_args!("\nAll that it issued falls with it. To issue again:\n  kemward ca renew {dir}"));
@@ -154,12 +155,15 @@ pub fn crl(Crl { folder, out, days, keys, force }: Crl) -> Result {
 }
 
 pub fn renew(Renew { folder, algorithm, days, keys }: Renew) -> Result {
-    let records = keys.with(&folder, "Making a key and signing", |registry, passphrase| {
-        registry.renew(algorithm, days.map(lifetime), passphrase)?;
-        registry.list()
+    // The renewal stands, whatever goes wrong in reading it back.
+    let renewed = keys.with(&folder, "Making a key and signing", |registry, passphrase| {
+        registry.renew(algorithm, days.map(lifetime), passphrase).map(|()| registry.intermediate())
     })?;
-    for new in records.iter().filter(|record| record.kind == Kind::Intermediate) {
-        say(format_args!("The intermediate is now \"{}\", until {}.", new.subject, date(new.not_after)));
+    match renewed {
+        Ok(new) => {
+            say(format_args!("The intermediate is now \"{}\", until {}.", new.subject, date(new.not_after)))
+        }
+        Err(error) => warn(format_args!("the intermediate is renewed, but the folder has a fault: {error}")),
     }
     say(format_args!(
         "\nPeers that use --crl need a new one before they meet its certificates:\n  kemward ca crl {} --out crl.pem",
@@ -177,25 +181,35 @@ pub fn list(List { folder, json }: List) -> Result {
         }
         false => table(&records, now),
     };
-    match std::io::stdout().write_all(text.as_bytes()) {
+    let written = std::io::stdout().write_all(text.as_bytes());
+    records.iter().for_each(warn_of_damage);
+    match written {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
 }
 
+fn warn_of_damage(record: &Record) {
+    if let Some(damage) = &record.damage {
+        warn(format_args!("the record of {} is damaged: {damage}", record.serial));
+    }
+}
+
 fn object(record: &Record, now: SystemTime) -> serde_json::Value {
+    let known = |text: &str| (record.kind != Kind::Unknown).then(|| text.to_owned());
     json!({
         "serial": record.serial,
         "kind": kind(record),
         "state": state(record, now),
-        "subject": record.subject,
-        "issuer": record.issuer,
+        "subject": known(&record.subject),
+        "issuer": known(&record.issuer),
         "names": record.names,
         "algorithm": record.algorithm.map(KeyAlgorithm::name),
-        "not_before": date(record.not_before),
-        "not_after": date(record.not_after),
+        "not_before": known(&date(record.not_before)),
+        "not_after": known(&date(record.not_after)),
         "revoked_at": record.revocation.map(|revocation| date(revocation.time)),
         "reason": record.revocation.map(|revocation| revocation.reason.to_string()),
+        "damage": record.damage,
     })
 }
 
@@ -203,7 +217,8 @@ fn table(records: &[Record], now: SystemTime) -> String {
     let mut rows = vec![["SERIAL", "KIND", "STATE", "EXPIRES", "ALGORITHM", "NAMES"].map(String::from)];
     for record in records {
         let algorithm = record.algorithm.map_or("unknown", KeyAlgorithm::name);
-        let (expires, holder) = (date(record.not_after), holder(record));
+        let expires = if record.kind == Kind::Unknown { "unknown".into() } else { date(record.not_after) };
+        let holder = holder(record);
         rows.push(
             [&record.serial, kind(record), state(record, now), &expires, algorithm, &holder]
                 .map(String::from),
@@ -220,7 +235,11 @@ fn table(records: &[Record], now: SystemTime) -> String {
 }
 
 fn holder(record: &Record) -> String {
-    if record.names.is_empty() { record.subject.clone() } else { record.names.join(", ") }
+    match record.kind {
+        Kind::Unknown => "names unknown".into(),
+        _ if record.names.is_empty() => record.subject.clone(),
+        _ => record.names.join(", "),
+    }
 }
 
 fn kind(record: &Record) -> &'static str {
@@ -230,13 +249,14 @@ fn kind(record: &Record) -> &'static str {
         Kind::Retired => "retired",
         Kind::Server => "server",
         Kind::Client => "client",
-        _ => "other",
+        _ => "unknown",
     }
 }
 
 fn state(record: &Record, now: SystemTime) -> &'static str {
     match record.revocation {
         Some(_) => "revoked",
+        None if record.damage.is_some() => "damaged",
         None if now > record.not_after => "expired",
         None if now < record.not_before => "not-yet-valid",
         None => "valid",

@@ -8,9 +8,12 @@ use crate::Error;
 use crate::tlv::Values;
 
 // GeneralName tags (RFC 5280, section 4.2.1.6).
-const DNS: u8 = 0x82;
-const URI: u8 = 0x86;
-const IP: u8 = 0x87;
+pub(crate) const OTHER: u8 = 0xa0;
+pub(crate) const EMAIL: u8 = 0x81;
+pub(crate) const DNS: u8 = 0x82;
+pub(crate) const DIRECTORY: u8 = 0xa4;
+pub(crate) const URI: u8 = 0x86;
+pub(crate) const IP: u8 = 0x87;
 
 /// The well-formed DNS, IP and URI names in the contents of a GeneralNames, as text.
 ///

@@ -42,18 +42,48 @@ pub(crate) fn list(items: impl IntoIterator<Item = String>, separator: &str) -> 
     }
 }
 
-/// A DER distinguished name in the form of RFC 4514.
+/// A DNS name, URI or e-mail address in full. These are ASCII with no spaces, so any other byte is escaped.
+pub(crate) fn ascii_name(bytes: &[u8]) -> String {
+    let show = |byte: &u8| match byte.is_ascii_graphic() && *byte != b'\\' {
+        true => char::from(*byte).to_string(),
+        false => format!("\\x{byte:02x}"),
+    };
+    bytes.iter().map(show).collect()
+}
+
+/// A DER distinguished name in the form of RFC 4514, cut to fit a message.
 pub(crate) fn distinguished_name(der: &[u8]) -> String {
-    match x509_cert::name::Name::from_der(der) {
-        Ok(name) if name.is_empty() => "(no name)".into(),
-        Ok(name) => {
-            // `to_string` would panic if the library's formatter refused an odd attribute.
-            let mut text = String::new();
-            let _ = std::fmt::write(&mut text, format_args!("{name}"));
-            printable(&text)
+    rfc_4514(der).map_or_else(|| "(unreadable name)".into(), |name| printable(&reveal_lookalikes(&name)))
+}
+
+/// Like [`distinguished_name`], with nothing left out, for a listing on which someone decides.
+pub(crate) fn whole_distinguished_name(der: &[u8]) -> String {
+    let unreadable = || format!("(unreadable name) {}", ascii_name(der));
+    rfc_4514(der).map_or_else(unreadable, |name| escape(reveal_lookalikes(&name).chars()))
+}
+
+fn rfc_4514(der: &[u8]) -> Option<String> {
+    let (name, mut text) = (x509_cert::name::Name::from_der(der).ok()?, String::new());
+    // `to_string` would panic if the library's formatter refused an odd attribute.
+    std::fmt::write(&mut text, format_args!("{name}")).ok()?;
+    Some(if name.is_empty() { "(no name)".into() } else { text })
+}
+
+/// In a word that has ASCII letters, escapes what could pass for one, such as a Cyrillic a in a host's name.
+///
+/// The accented letters of Latin-1 stay, and so does a word that is wholly in another script.
+fn reveal_lookalikes(name: &str) -> String {
+    let mut shown = String::new();
+    for word in name.split_inclusive([' ', ',', '=', '+']) {
+        let is_mixed = word.contains(|letter: char| letter.is_ascii_alphabetic());
+        for character in word.chars() {
+            match is_mixed && !matches!(character, '\0'..='\x7f' | '\u{c0}'..='\u{ff}') {
+                true => shown.extend(character.escape_unicode()),
+                false => shown.push(character),
+            }
         }
-        Err(_) => "(unreadable name)".into(),
     }
+    shown
 }
 
 /// The dotted OID at the start of an AlgorithmIdentifier's contents.

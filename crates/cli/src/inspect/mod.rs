@@ -11,8 +11,8 @@ use std::time::SystemTime;
 
 use clap::Args;
 use kemward_envelope::describe;
-use kemward_pki::files::{KeyFile, PassphraseSource};
-use kemward_pki::inspect::{Explanation, Fact, Item, explain_file};
+use kemward_pki::files::{KeyFile, PassphraseSource, holds_only_crls};
+use kemward_pki::inspect::{Explanation, Fact, Item, explain_crls, explain_file};
 use kemward_tls::ticket::TicketKeys;
 use serde_json::{Map, Value, json};
 use zeroize::Zeroizing;
@@ -23,8 +23,8 @@ use crate::passphrase::PassphraseFlags;
 use crate::stored::unopened;
 use crate::{raw, session_file, ticket_keys};
 
-/// A person sees this many entries of a list. JSON has them all.
-const SHOWN: usize = 20;
+/// A list that is longer than this gets a line for each entry.
+const LINE_LEN: usize = 76;
 /// No less than it takes to tell that a file is not encrypted, so that a pipe loses nothing by that.
 const START_LEN: usize = 4096;
 
@@ -79,8 +79,12 @@ fn examine(
         Err(kemward_envelope::Error::NotEncrypted) => {}
         Err(error) => return Err(unopened(word(path), error)),
     }
-    if unknown == Unknown::Skip && size.is_some_and(|size| size > KeyFile::MAX_SIZE) {
-        return Ok(None);
+    if size.is_some_and(|size| size > KeyFile::MAX_SIZE) {
+        if unknown == Unknown::Skip {
+            return Ok(None);
+        } else if holds_only_crls(path) {
+            return Ok(Some(explain_crls(path, SystemTime::now())?));
+        }
     }
     let file = KeyFile::from_reader(path, start.chain(&source), size)?;
     match stored::age_keys(&file) {
@@ -160,11 +164,13 @@ fn to_text(explanation: &Explanation) -> std::result::Result<String, fmt::Error>
         let place = if count > 1 { format!(" ({number} of {count})") } else { String::new() };
         writeln!(text, "{}{place}", heading(item.kind))?;
         for (name, fact) in &item.facts {
-            let value = match fact {
-                Fact::List(all) if all.len() > SHOWN => {
-                    format!("{} and {} more", all[..SHOWN].join(", "), all.len() - SHOWN)
+            let value = match (fact, fact.to_string()) {
+                (Fact::List(all), line)
+                    if line.len() > LINE_LEN || all.iter().any(|entry| entry.contains(',')) =>
+                {
+                    all.join(&format!("\n  {:21} ", ""))
                 }
-                _ => fact.to_string(),
+                (_, line) => line,
             };
             writeln!(text, "  {:21} {value}", heading(name))?;
         }

@@ -18,7 +18,7 @@ pub fn openssl(scene: &Scene, arguments: &str) -> Option<String> {
 
 /// Checks that Kemward and OpenSSL both reach this verdict with `crl.pem`.
 #[track_caller]
-fn assert_standing(scene: &Scene, name: &str, refusal: Option<&str>) {
+pub fn assert_standing(scene: &Scene, name: &str, refusal: Option<&str>) {
     let ours = scene.run(&format!("cert verify {name}.pem --ca ca/root.pem --crl crl.pem"));
     match refusal {
         Some(cause) => assert_fails_saying(&ours, &[cause]),
@@ -70,8 +70,6 @@ fn revokes_by_file_or_serial_and_lists_it() {
     ] {
         assert_fails_saying(&ca(&scene, arguments), &[cause]);
     }
-    scene.write(&format!("ca/revoked/{}", column("serial")[2]), "");
-    assert_fails_saying(&ca(&scene, "crl ca --out crl.pem"), &["ca/revoked/", "a date and a reason"]);
 }
 
 #[test]
@@ -108,6 +106,19 @@ fn runs_with_the_root_key_offline() {
         &["revoked"],
     );
     assert_eq!(list(&scene).last().unwrap()["state"], "revoked");
+}
+
+#[test]
+fn the_only_intermediate_is_shut_out_without_the_roots_key() {
+    let scene = Scene::new();
+    ca_says(&scene, "init ca --algorithm P-256");
+    ca_says(&scene, "issue ca a --out a");
+    ca_says(&scene, "crl ca --out crl.pem");
+    assert_standing(&scene, "a", None);
+    fs::remove_file(scene.path("ca/root.key")).unwrap();
+    ca_says(&scene, "revoke ca ca/intermediate.pem");
+    ca_says(&scene, "crl ca --out crl.pem");
+    assert_standing(&scene, "a", Some("no CRL from"));
 }
 
 #[test]

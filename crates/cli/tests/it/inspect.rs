@@ -150,6 +150,54 @@ fn shows_no_secret_and_no_control_character() {
 }
 
 #[test]
+fn shows_every_name_of_a_request_whole_and_signing_repeats_them() {
+    let Some(desk) = Desk::new() else { return };
+    let mut names: Vec<_> = (0..198).map(|number| format!("n{number}.example")).collect();
+    names.push(format!("{0}.{0}.{0}.bank.example", "a".repeat(63)));
+    names.push(format!("spiffe://example.org/{}/admin", "a".repeat(200)));
+    desk.ok("key generate --algorithm P-256 --out key");
+    desk.ok(&format!("cert request {} --key key --out csr", names.join(" ")));
+    desk.ok("ca init ca --algorithm P-256");
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let signed = desk.run("ca sign ca csr --out leaf").stderr;
+    for shown in [&desk.ok("inspect csr"), &desk.ok("inspect leaf"), &desk.ok("ca list ca"), &signed] {
+        assert_mentions(shown, &names);
+    }
+    assert_eq!(desk.json("inspect csr --json")["items"][0]["names"], json!(names));
+    assert_mentions(&signed, &[desk.json("inspect leaf --json")["items"][0]["serial"].as_str().unwrap()]);
+
+    // With no SAN, the common name is certified, however much of the subject comes before it.
+    let padding = format!("/OU={}", "a".repeat(60)).repeat(4);
+    desk.openssl(&format!("req -config /dev/null -new -key key -subj /CN=Bank.example{padding} -out csr"));
+    assert_mentions(&desk.ok("inspect csr"), &["CN=Bank.example", "Host in subject"]);
+    assert!(desk.run("ca sign ca csr --out leaf --force").stderr.contains("for bank.example."));
+}
+
+#[test]
+fn no_name_passes_for_another() {
+    let Some(desk) = Desk::new() else { return };
+    desk.write(
+        "config",
+        "[req]\ndistinguished_name=dn\nprompt=no\nutf8=yes\nx509_extensions=x\n[dn]\nO=Müller 株式会社\nCN=b\u{430}nk.example\n\
+         [x]\nsubjectAltName=@san\nnameConstraints=permitted;DNS:a.example,permitted;URI:a.example,permitted;IP:10.0.0.0/255.0.0.255\n\
+         [san]\nDNS.1=b\u{430}nk.example\nDNS.2=a.example, b.example\nDNS.3=10.0.0.1\nemail.1=a@a.example\n\
+         otherName.1=1.2.3.4;UTF8:admin@corp\n",
+    );
+    desk.openssl(&format!("req -config config -x509 -noenc -newkey {P256} -keyout key -out odd"));
+    assert_report(
+        &desk.json("inspect odd --json")["items"][0],
+        json!({
+            "subject": r"CN=b\u{430}nk.example,O=Müller 株式会社",
+            "names": [
+                r"DNS:b\xd0\xb0nk.example", r"DNS:a.example,\x20b.example", "DNS:10.0.0.1", "a@a.example",
+                "othername:1.2.3.4:admin@corp"
+            ],
+            "permitted_names": ["a.example", "URI:a.example", "10.0.0.0/255.0.0.255"],
+        }),
+    );
+}
+
+#[test]
 fn a_damaged_block_fails_after_the_others_are_explained() {
     let Some(desk) = Desk::new() else { return };
     tiers(&desk, ["ML-DSA-44"; 3]);

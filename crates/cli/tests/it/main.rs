@@ -5,6 +5,7 @@ mod support;
 mod bulk;
 mod ca;
 mod ca_crashes;
+mod ca_records;
 mod ca_upkeep;
 mod cert;
 mod cert_tls;

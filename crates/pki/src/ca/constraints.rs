@@ -25,13 +25,32 @@ pub(super) fn encode(permit: &[String], exclude: &[String]) -> Result<Option<Vec
     if permitted.is_empty() && excluded.is_empty() {
         return Ok(None);
     }
+    value(permitted, excluded).map(Some)
+}
+
+/// Permits this machine alone, in each form of name that holds a host.
+///
+/// Directory names stay free, since Go and webpki refuse every chain under a constraint on those.
+pub(super) fn loopback() -> Result<Vec<u8>, Error> {
+    let localhost = || Ia5String::new("localhost").map_err(Error::issue);
+    let permitted = vec![
+        subtree("localhost")?,
+        subtree("127.0.0.0/8")?,
+        subtree("::1")?,
+        GeneralName::Rfc822Name(localhost()?),
+        GeneralName::UniformResourceIdentifier(localhost()?),
+    ];
+    value(permitted, Vec::new())
+}
+
+fn value(permitted: Vec<GeneralName>, excluded: Vec<GeneralName>) -> Result<Vec<u8>, Error> {
     let subtrees = |bases: Vec<GeneralName>| {
         let subtree = |base| GeneralSubtree { base, minimum: 0, maximum: None };
         (!bases.is_empty()).then(|| bases.into_iter().map(subtree).collect())
     };
     let constraints =
         NameConstraints { permitted_subtrees: subtrees(permitted), excluded_subtrees: subtrees(excluded) };
-    constraints.to_der().map(Some).map_err(Error::issue)
+    constraints.to_der().map_err(Error::issue)
 }
 
 /// A domain, an address or a network in CIDR form.

@@ -21,6 +21,8 @@ use crate::names::{Host, Name};
 use crate::trust::Purpose;
 
 const VERSION_3: u8 = 2;
+/// webpki reads no larger certificate.
+const MAX_CERTIFICATE: usize = 0xffff;
 /// ub-common-name (RFC 5280, appendix A.1).
 const MAX_COMMON_NAME: usize = 64;
 
@@ -46,10 +48,11 @@ struct Signed<'a> {
     signature: BitStringRef<'a>,
 }
 
+/// A CA with no `purpose` has no extended key usage, and may issue for any.
 #[derive(Clone, Copy)]
 pub(super) enum Role<'a> {
-    Root { id: &'a str },
-    Intermediate { id: &'a str },
+    Root { id: &'a str, purpose: Option<Purpose> },
+    Intermediate { id: &'a str, purpose: Option<Purpose> },
     Leaf { purpose: Purpose, names: &'a [Name] },
 }
 
@@ -86,8 +89,13 @@ impl Draft<'_> {
                 extensions: self.extensions(issuer)?,
             }
             .to_der()
-        });
-        Ok(certificate?.into())
+        })?;
+        match certificate.len() {
+            ..=MAX_CERTIFICATE => Ok(certificate.into()),
+            size => Err(Error::issue(format!(
+                "it would take {size} bytes, and peers read {MAX_CERTIFICATE} at most"
+            ))),
+        }
     }
 
     fn common_name(&self, serial: &[u8]) -> String {
@@ -96,8 +104,8 @@ impl Draft<'_> {
             if full.len() <= MAX_COMMON_NAME { full } else { format!("Kemward {tier}") }
         };
         match self.role {
-            Role::Root { id } => authority(format!("root {id}")),
-            Role::Intermediate { id } => authority(format!("intermediate {id}")),
+            Role::Root { id, .. } => authority(format!("root {id}")),
+            Role::Intermediate { id, .. } => authority(format!("intermediate {id}")),
             // With no DNS name, OpenSSL holds a common name such as 10.0.0.5 against the DNS constraints.
             Role::Leaf { names, .. } => common_name(names)
                 .filter(|name| self.constraints.is_none() || name.parse::<std::net::IpAddr>().is_err())
@@ -123,9 +131,15 @@ impl Draft<'_> {
             extension(&SubjectKeyIdentifier(key_id))?,
         ];
         extensions.extend(issuer.map(authority_key_id).transpose()?.flatten());
-        if let Role::Leaf { purpose, names } = self.role {
+        let purpose = match self.role {
+            Role::Root { purpose, .. } | Role::Intermediate { purpose, .. } => purpose,
+            Role::Leaf { purpose, .. } => Some(purpose),
+        };
+        if let Some(purpose) = purpose {
             extensions
                 .push(extension(&ExtendedKeyUsage(vec![ObjectIdentifier::from_bytes(purpose.oid())?]))?);
+        }
+        if let Role::Leaf { names, .. } = self.role {
             extensions.push(alternative_names(names)?);
         } else if let Some(value) = self.constraints {
             let extn_value = OctetString::new(value)?;
@@ -176,7 +190,7 @@ pub(super) fn extension<T: AssociatedOid + Encode>(value: &T) -> der::Result<Ext
     Ok(Extension { extn_id: T::OID, critical: false, extn_value: OctetString::new(value.to_der()?)? })
 }
 
-fn critical<T: AssociatedOid + Encode>(value: &T) -> der::Result<Extension> {
+pub(super) fn critical<T: AssociatedOid + Encode>(value: &T) -> der::Result<Extension> {
     Ok(Extension { critical: true, ..extension(value)? })
 }
 

@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::slice;
+use std::time::SystemTime;
 
+use der::DateTime;
 use kemward_crypto::Secret;
 use rustls_pki_types::CertificateDer;
 
@@ -16,20 +18,23 @@ use crate::files::keys::key_pem_with;
 use crate::files::{self, PassphraseSource, certificates_pem, write_public, write_secret};
 use crate::{Credential, Error, text};
 
-const FORMAT: &str = "format";
+pub(super) const FORMAT: &str = "format";
 pub(super) const ROOT: &str = "root.pem";
 pub(super) const ROOT_KEY: &str = "root.key";
 pub(super) const ROOT_CRL: &str = "root-crl";
 const INTERMEDIATE: &str = "intermediate.pem";
-const INTERMEDIATE_KEY: &str = "intermediate.key";
+pub(super) const INTERMEDIATE_KEY: &str = "intermediate.key";
 const RENEWAL: &str = "renewal.pem";
-const RENEWAL_KEY: &str = "renewal.key";
+pub(super) const RENEWAL_KEY: &str = "renewal.key";
 const ISSUED: &str = "issued";
 const REVOKED: &str = "revoked";
-const RETIRED: &str = "retired";
+pub(super) const RETIRED: &str = "retired";
 const CRL_NUMBER: &str = "crl-number";
+const CRL_DATE: &str = "crl-date";
+/// A number follows.
+pub(super) const REPLACED: &str = "replaced-";
 /// `FORMAT` is written last and moved away first, so a folder that has it is complete.
-const ENTRIES: [&str; 12] = [
+const ENTRIES: [&str; 13] = [
     FORMAT,
     ROOT,
     ROOT_KEY,
@@ -42,9 +47,13 @@ const ENTRIES: [&str; 12] = [
     REVOKED,
     RETIRED,
     CRL_NUMBER,
+    CRL_DATE,
 ];
 
-const VERSION: &str = "kemward-ca 1";
+pub(super) const VERSION: &str = "kemward-ca 1";
+
+/// RFC 5280, section 4.1.2.2, with the zero that keeps a number positive.
+const MAX_SERIAL: usize = 21;
 
 #[derive(Debug)]
 pub(super) struct Folder {
@@ -93,7 +102,7 @@ impl Folder {
 
     /// Certificates that the old authority issued may still be in use, so its keys and records are kept.
     fn set_aside(&self, names: &[&str]) -> Result<PathBuf, Error> {
-        let mut candidates = (1u64..).map(|number| format!("replaced-{number}"));
+        let mut candidates = (1u64..).map(|number| format!("{REPLACED}{number}"));
         let aside = self.path.join(candidates.find(|name| !self.holds(name)).unwrap_or_default());
         files::create_private_folder(&aside)?;
         for name in names {
@@ -144,10 +153,7 @@ impl Folder {
         }
         match read_line(&path)?.as_str() {
             VERSION => Ok(()),
-            other => Err(Error::file(
-                &path,
-                format!("the format is \"{}\", and this Kemward reads \"{VERSION}\"", text::printable(other)),
-            )),
+            other => Err(unknown_format(&path, other, VERSION)),
         }
     }
 
@@ -175,11 +181,8 @@ pub(super) struct Tier {
     pub key: PathBuf,
 }
 
-impl Tier {
-    fn read(kind: Kind, chain: PathBuf) -> Result<Self, Error> {
-        Ok(Self { kind, certificate: first_certificate(&chain)?, key: chain.with_extension("key"), chain })
-    }
-}
+/// The serial number of a retired intermediate that cannot be read, and why.
+pub(super) type LostTier = (Vec<u8>, Error);
 
 /// A folder that no other command is using.
 pub(super) struct Locked<'a> {
@@ -205,20 +208,31 @@ impl Locked<'_> {
     }
 
     pub fn intermediate(&self) -> Result<Tier, Error> {
-        Tier::read(Kind::Intermediate, self.at(INTERMEDIATE))
+        self.tier(Kind::Intermediate, self.at(INTERMEDIATE))
     }
 
-    /// The present one first.
-    pub fn intermediates(&self) -> Result<Vec<Tier>, Error> {
-        let mut tiers = vec![self.intermediate()?];
+    /// The signature is checked, since a changed serial number would hide a revocation.
+    fn tier(&self, kind: Kind, chain: PathBuf) -> Result<Tier, Error> {
+        let (certificate, root_path) = (first_certificate(&chain)?, self.at(ROOT));
+        let (cert, roots) = (parse(&certificate)?, files::read_certificates(&root_path)?);
+        if !roots.iter().any(|root| parse(root).is_ok_and(|root| cert.check_signed_by(&root).is_ok())) {
+            return Err(Error::file(&chain, format!("it was not signed by {}", text::path(&root_path))));
+        }
+        Ok(Tier { kind, certificate, key: chain.with_extension("key"), chain })
+    }
+
+    /// Those that can be read, the present one first, and then those that cannot.
+    pub fn intermediates(&self) -> Result<(Vec<Tier>, Vec<LostTier>), Error> {
+        let (mut tiers, mut lost) = (vec![self.intermediate()?], Vec::new());
         for serial in self.serials(RETIRED, ".pem")? {
-            let tier = Tier::read(Kind::Retired, self.numbered(RETIRED, &serial, ".pem"))?;
-            // A renewal that was cut short may have copied the present one.
-            if tier.certificate != tiers[0].certificate {
-                tiers.push(tier);
+            match self.tier(Kind::Retired, self.numbered(RETIRED, &serial, ".pem")) {
+                // A renewal that was cut short may have copied the present one.
+                Ok(tier) if tier.certificate == tiers[0].certificate => {}
+                Ok(tier) => tiers.push(tier),
+                Err(error) => lost.push((serial, error)),
             }
         }
-        Ok(tiers)
+        Ok((tiers, lost))
     }
 
     /// Other names are passed over, such as the temporary file of a command that was killed.
@@ -233,6 +247,8 @@ impl Locked<'_> {
             let name = entry.map_err(Error::io("read", &path))?.file_name();
             serials.extend(name.to_str().and_then(|name| hex::decode(name.strip_suffix(suffix)?).ok()));
         }
+        // A list with a number that is no DER INTEGER of RFC 5280's size would not load everywhere.
+        serials.retain(|serial| !matches!(serial[..], [] | [0, ..0x80, ..]) && serial.len() <= MAX_SERIAL);
         serials.sort();
         Ok(serials)
     }
@@ -245,15 +261,16 @@ impl Locked<'_> {
         self.serials(REVOKED, "")
     }
 
-    pub fn issued(&self, serial: &[u8]) -> Result<CertificateDer<'static>, Error> {
-        first_certificate(&self.numbered(ISSUED, serial, ".pem"))
+    pub fn issued(&self, serial: &[u8]) -> Result<(CertificateDer<'static>, PathBuf), Error> {
+        let path = self.numbered(ISSUED, serial, ".pem");
+        Ok((first_certificate(&path)?, path))
     }
 
-    /// Keeps a copy under its serial number. The write fails if that number was ever used.
-    pub fn record(&self, certificate: &CertificateDer<'_>) -> Result<(), Error> {
+    /// Keeps a copy under its serial number. Without `replace`, the write fails if that number was ever used.
+    pub fn record(&self, certificate: &CertificateDer<'_>, replace: bool) -> Result<(), Error> {
         self.make_part(ISSUED)?;
         let path = self.numbered(ISSUED, parse(certificate)?.serial, ".pem");
-        write_secret(path, certificates_pem(slice::from_ref(certificate))?.as_bytes(), false)
+        write_secret(path, certificates_pem(slice::from_ref(certificate))?.as_bytes(), replace)
     }
 
     fn make_part(&self, part: &str) -> Result<(), Error> {
@@ -269,9 +286,22 @@ impl Locked<'_> {
         let _ = self.lock.as_ref().map(File::sync_all);
     }
 
+    /// Anything but a plain "no such file" counts as a revocation.
+    pub fn is_revoked(&self, serial: &[u8]) -> bool {
+        !self
+            .numbered(REVOKED, serial, "")
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    }
+
+    pub fn revocation_written(&self, serial: &[u8]) -> Option<SystemTime> {
+        let written = self.numbered(REVOKED, serial, "").symlink_metadata().ok()?.modified().ok()?;
+        Some(written.clamp(SystemTime::UNIX_EPOCH, SystemTime::now()))
+    }
+
     pub fn revocation(&self, serial: &[u8]) -> Result<Option<Revocation>, Error> {
         let path = self.numbered(REVOKED, serial, "");
-        if !path.try_exists().map_err(Error::io("read", &path))? {
+        if !self.is_revoked(serial) {
             return Ok(None);
         }
         let revocation = Revocation::from_line(&read_line(&path)?);
@@ -291,6 +321,15 @@ impl Locked<'_> {
             .ok_or_else(|| Error::file(&path, "it does not hold the number of the last CRL"))?;
         write_public(&path, format!("{next}\n").as_bytes())?;
         Ok(next)
+    }
+
+    /// When lists were last published, if that is known.
+    pub fn crl_date(&self) -> Option<SystemTime> {
+        Some(read_line(&self.at(CRL_DATE)).ok()?.parse::<DateTime>().ok()?.to_system_time())
+    }
+
+    pub fn set_crl_date(&self, time: SystemTime) -> Result<(), Error> {
+        write_public(self.at(CRL_DATE), format!("{}\n", text::date(&time)).as_bytes())
     }
 
     /// Takes effect when `RENEWAL` is written: whoever next holds the lock completes it.
@@ -326,6 +365,13 @@ fn first_certificate(path: &Path) -> Result<CertificateDer<'static>, Error> {
     files::read_certificates(path)?.into_iter().next().ok_or_else(|| Error::file(path, "it is empty"))
 }
 
-fn read_line(path: &Path) -> Result<String, Error> {
+pub(super) fn unknown_format(path: &Path, found: &str, known: &str) -> Error {
+    Error::file(
+        path,
+        format!("the format is \"{}\", and this Kemward reads \"{known}\"", text::printable(found)),
+    )
+}
+
+pub(super) fn read_line(path: &Path) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&files::plain_text(&files::read(path)?)).trim().into())
 }

@@ -1,14 +1,16 @@
 //! A certificate authority: a root, an intermediate, and the leaves that the intermediate signs.
 
 mod constraints;
+mod crls;
 mod encode;
 mod folder;
+mod ledger;
 mod local;
 mod registry;
+mod renewal;
 mod request;
 mod revocation;
 mod signing_request;
-mod upkeep;
 
 use std::fmt;
 use std::path::Path;
@@ -17,6 +19,7 @@ use std::time::SystemTime;
 use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, random};
 use rustls_pki_types::CertificateDer;
 
+pub use self::crls::Published;
 use self::encode::{Draft, Role};
 use self::folder::Folder;
 pub use self::local::{Local, local};
@@ -24,14 +27,10 @@ pub use self::registry::{Kind, Record, Registry};
 pub use self::request::{Leaf, Options};
 pub use self::revocation::{Reason, Revocation};
 pub use self::signing_request::SigningRequest;
-pub(crate) use self::signing_request::requested_extensions;
-pub use self::upkeep::Published;
+pub(crate) use self::signing_request::{common_name, requested_extensions};
 use crate::cert::Cert;
 use crate::files::{self, PassphraseSource};
 use crate::{Credential, Error, Trust};
-
-/// webpki reads no larger certificate.
-const MAX_CERTIFICATE: usize = 0xffff;
 
 /// A certificate authority, in memory or in a folder. It holds the intermediate's key, not the root's.
 pub struct Authority {
@@ -117,21 +116,15 @@ impl Authority {
             constraints: issuer.extensions.name_constraints.or(root.extensions.name_constraints),
         };
         let certificate = draft.sign(Some(&issuer), self.intermediate.key())?;
-        if certificate.len() > MAX_CERTIFICATE {
-            let size = certificate.len();
-            return Err(Error::issue(format!(
-                "it would take {size} bytes, and peers read {MAX_CERTIFICATE} at most"
-            )));
-        }
         if let Some(folder) = &self.folder {
             let folder = folder.lock()?;
-            if !folder.intermediates()?.iter().any(|tier| *tier.certificate == *issuer.der) {
+            if !folder.intermediates()?.0.iter().any(|tier| *tier.certificate == *issuer.der) {
                 return Err(Error::issue("another authority has taken this one's folder"));
             }
-            if folder.revocation(issuer.serial)?.is_some() {
+            if folder.is_revoked(issuer.serial) {
                 return Err(Error::issue("the intermediate is revoked; renew it first"));
             }
-            folder.record(&certificate)?;
+            folder.record(&certificate, false)?;
         }
         Ok(vec![certificate, issuer.der.to_vec().into()])
     }
@@ -217,11 +210,16 @@ fn hierarchy(options: &Options) -> Result<(Credential, Credential), Error> {
     let (constraints, algorithm) = (constraints.as_deref(), signer(options.algorithm)?);
 
     let root_key = new_key(signer(options.root_algorithm)?)?;
-    let draft = Draft { role: Role::Root { id: &id }, key: root_key.public_key(), validity, constraints };
+    let draft = Draft {
+        role: Role::Root { id: &id, purpose: None },
+        key: root_key.public_key(),
+        validity,
+        constraints,
+    };
     let root = draft.sign(None, &root_key)?;
 
     let key = new_key(algorithm)?;
-    let role = Role::Intermediate { id: &id };
+    let role = Role::Intermediate { id: &id, purpose: None };
     let draft = Draft { role, key: key.public_key(), validity: shorter, constraints };
     let intermediate = draft.sign(Some(&parse(&root)?), &root_key)?;
     Ok((Credential::new(vec![root], root_key)?, Credential::new(vec![intermediate], key)?))

@@ -1,5 +1,6 @@
 //! An authority's records: listing and revoking, which need no key.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -7,6 +8,7 @@ use kemward_crypto::KeyAlgorithm;
 use rustls_pki_types::CertificateDer;
 
 use super::folder::{Folder, Locked};
+use super::ledger::Ledger;
 use super::{Reason, Revocation, parse};
 use crate::cert::Cert;
 use crate::trust::Purpose;
@@ -33,6 +35,14 @@ pub enum Kind {
     Server,
     /// A client's.
     Client,
+    /// The certificate cannot be read; see [`Record::damage`].
+    Unknown,
+}
+
+impl Kind {
+    pub(super) fn of_leaf(cert: &Cert<'_>) -> Self {
+        if cert.extensions.allows_purpose(Purpose::Server.oid()) { Self::Server } else { Self::Client }
+    }
 }
 
 /// One certificate of an authority.
@@ -57,20 +67,44 @@ pub struct Record {
     pub not_after: SystemTime,
     /// Its own revocation, or else that of its intermediate.
     pub revocation: Option<Revocation>,
+    /// Which of its files is damaged, and how. If the kind is [`Kind::Unknown`], only the serial number and its
+    /// own revocation are known: the texts are empty, and both dates are the start of 1970.
+    pub damage: Option<String>,
 }
 
 impl Record {
-    fn of(cert: &Cert<'_>, kind: Kind, revocation: Option<Revocation>) -> Self {
+    /// Describes a leaf, such as the first of the chain that [`Authority::certify`](super::Authority::certify) returns.
+    pub fn of_leaf(der: &CertificateDer<'_>) -> Result<Self, Error> {
+        parse(der).map(|cert| Self::of(&cert, Kind::of_leaf(&cert)))
+    }
+
+    pub(super) fn of(cert: &Cert<'_>, kind: Kind) -> Self {
         Self {
             serial: hex::encode(cert.serial),
             kind,
-            subject: cert.describe(),
-            issuer: text::distinguished_name(cert.issuer),
+            subject: text::whole_distinguished_name(cert.subject),
+            issuer: text::whole_distinguished_name(cert.issuer),
             names: cert.names(),
             algorithm: cert.public_key().ok().map(|key| key.algorithm()),
             not_before: cert.validity.not_before,
             not_after: cert.validity.not_after,
-            revocation,
+            revocation: None,
+            damage: None,
+        }
+    }
+
+    pub(super) fn unknown(serial: &[u8]) -> Self {
+        Self {
+            serial: hex::encode(serial),
+            kind: Kind::Unknown,
+            subject: String::new(),
+            issuer: String::new(),
+            names: Vec::new(),
+            algorithm: None,
+            not_before: SystemTime::UNIX_EPOCH,
+            not_after: SystemTime::UNIX_EPOCH,
+            revocation: None,
+            damage: None,
         }
     }
 }
@@ -90,25 +124,39 @@ impl Registry {
     }
 
     /// The root, the intermediates, and then every leaf, the soonest to expire first.
+    ///
+    /// A damaged record is listed too, with its [`damage`](Record::damage).
     pub fn list(&self) -> Result<Vec<Record>, Error> {
         let folder = self.folder.lock()?;
-        let mut records = vec![Record::of(&parse(&folder.root()?)?, Kind::Root, None)];
+        let ledger = Ledger::read(&folder)?;
+        let mut records = vec![Record::of(&parse(&folder.root()?)?, Kind::Root)];
+        let mut others = BTreeSet::from_iter(folder.issued_serials()?);
+        others.extend(folder.revoked_serials()?);
+        others.extend(ledger.lost_tiers.iter().map(|(serial, _)| serial.clone()));
         let mut fallen = Vec::new();
-        for tier in folder.intermediates()? {
+        for tier in &ledger.tiers {
             let cert = parse(&tier.certificate)?;
-            let revocation = folder.revocation(cert.serial)?;
-            fallen.extend(revocation.map(|revocation| (cert.subject.to_vec(), revocation)));
-            records.push(Record::of(&cert, tier.kind, revocation));
+            let entry = ledger.entry(cert.serial);
+            fallen.extend(entry.revocation.map(|revocation| (cert.subject, revocation)));
+            records.push(entry.record());
+            others.remove(cert.serial);
         }
         let authorities = records.len();
-        for serial in folder.issued_serials()? {
-            let der = folder.issued(&serial)?;
-            let cert = parse(&der)?;
-            let inherited = fallen.iter().find(|(subject, _)| subject == cert.issuer).map(|(_, why)| *why);
-            records.push(Record::of(&cert, kind_of_leaf(&cert), folder.revocation(&serial)?.or(inherited)));
+        for serial in others {
+            let entry = ledger.entry(&serial);
+            let issuer = entry.cert().map(|cert| cert.issuer);
+            let inherited = fallen.iter().find(|(subject, _)| Some(*subject) == issuer).map(|(_, why)| *why);
+            records.push(Record { revocation: entry.revocation.or(inherited), ..entry.record() });
         }
         records[authorities..].sort_by_key(|record| record.not_after);
         Ok(records)
+    }
+
+    /// The intermediate that signs new certificates. No leaf's record is read.
+    pub fn intermediate(&self) -> Result<Record, Error> {
+        let folder = self.folder.lock()?;
+        let ledger = Ledger::read(&folder)?;
+        Ok(ledger.entry(parse(&ledger.tiers[0].certificate)?.serial).record())
     }
 
     /// Revokes the leaf in a file, or the intermediate if the file holds no leaf.
@@ -126,53 +174,50 @@ impl Registry {
             return Err(Error::file(path, "it holds several certificates; revoke them one at a time"));
         };
         let (cert, folder) = (parse(der)?, self.folder.lock()?);
-        let tiers = folder.intermediates()?;
-        if let Some(tier) = tiers.iter().find(|tier| tier.certificate == *der) {
-            return revoke(&folder, &cert, tier.kind, reason);
+        let ledger = Ledger::read(&folder)?;
+        if ledger.tiers.iter().any(|tier| tier.certificate == *der) {
+            return revoke(&folder, &ledger, cert.serial, reason);
         }
         if folder.root()? == *der {
             return Err(Error::file(path, "a root cannot be revoked; remove it from each peer's trust file"));
         }
-        let signed =
-            |issuer: Cert<'_>| issuer.subject == cert.issuer && cert.check_signed_by(&issuer).is_ok();
-        if !tiers.iter().any(|tier| parse(&tier.certificate).is_ok_and(signed)) {
+        if !ledger.has_signed(&cert) {
             return Err(Error::file(path, format!("\"{}\" is not from this authority", cert.describe())));
         }
-        // A folder that was restored from a backup may lack the record.
-        match folder.record(der) {
-            Ok(()) | Err(Error::Exists { .. }) => revoke(&folder, &cert, kind_of_leaf(&cert), reason),
-            Err(error) => Err(error),
+        // The record may be damaged, or missing from a folder that was restored from a backup. The revocation
+        // holds without it, and its result then names the damage.
+        if ledger.entry(cert.serial).certificate.is_err() {
+            let _ = folder.record(der, true);
         }
+        revoke(&folder, &ledger, cert.serial, reason)
     }
 
     /// Like [`Registry::revoke`], by a serial number in hexadecimal, with or without colons.
     pub fn revoke_serial(&self, serial: &str, reason: Reason) -> Result<(Record, bool), Error> {
         let folder = self.folder.lock()?;
+        let ledger = Ledger::read(&folder)?;
         let wanted = hex::decode(serial.trim().replace(':', "")).unwrap_or_default();
-        for tier in folder.intermediates()? {
-            let cert = parse(&tier.certificate)?;
-            if cert.serial == wanted {
-                return revoke(&folder, &cert, tier.kind, reason);
-            }
-        }
-        if !folder.issued_serials()?.contains(&wanted) {
+        let is_known = ledger.entry(&wanted).certificate.is_ok()
+            || ledger.lost_tiers.iter().any(|(lost, _)| *lost == wanted)
+            || folder.issued_serials()?.contains(&wanted);
+        if !is_known {
             let reason = format!("no leaf or intermediate has the serial number {}", text::printable(serial));
             return Err(Error::file(self.folder.path(), reason));
         }
-        let der = folder.issued(&wanted)?;
-        let cert = parse(&der)?;
-        revoke(&folder, &cert, kind_of_leaf(&cert), reason)
+        revoke(&folder, &ledger, &wanted, reason)
     }
 }
 
-fn revoke(folder: &Locked<'_>, cert: &Cert<'_>, kind: Kind, reason: Reason) -> Result<(Record, bool), Error> {
-    let is_new = folder.revocation(cert.serial)?.is_none();
+fn revoke(
+    folder: &Locked<'_>,
+    ledger: &Ledger<'_>,
+    serial: &[u8],
+    reason: Reason,
+) -> Result<(Record, bool), Error> {
+    // A folder that cannot be read must fail here, and not pass for an earlier revocation.
+    let is_new = folder.revocation_written(serial).is_none();
     if is_new {
-        folder.revoke(cert.serial, Revocation { time: SystemTime::now(), reason })?;
+        folder.revoke(serial, Revocation { time: SystemTime::now(), reason })?;
     }
-    Ok((Record::of(cert, kind, folder.revocation(cert.serial)?), is_new))
-}
-
-fn kind_of_leaf(cert: &Cert<'_>) -> Kind {
-    if cert.extensions.allows_purpose(Purpose::Server.oid()) { Kind::Server } else { Kind::Client }
+    Ok((ledger.entry(serial).record(), is_new))
 }

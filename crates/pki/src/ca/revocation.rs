@@ -8,6 +8,7 @@ use der::asn1::{AnyRef, IntRef, Uint};
 use der::{DateTime, Decode, Encode, Sequence};
 use kemward_crypto::PrivateKey;
 use x509_cert::ext::Extension;
+use x509_cert::ext::pkix::crl::IssuingDistributionPoint;
 use x509_cert::ext::pkix::{CrlNumber, CrlReason};
 use x509_cert::time::Time;
 
@@ -94,13 +95,22 @@ struct Entry<'a> {
     extensions: Option<Vec<Extension>>,
 }
 
+/// Which of its issuer's certificates a list speaks for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    All,
+    /// Peers that need a list for each leaf then refuse them all, even those that a stolen key signed.
+    NoLeaves,
+}
+
 /// A CRL in the profile of RFC 5280, section 5.
 pub(super) fn sign_list(
     issuer: &Cert<'_>,
     key: &PrivateKey,
     number: u64,
     validity: Validity,
-    revoked: &[(&[u8], Revocation)],
+    coverage: Coverage,
+    revoked: &[(Vec<u8>, Revocation)],
 ) -> Result<Vec<u8>, Error> {
     let (this_update, next_update) = (encode::time(validity.not_before)?, encode::time(validity.not_after)?);
     let mut entries = Vec::new();
@@ -115,6 +125,17 @@ pub(super) fn sign_list(
     encode::signed(key, |algorithm| {
         let mut extensions = Vec::from_iter(encode::authority_key_id(issuer)?);
         extensions.push(extension(&CrlNumber(Uint::new(&number.to_be_bytes())?))?);
+        if coverage == Coverage::NoLeaves {
+            let point = IssuingDistributionPoint {
+                distribution_point: None,
+                only_contains_user_certs: false,
+                only_contains_ca_certs: true,
+                only_some_reasons: None,
+                indirect_crl: false,
+                only_contains_attribute_certs: false,
+            };
+            extensions.push(encode::critical(&point)?);
+        }
         let (issuer, entries) = (AnyRef::from_der(issuer.subject)?, (!entries.is_empty()).then_some(entries));
         List { version: VERSION_2, algorithm, issuer, this_update, next_update, entries, extensions }.to_der()
     })

@@ -173,7 +173,8 @@ impl Asked {
     }
 }
 
-fn common_name(subject: Value<'_>) -> Option<Host> {
+/// The first common name that is a host's, which is certified if the request has no usable SAN.
+pub(crate) fn common_name(subject: Value<'_>) -> Option<Host> {
     subject.children().flat_map(Value::children).find_map(|attribute| {
         let mut parts = attribute.children();
         parts.tagged(OID).filter(|id| id.contents == COMMON_NAME)?;

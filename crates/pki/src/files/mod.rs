@@ -37,6 +37,7 @@ use crate::trust::Settings;
 use crate::{Error, text};
 
 const MAX_FILE_SIZE: usize = 4 << 20;
+pub(crate) const MAX_CRL_FILE_SIZE: usize = 256 << 20;
 
 pub(crate) const MALFORMED_CRL: &str = "it is not a well-formed CRL";
 pub(crate) const MALFORMED_REQUEST: &str = "it is not a well-formed signing request";
@@ -64,7 +65,14 @@ pub(crate) fn read_trusted(path: &Path) -> Result<Vec<(CertificateDer<'static>, 
 
 /// Reads the DER of every CRL in a file, in order. A damaged one, or none at all, is an error.
 pub fn read_crls(path: impl AsRef<Path>) -> Result<Vec<Vec<u8>>, Error> {
-    read_all(path.as_ref(), "CRL", CRL, |der| shaped(der, CRL, MALFORMED_CRL))
+    let contents = Contents::read_large(path.as_ref())?;
+    contents.some("CRL", contents.parse(|label| label == CRL, |_, der| shaped(der, CRL, MALFORMED_CRL))?)
+}
+
+/// Whether a file holds CRLs and nothing else.
+pub fn holds_only_crls(path: impl AsRef<Path>) -> bool {
+    Contents::read_large(path.as_ref())
+        .is_ok_and(|file| !file.blocks.is_empty() && file.blocks.iter().all(|block| block.label == CRL))
 }
 
 /// Reads the DER of the one signing request (PKCS#10) in a file. Its signature is not checked.
@@ -151,6 +159,20 @@ pub(crate) struct Contents<'a> {
 impl<'a> Contents<'a> {
     pub fn read(path: &'a Path) -> Result<Self, Error> {
         Ok(Self::new(path, &read(path)?))
+    }
+
+    /// For CRLs, which can be far larger than keys and are no secret.
+    pub fn read_large(path: &'a Path) -> Result<Self, Error> {
+        let (file, limit) = (File::open(path).map_err(Error::io("read", path))?, MAX_CRL_FILE_SIZE as u64);
+        let (size, mut bytes) = (file.metadata().map_or(0, |about| about.len()), Zeroizing::new(Vec::new()));
+        if size <= limit {
+            bytes.reserve(size as usize + 1);
+            file.take(limit + 1).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+        }
+        if size.max(bytes.len() as u64) > limit {
+            return Err(Error::file(path, "it is over 256 MiB, too large for a CRL file"));
+        }
+        Ok(Self::new(path, &bytes))
     }
 
     fn new(path: &'a Path, bytes: &[u8]) -> Self {

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use crate::files::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
 use crate::files::keys::{is_private_key, is_public_key};
-use crate::files::{KeyFile, PassphraseSource, bundles};
+use crate::files::{Contents, KeyFile, PassphraseSource, bundles};
 use crate::{Error, text};
 
 const MAX_BLOCKS: usize = 2_000;
@@ -146,7 +146,21 @@ pub fn explain_file(
     passphrase: Option<&dyn PassphraseSource>,
     extension: Extension<'_>,
 ) -> Result<Explanation, Error> {
-    let (contents, path) = (&file.contents, file.contents.path);
+    explain_contents(&file.contents, now, passphrase, extension)
+}
+
+/// Like [`explain`], for a file of CRLs, which may be larger than [`KeyFile::MAX_SIZE`].
+pub fn explain_crls(path: impl AsRef<Path>, now: SystemTime) -> Result<Explanation, Error> {
+    explain_contents(&Contents::read_large(path.as_ref())?, now, None, &|_, _| None)
+}
+
+fn explain_contents(
+    contents: &Contents<'_>,
+    now: SystemTime,
+    passphrase: Option<&dyn PassphraseSource>,
+    extension: Extension<'_>,
+) -> Result<Explanation, Error> {
+    let path = contents.path;
     let blocks = contents.some("key, certificate, request or CRL", contents.blocks.iter().collect())?;
     let private_keys = blocks.iter().filter(|block| is_private_key(&block.label)).count();
     if blocks.len() > MAX_BLOCKS || private_keys > MAX_PRIVATE_KEYS {

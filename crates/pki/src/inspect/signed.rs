@@ -7,7 +7,7 @@ use x509_cert::time::Time;
 
 use super::algorithm::Algorithm;
 use super::{Fact, Item, extensions, keys};
-use crate::ca::requested_extensions;
+use crate::ca::{common_name, requested_extensions};
 use crate::cert::{Cert, Signed};
 use crate::files::{MALFORMED_CRL, MALFORMED_REQUEST};
 use crate::tlv::{INTEGER, SEQUENCE, Value, Values};
@@ -20,8 +20,8 @@ pub(super) fn certificate(der: &[u8], now: SystemTime) -> Result<Item, String> {
     let signed = Signed::read(der).ok_or("it is not signed")?;
     let subject = cert.describe();
     let mut item = Item::new(CERTIFICATE);
-    item.text("subject", &subject);
-    item.text("issuer", text::distinguished_name(cert.issuer));
+    item.text("subject", text::whole_distinguished_name(cert.subject));
+    item.text("issuer", text::whole_distinguished_name(cert.issuer));
     let role = match (cert.is_ca(), cert.is_self_issued()) {
         (true, true) => "root",
         (true, false) => "intermediate",
@@ -50,7 +50,9 @@ pub(super) fn request(der: &[u8]) -> Result<Item, String> {
         return Err(MALFORMED_REQUEST.into());
     };
     let mut item = Item::new("request");
-    item.text("subject", text::distinguished_name(subject.whole));
+    item.text("subject", text::whole_distinguished_name(subject.whole));
+    // The subject may show it as hexadecimal, yet `ca sign` certifies it where there is no usable SAN.
+    item.facts.extend(common_name(subject).map(|host| ("host_in_subject", Fact::Text(host.to_string()))));
     extensions::add(&mut item, requested_extensions(fields).ok_or(MALFORMED_REQUEST)?);
     keys::add_spki(&mut item, "the request's key", spki.whole);
     add_signature(&mut item, "the request's signature", &signed);
@@ -69,7 +71,7 @@ pub(super) fn crl(der: &[u8], now: SystemTime) -> Result<Item, String> {
     else {
         return Err(MALFORMED_CRL.into());
     };
-    let issuer = text::distinguished_name(issuer.whole);
+    let issuer = text::whole_distinguished_name(issuer.whole);
     let mut item = Item::new("crl");
     item.text("issuer", &issuer);
     item.text("this_update", this_update);
@@ -103,5 +105,5 @@ fn take_date(fields: &mut Values<'_>) -> Option<String> {
 /// Without the zero that keeps an INTEGER positive.
 fn serial(contents: &[u8]) -> String {
     let digits = contents.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(contents);
-    text::printable(&hex::encode(digits))
+    hex::encode(digits)
 }

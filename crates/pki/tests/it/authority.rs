@@ -36,16 +36,6 @@ fn issues_from_a_folder_of_format_1() {
     verify(&authority.trust(), &chain, "sample.example").unwrap();
 }
 
-fn copy_folder(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        match entry.path().is_dir() {
-            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-        }
-    }
-}
-
 /// This one has protected keys, name constraints, a revocation, a retired intermediate and the root's CRL.
 #[test]
 fn keeps_up_a_renewed_folder_of_format_1() {

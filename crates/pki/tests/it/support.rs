@@ -2,7 +2,7 @@
 
 use std::fmt::{Debug, Display};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
@@ -89,6 +89,16 @@ impl Mint {
     /// Validates a server's chain for `db.example`, now.
     pub fn verify(&self, chain: &str, roots: &str) -> Result<VerifiedChain, ChainError> {
         verify(&self.trust(roots), &self.chain(chain), "db.example")
+    }
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
     }
 }
 

@@ -1,0 +1,93 @@
+//! What an authority's records say, read so that a damaged one affects no other and never counts as good.
+
+use std::time::SystemTime;
+
+use rustls_pki_types::CertificateDer;
+
+use super::folder::{Locked, LostTier, Tier};
+use super::{Kind, Reason, Record, Revocation, parse};
+use crate::Error;
+use crate::cert::Cert;
+
+pub(super) struct Ledger<'a> {
+    folder: &'a Locked<'a>,
+    /// The intermediates that can be read, the present one first.
+    pub tiers: Vec<Tier>,
+    pub lost_tiers: Vec<LostTier>,
+}
+
+/// What is on record under one serial number.
+pub(super) struct Entry {
+    pub serial: Vec<u8>,
+    pub certificate: Result<(CertificateDer<'static>, Kind), String>,
+    /// Its own revocation, and not its intermediate's.
+    pub revocation: Option<Revocation>,
+    /// Why the date and reason of that revocation are only a guess.
+    revocation_damage: Option<String>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn read(folder: &'a Locked<'a>) -> Result<Self, Error> {
+        let (tiers, lost_tiers) = folder.intermediates()?;
+        Ok(Self { folder, tiers, lost_tiers })
+    }
+
+    pub fn entry(&self, serial: &[u8]) -> Entry {
+        let has_serial = |tier: &&Tier| parse(&tier.certificate).is_ok_and(|cert| cert.serial == serial);
+        let lost = self.lost_tiers.iter().find(|(lost, _)| lost == serial);
+        let certificate = match (self.tiers.iter().find(has_serial), lost) {
+            (Some(tier), _) => Ok((tier.certificate.clone(), tier.kind)),
+            (None, Some((_, error))) => Err(error.to_string()),
+            (None, None) => self.leaf(serial).map_err(|error| error.to_string()),
+        };
+        // It is the file's presence that revokes. Its contents give only the date and the reason.
+        let (revocation, revocation_damage) = match self.folder.revocation(serial) {
+            Ok(revocation) => (revocation, None),
+            Err(error) => {
+                let time = self.folder.revocation_written(serial).unwrap_or_else(SystemTime::now);
+                (Some(Revocation { time, reason: Reason::UNSPECIFIED }), Some(error.to_string()))
+            }
+        };
+        Entry { serial: serial.into(), certificate, revocation, revocation_damage }
+    }
+
+    /// A changed issuer or date would still parse, and could take the leaf off its CRL. So the signature is checked.
+    fn leaf(&self, serial: &[u8]) -> Result<(CertificateDer<'static>, Kind), Error> {
+        let (der, path) = self.folder.issued(serial)?;
+        let cert = parse(&der)?;
+        if cert.serial != serial {
+            return Err(Error::file(&path, "it holds a certificate with another serial number"));
+        }
+        if !self.has_signed(&cert) {
+            return Err(Error::file(&path, "no intermediate in the folder signed it"));
+        }
+        let kind = Kind::of_leaf(&cert);
+        Ok((der, kind))
+    }
+
+    pub fn has_signed(&self, cert: &Cert<'_>) -> bool {
+        let signed =
+            |issuer: Cert<'_>| issuer.subject == cert.issuer && cert.check_signed_by(&issuer).is_ok();
+        self.tiers.iter().any(|tier| parse(&tier.certificate).is_ok_and(signed))
+    }
+}
+
+impl Entry {
+    pub fn cert(&self) -> Option<Cert<'_>> {
+        parse(&self.certificate.as_ref().ok()?.0).ok()
+    }
+
+    /// Names each damaged file, and says what is wrong with it.
+    pub fn damage(&self) -> Option<String> {
+        let faults = self.certificate.as_ref().err().into_iter().chain(&self.revocation_damage);
+        faults.cloned().reduce(|first, second| format!("{first}; {second}"))
+    }
+
+    pub fn record(&self) -> Record {
+        let known = match (self.cert(), &self.certificate) {
+            (Some(cert), Ok((_, kind))) => Record::of(&cert, *kind),
+            _ => Record::unknown(&self.serial),
+        };
+        Record { revocation: self.revocation, damage: self.damage(), ..known }
+    }
+}

@@ -1,0 +1,66 @@
+//! Renews an authority's intermediate.
+
+use std::time::{Duration, SystemTime};
+
+use kemward_crypto::KeyAlgorithm;
+
+use super::encode::{Draft, Role};
+use super::folder::{ROOT, ROOT_KEY};
+use super::{Registry, new_id, new_key, parse, request};
+use crate::cert::Cert;
+use crate::files::{self, PassphraseSource};
+use crate::{Credential, Error};
+
+impl Registry {
+    /// Makes a new intermediate with a new key, which takes the root's key. What the old one issued stays valid.
+    ///
+    /// By default it has the old one's algorithm and lasts as long as the root. It keeps the name
+    /// constraints, and a passphrase protects its key if one protected the old key.
+    pub fn renew(
+        &self,
+        algorithm: Option<KeyAlgorithm>,
+        lifetime: Option<Duration>,
+        passphrase: &dyn PassphraseSource,
+    ) -> Result<(), Error> {
+        let (folder, now) = (self.folder.lock_strictly()?, SystemTime::now());
+        let root = self.load_root(passphrase)?;
+        root.check_dates(now)?;
+        let (issuer, old) = (parse(&root.chain()[0])?, folder.intermediate()?);
+        let old_cert = parse(&old.certificate)?;
+        let root_key = self.root_key.clone().unwrap_or_else(|| self.folder.path().join(ROOT_KEY));
+        let model = if old.key.exists() { &old.key } else { &root_key };
+        let secret = match files::labels(model)?.iter().any(|label| label.starts_with("ENCRYPTED")) {
+            true => Some(passphrase.passphrase(model).map_err(|cause| Error::file(model, cause))?),
+            false => None,
+        };
+        if let Some(secret) = &secret {
+            // A mistyped passphrase must not lock the new key away.
+            files::read_private_key_with(model, secret)?;
+        }
+
+        let left = issuer.validity.not_after.duration_since(now).unwrap_or_default();
+        let validity = request::within(now, lifetime.unwrap_or(left), issuer.validity.not_after)?;
+        let key = new_key(super::signer(algorithm.map_or_else(|| algorithm_of(&old_cert), Ok)?)?)?;
+        let role = Role::Intermediate { id: &new_id()?, purpose: None };
+        let constraints = old_cert.extensions.name_constraints;
+        let draft = Draft { role, key: key.public_key(), validity, constraints };
+        let certificate = draft.sign(Some(&issuer), root.key())?;
+        folder.replace_intermediate(&certificate, &files::keys::key_pem_with(&key, secret.as_ref())?)
+    }
+
+    pub(super) fn load_root(&self, passphrase: &dyn PassphraseSource) -> Result<Credential, Error> {
+        let usual = self.folder.path().join(ROOT_KEY);
+        if self.root_key.is_none() && usual.symlink_metadata().is_err() {
+            return Err(Error::RootKeyAbsent { path: usual });
+        }
+        Credential::load_with(
+            self.folder.path().join(ROOT),
+            self.root_key.as_ref().unwrap_or(&usual),
+            passphrase,
+        )
+    }
+}
+
+fn algorithm_of(cert: &Cert<'_>) -> Result<KeyAlgorithm, Error> {
+    cert.public_key().map(|key| key.algorithm()).map_err(Error::issue)
+}
