@@ -76,9 +76,15 @@ fn verify(Verify { cert, ca, name, crl, at }: Verify) -> Result {
     let needs_roots = "name the roots to trust with --ca; only a self-signed certificate needs none";
     let trust = match &ca {
         Some(path) => Trust::load(path).map_err(unusable_file)?,
-        None if chain.len() == 1 => {
-            Trust::load(&cert).map_err(|error| Failure::new(error).hint(needs_roots))?
-        }
+        None if chain.len() == 1 => Trust::load(&cert).map_err(|error| {
+            let failure = match error {
+                kemward_pki::Error::EndEntity { .. } => {
+                    Failure::new(format_args!("{} is not self-signed", word(&cert)))
+                }
+                error => Failure::new(error),
+            };
+            failure.hint(needs_roots)
+        })?,
         None => return Err(Failure::usage(format_args!("{} is a chain", word(&cert))).hint(needs_roots)),
     };
     let trust = trust.with_crls(load_crls(&crl, now)?).map_err(unusable_file)?;

@@ -33,3 +33,4 @@ mod qkd_simulator;
 mod stock_clients;
 mod stored;
 mod tickets;
+mod trust_files;

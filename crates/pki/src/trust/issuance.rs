@@ -1,6 +1,6 @@
 //! Works out which certificates of a trust file issued which.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::cert::Cert;
 
@@ -12,7 +12,7 @@ pub(super) enum Origin {
     SelfSigned,
     /// Its issuer is not in the file.
     Outside,
-    /// Its issuer is in the file. These are the certificates whose key is known to have signed it.
+    /// Its issuer is in the file, or a self-signed copy of it. These certificates' key is known to have signed it.
     Inside(Vec<usize>),
 }
 
@@ -22,7 +22,18 @@ pub(super) fn origins(certs: &[Cert<'_>]) -> Vec<Origin> {
     certs.iter().enumerate().for_each(|(at, cert)| by_subject.entry(cert.subject).or_default().push(at));
     let mut search = Search { certs, checks_left: SPARE_CHECKS + 2 * certs.len() };
     let named = |cert: &Cert<'_>| by_subject.get(cert.issuer).map_or(&[][..], Vec::as_slice);
-    certs.iter().map(|cert| search.origin(cert, named(cert))).collect()
+    let mut origins: Vec<_> = certs.iter().map(|cert| search.origin(cert, named(cert))).collect();
+    // As an anchor of its own, a cross-signed copy would shed the limits of the self-signed root.
+    let roots: HashSet<_> = (certs.iter().zip(&origins))
+        .filter(|(cert, origin)| cert.is_ca() && matches!(origin, Origin::SelfSigned))
+        .map(|(cert, _)| (cert.subject, cert.spki))
+        .collect();
+    for (cert, origin) in certs.iter().zip(&mut origins) {
+        if matches!(origin, Origin::Outside) && roots.contains(&(cert.subject, cert.spki)) {
+            *origin = Origin::Inside(Vec::new());
+        }
+    }
+    origins
 }
 
 struct Search<'a> {

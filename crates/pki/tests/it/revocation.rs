@@ -27,7 +27,7 @@ impl Mint {
         self.path("list.crl")
     }
 
-    fn crl(&self, issuer: &str, revoked: &[&str], flags: &str, extensions: &str) -> Crl {
+    pub fn crl(&self, issuer: &str, revoked: &[&str], flags: &str, extensions: &str) -> Crl {
         Crl::load(self.crl_file(issuer, revoked, flags, extensions)).unwrap().remove(0)
     }
 

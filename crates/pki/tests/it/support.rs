@@ -15,6 +15,7 @@ pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub const P256: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256";
 pub const ML_DSA: &str = "-newkey ML-DSA-44";
 pub const CA: &str = "-addext basicConstraints=critical,CA:TRUE";
+pub const EXPIRED: &str = "-not_before 20200101000000Z -not_after 20210101000000Z";
 pub const HOST: &str = "-addext subjectAltName=DNS:db.example";
 
 /// A folder in which OpenSSL 3.6 runs. A certificate `name` is `name.pem`, and its key `name.key`.
@@ -70,6 +71,21 @@ impl Mint {
         ));
     }
 
+    /// Makes `name` with the subject and key of `original`.
+    #[track_caller]
+    pub fn copy(&self, name: &str, original: &str, issuer: &str, flags: &str) {
+        self.make(name, issuer, &[&format!("-key {original}.key -subj /CN={original}"), flags]);
+    }
+
+    pub fn bundle(&self, file: &str, names: &str) -> PathBuf {
+        self.write(file, names.split(' ').map(|name| self.read(&format!("{name}.pem"))).collect::<String>())
+    }
+
+    /// Unlike [`Mint::trust`], this keeps trust settings.
+    pub fn load(&self, roots: &str) -> Result<Trust, kemward_pki::Error> {
+        Trust::load(self.bundle("roots.pem", roots))
+    }
+
     pub fn chain(&self, names: &str) -> Vec<CertificateDer<'static>> {
         names
             .split(' ')
@@ -82,8 +98,7 @@ impl Mint {
     }
 
     pub fn credential(&self, chain: &str, key: &str) -> Result<Credential, kemward_pki::Error> {
-        let text: String = chain.split(' ').map(|name| self.read(&format!("{name}.pem"))).collect();
-        Credential::load(self.write("chain.pem", text), self.path(&format!("{key}.key")))
+        Credential::load(self.bundle("chain.pem", chain), self.path(&format!("{key}.key")))
     }
 
     /// Validates a server's chain for `db.example`, now.

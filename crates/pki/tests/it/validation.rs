@@ -7,7 +7,6 @@ use kemward_pki::{ChainError, ServerName, Trust, VerifiedChain};
 
 use crate::support::*;
 
-const EXPIRED: &str = "-not_before 20200101000000Z -not_after 20210101000000Z";
 const FUTURE: &str = "-not_before 90000101000000Z -not_after 90010101000000Z";
 
 #[test]
@@ -229,8 +228,10 @@ fn a_self_signed_leaf_is_trusted_only_as_itself() {
 fn a_trust_file_with_no_usable_root_says_what_was_skipped() {
     let Some(mint) = Mint::with_chain() else { return };
     mint.make("odd", "odd", &["-newkey ed448", CA]);
-    let unusable = mint.read("leaf.pem") + &mint.read("odd.pem");
-    for cause in ["roots.pem", "certificate 1: \"CN=leaf\" is neither a CA", "certificate 2: unsupported"] {
+    mint.make("idle", "root", &[P256, CA, "-addext keyUsage=cRLSign"]);
+    let unusable = mint.read("idle.pem") + &mint.read("odd.pem");
+    for cause in ["roots.pem", "certificate 1: the certificate may not be used", "certificate 2: unsupported"]
+    {
         assert_refused(Trust::load(mint.write("roots.pem", &unusable)), cause);
     }
     let trust = Trust::load(mint.write("roots.pem", unusable + &mint.read("root.pem"))).unwrap();
