@@ -107,7 +107,7 @@ pub(crate) struct Cert<'a> {
 #[derive(Default)]
 pub(crate) struct Extensions<'a> {
     pub key_id: Option<&'a [u8]>,
-    authority_key_id: Option<&'a [u8]>,
+    pub authority_key_id: Option<&'a [u8]>,
     key_usage: Option<u8>,
     alternative_names: Option<&'a [u8]>,
     constraints: Option<BasicConstraints>,

@@ -232,6 +232,15 @@ pub(crate) fn check_unlisted(
     }
 }
 
+/// An anchor's issuer is not at hand to check a signature with, but a list in its name can only refuse.
+pub(crate) fn check_anchor(lists: &[Crl], anchor: &Cert<'_>) -> Result<(), ChainError> {
+    if lists.is_empty() || anchor.is_self_issued() {
+        return Ok(());
+    }
+    let issuer = IssuerTag::new(anchor.issuer, anchor.extensions.authority_key_id);
+    check_unlisted(lists, &Serial::new(anchor.serial), &issuer, || anchor.describe())
+}
+
 fn time(fields: &mut Values<'_>) -> Option<SystemTime> {
     Some(Time::from_der(fields.next()?.whole).ok()?.to_system_time())
 }

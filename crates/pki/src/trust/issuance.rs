@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::cert::Cert;
+use crate::search::MAX_CANDIDATES;
 
 /// Signature checks for a file, besides two for each of its certificates.
 const SPARE_CHECKS: usize = 1000;
@@ -61,9 +62,8 @@ impl Search<'_> {
         for at in hinted.into_iter().chain(rest) {
             match self.is_signed(cert, &certs[at]) {
                 Some(true) => {
-                    return Origin::Inside(
-                        others().filter(|&twin| certs[twin].spki == certs[at].spki).collect(),
-                    );
+                    let twins = others().filter(|&twin| certs[twin].spki == certs[at].spki);
+                    return Origin::Inside(twins.take(MAX_CANDIDATES).collect());
                 }
                 Some(false) => {}
                 None if self.checks_left == 0 => return Origin::Inside(Vec::new()),

@@ -181,6 +181,7 @@ impl Trust {
                 .map_err(ChainError::invalid)?;
         }
 
+        crl::check_anchor(&self.crls, anchor)?;
         let mut expires = anchor.validity.not_after;
         // From the root down, so that a revoked intermediate is named before its missing CRL.
         for (cert, issuer) in path.iter().zip(&path[1..]).rev() {

@@ -59,6 +59,7 @@ impl Trust {
             self.check_algorithms(cert)?;
             recheck_names(path, cert)?;
         }
+        above.last().map_or(Ok(()), |anchor| crl::check_anchor(&self.crls, anchor))?;
         above.iter().zip(&above[1..]).try_for_each(|(cert, issuer)| {
             let issuer = IssuerTag::new(issuer.subject, issuer.extensions.key_id);
             crl::check_unlisted(&self.crls, &Serial::new(cert.serial), &issuer, || cert.describe())

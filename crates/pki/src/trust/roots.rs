@@ -248,7 +248,7 @@ impl Roots {
                 }
                 Some(signers) if way.len() <= search::MAX_INTERMEDIATES => {
                     let fresh = signers.iter().filter(|signer| !way.contains(signer));
-                    ways.extend(fresh.take(search::MAX_CANDIDATES).map(|&next| [&way[..], &[next]].concat()));
+                    ways.extend(fresh.map(|&next| [&way[..], &[next]].concat()));
                 }
                 Some(_) => {}
             }

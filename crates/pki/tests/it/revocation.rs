@@ -73,6 +73,19 @@ fn a_revoked_intermediate_is_refused_though_the_trust_file_holds_it() {
 }
 
 #[test]
+fn an_anchor_is_refused_if_its_absent_issuers_list_holds_it() {
+    let Some(mint) = Mint::with_chain() else { return };
+    let with = |revoked| {
+        let lists = [mint.crl("middle", &[], "", ""), mint.crl("root", revoked, "", "")];
+        mint.trust("middle").with_crls(lists).unwrap()
+    };
+    let admitted = verify(&with(&[]), &mint.chain("leaf"), "db.example").unwrap();
+    let trust = with(&["middle"]);
+    assert_refused(verify(&trust, &mint.chain("leaf"), "db.example"), "\"CN=middle\" was revoked");
+    assert_refused(trust.still_trusts(admitted.path()), "\"CN=middle\" was revoked");
+}
+
+#[test]
 fn an_unusable_list_refuses_the_chain() {
     let Some(mint) = Mint::with_chain() else { return };
     let clean = mint.crl("middle", &[], "", "");

@@ -116,7 +116,8 @@ fn a_namesake_with_another_key_is_not_the_issuer() {
         for key in [P256, ML_DSA] {
             mint.make("twin", "twin", &[key, CA, "-subj /CN=root"]);
             mint.check_file("leaf", "twin middle").unwrap();
-            assert_refused(mint.check_file("leaf", "twin middle bound"), "may not certify");
+            mint.check_file("leaf", "twin middle root").unwrap();
+            mint.check_file("leaf", "twin middle bound").unwrap_err();
         }
     }
 }
@@ -138,7 +139,7 @@ fn a_self_signed_root_stays_the_anchor_beside_its_cross_signed_copy() {
 #[test]
 fn a_new_key_under_the_old_name_is_a_step() {
     let Some(mint) = Mint::new() else { return };
-    for (limit, cause) in [("", None), (ELSEWHERE, Some("may not certify"))] {
+    for (limit, cause) in [("", None), (CLIENTS_ONLY, Some("lacks serverAuth"))] {
         mint.make("root", "root", &[P256, CA, limit]);
         mint.make("next", "root", &[P256, CA, "-subj /CN=root -addext authorityKeyIdentifier=keyid:always"]);
         mint.make("leaf", "next", &[P256, HOST]);
