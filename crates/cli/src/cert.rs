@@ -6,10 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
 use kemward_pki::ca::SigningRequest;
-use kemward_pki::{ChainError, Error, Trust, files};
+use kemward_pki::{ChainError, Crl, Error, Trust, files};
 
 use crate::failure::{Failure, Result};
-use crate::flags::{load_crls, unusable_file};
 use crate::message::{say, word};
 use crate::passphrase::PassphraseFlags;
 use crate::progress::spin;
@@ -75,7 +74,7 @@ fn verify(Verify { cert, ca, name, crl, at }: Verify) -> Result {
     let chain = files::read_certificates(&cert)?;
     let needs_roots = "name the roots to trust with --ca; only a self-signed certificate needs none";
     let trust = match &ca {
-        Some(path) => Trust::load(path).map_err(unusable_file)?,
+        Some(path) => Trust::load(path).map_err(Failure::of_proxy)?,
         None if chain.len() == 1 => Trust::load(&cert).map_err(|error| {
             let failure = match error {
                 kemward_pki::Error::EndEntity { .. } => {
@@ -87,7 +86,9 @@ fn verify(Verify { cert, ca, name, crl, at }: Verify) -> Result {
         })?,
         None => return Err(Failure::usage(format_args!("{} is a chain", word(&cert))).hint(needs_roots)),
     };
-    let trust = trust.with_crls(load_crls(&crl, now)?).map_err(unusable_file)?;
+    let lists = crl.iter().map(Crl::load).collect::<std::result::Result<Vec<_>, _>>()?.concat();
+    lists.iter().try_for_each(|list| list.check_dates(now)).map_err(Failure::of_proxy)?;
+    let trust = trust.with_crls(lists).map_err(Failure::of_proxy)?;
     let found = trust.verify_any_use(&chain, name.as_deref(), now).map_err(|error| refused(&cert, error))?;
 
     let names =

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use kemward_proxy::Target;
+use kemward_proxy::config::{Remote, Tls, Tunnel};
+use kemward_proxy::{Target, load_client};
 use kemward_tls::{Authentication, EarlyData, HandshakeKind, Protection, Qkd};
 
 use crate::failure::{Failure, Result};
-use crate::flags::ClientFlags;
-use crate::inputs::Inputs;
 use crate::message::{say, warn, word};
+use crate::passphrase::Terminal;
 use crate::session_file::SessionFile;
 use crate::{raw, secrets};
 
@@ -35,10 +35,15 @@ pub struct Connect {
     #[arg(long, value_name = "FILE")]
     early_data: Option<PathBuf>,
     #[command(flatten)]
-    client: ClientFlags,
+    remote: Remote,
+    #[command(flatten)]
+    tls: Tls,
 }
 
-pub fn run(Connect { target, report, session, early_data, client }: Connect) -> Result {
+pub fn run(Connect { target, report, session, early_data, remote, tls }: Connect) -> Result {
+    let mut settings = Tunnel::default();
+    (settings.to, settings.remote, settings.tls) = (Some(target), remote, tls);
+    settings.early_data = Some(early_data.is_some());
     if let Some(path) = report.as_deref().filter(|path| secrets::is_key_file(path)) {
         return Err(Failure::usage(format_args!("--report would replace {}, which is a key", word(path))));
     }
@@ -54,7 +59,7 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
     let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);
     let prepare = || -> Result<_> {
         let early = early_data.as_deref().map(read_early_data).transpose()?.unwrap_or_default();
-        Ok((early, client.client(target, sessions, &mut Inputs::default())?))
+        Ok((early, load_client(&settings, sessions, Some(Arc::new(Terminal))).map_err(Failure::of_proxy)?))
     };
     // An earlier run's report must not be taken for this one's.
     let (early, prepared) = prepare().inspect_err(|failure| {
@@ -72,12 +77,12 @@ pub fn run(Connect { target, report, session, early_data, client }: Connect) -> 
         }
         write_report(json)
     };
-    kemward_proxy::connect(&prepared, client.tls.limits(), &early, on_handshake).map_err(|fault| match fault
-        .hint()
-    {
-        Some(hint) => Failure::new(&fault).hint(hint),
-        None => Failure::new(fault),
-    })
+    kemward_proxy::connect(&prepared, settings.tls.limits(), &early, on_handshake).map_err(
+        |fault| match fault.hint() {
+            Some(hint) => Failure::new(&fault).hint(hint),
+            None => Failure::new(fault),
+        },
+    )
 }
 
 fn explain_early_data(protection: &Protection, has_session: bool) {

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 
+use kemward_proxy::config::{self, ErrorKind};
+
 /// The result of a command.
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -31,13 +33,11 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// Says where in a configuration file the cause lies, if it does.
-    pub fn at(self, place: &str) -> Self {
-        if place.is_empty() {
-            self
-        } else {
-            Self { message: format!("{place}: {}", self.message), status: 1, ..self }
-        }
+    /// Keeps the hint of an error about settings or their files.
+    pub fn of_proxy(error: impl Into<config::Error>) -> Self {
+        let error = error.into();
+        let status = if error.kind() == ErrorKind::Usage { 2 } else { 1 };
+        Self { message: error.to_string(), hint: error.hint().map(Into::into), status }
     }
 
     /// The cause, without the hint.

@@ -6,14 +6,10 @@ mod ca_upkeep;
 mod cert;
 mod connect;
 mod failure;
-mod flags;
-mod inputs;
 mod inspect;
 mod kem;
 mod key;
-mod key_log;
 mod lab;
-mod local_ca;
 mod lock;
 mod manual;
 mod message;
@@ -23,23 +19,20 @@ mod progress;
 mod qkd;
 mod raw;
 mod report;
-mod secret_text;
 mod secrets;
-mod serve;
 mod service;
 mod session_file;
 mod signature;
-mod staple;
 mod stored;
-mod stored_key;
+mod systemd;
 mod ticket_keys;
-mod tunnel;
-mod valkey;
 
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use kemward_proxy::StandardError;
+use kemward_proxy::config::{Serve, Tunnel};
 
 /// Makes a service quantum-safe and shows that it is.
 #[derive(Parser)]
@@ -55,9 +48,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Accept TLS, and pass each connection to a backend or show what protects it
-    Serve(serve::Serve),
+    #[command(after_help = "Examples:
+  kemward serve
+  kemward serve --listen 0.0.0.0:443 --to 127.0.0.1:8080 --cert web.pem --key web.key
+  kemward serve --config /etc/kemward/serve.toml --check")]
+    Serve(service::Service<Serve>),
     /// Accept plain TCP, and carry each connection to a server over TLS
-    Tunnel(tunnel::Tunnel),
+    #[command(after_help = "Example:
+  kemward tunnel --listen 127.0.0.1:5432 --to db.example:5433 --ca root.pem")]
+    Tunnel(service::Service<Tunnel>),
     /// Copy standard input to a TLS server, and its reply to standard output
     Connect(connect::Connect),
     /// Find out how quantum-safe TLS servers are, and what would fix them
@@ -116,18 +115,6 @@ enum Command {
     Manual(manual::Manual),
 }
 
-/// A flag that another needs may be in the file of `--config`, so that check waits until the two are merged.
-fn arguments() -> ArgMatches {
-    Cli::command().try_get_matches().unwrap_or_else(|error| {
-        let has_file = |matches: &ArgMatches| {
-            matches.subcommand().is_some_and(|(_, flags)| flags.try_contains_id("config").unwrap_or(false))
-        };
-        let lenient = (error.kind() == ErrorKind::MissingRequiredArgument)
-            .then(|| Cli::command().ignore_errors(true).get_matches());
-        lenient.filter(has_file).unwrap_or_else(|| with_valid_flags(error).exit())
-    })
-}
-
 /// Adds a command's flags to the error about one that it lacks.
 fn with_valid_flags(mut error: clap::Error) -> clap::Error {
     let cli = Cli::command();
@@ -145,14 +132,10 @@ fn with_valid_flags(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn run(matches: &ArgMatches) -> failure::Result {
-    match matches.subcommand() {
-        Some(("serve", flags)) => return service::run::<serve::Serve>(flags),
-        Some(("tunnel", flags)) => return service::run::<tunnel::Tunnel>(flags),
-        _ => {}
-    }
-    match Cli::from_arg_matches(matches)?.command {
-        Command::Serve(_) | Command::Tunnel(_) => unreachable!("they were run above"),
+fn run(command: Command) -> failure::Result {
+    match command {
+        Command::Serve(command) => command.run(service::serve_purpose),
+        Command::Tunnel(command) => command.run(service::tunnel_purpose),
         Command::Probe(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Connect(command) => connect::run(command),
@@ -177,7 +160,11 @@ fn run(matches: &ArgMatches) -> failure::Result {
 }
 
 fn main() -> ExitCode {
-    match secrets::refuse_keys_in_arguments().and_then(|()| run(&arguments())) {
+    message::print_diagnostics();
+    let parse = || Cli::try_parse().unwrap_or_else(|error| with_valid_flags(error).exit());
+    let outcome = secrets::refuse_keys_in_arguments().and_then(|()| run(parse().command));
+    StandardError::wait_until_written();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }

@@ -2,23 +2,15 @@
 //! argument, which other users can see.
 
 use std::cell::OnceCell;
-use std::fs::File;
-use std::io::{IsTerminal, Read};
-use std::os::unix::ffi::OsStringExt;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use kemward_crypto::Secret;
-use kemward_pki::files::PassphraseSource;
-use zeroize::Zeroizing;
+use kemward_pki::files::{self, PASSPHRASE_VARIABLE, PassphraseSource};
 
 use crate::failure::{self, Failure};
 use crate::message::word;
-use crate::secret_text;
-
-const VARIABLE: &str = "KEMWARD_PASSPHRASE";
-/// OpenSSL reads no more of a passphrase file.
-const MAX_LENGTH: usize = 1023;
 
 #[derive(Args)]
 pub struct PassphraseFlags {
@@ -52,44 +44,26 @@ impl PassphraseFlags {
         passphrase.map_err(|cause| Failure::new(format_args!("cannot protect {}: {cause}", word(path))))
     }
 
-    /// With `is_unattended`, as at a reload, it neither prompts nor opens a pipe.
-    pub fn source(&self, is_unattended: bool) -> Source<'_> {
-        Source { flags: self, is_unattended }
-    }
-
     fn given(&self) -> Option<Result<Secret, String>> {
-        let Some(path) = &self.passphrase_file else {
-            let value = std::env::var_os(VARIABLE).filter(|value| !value.is_empty())?;
-            return Some(Ok(value.into_vec().into()));
-        };
-        let read =
-            || read(path).map_err(|cause| format!("cannot read a passphrase from {}: {cause}", word(path)));
-        Some(self.first_line.get_or_init(read).clone())
+        match &self.passphrase_file {
+            Some(path) => Some(self.first_line.get_or_init(|| files::read_passphrase(path)).clone()),
+            None => files::passphrase_in_environment().map(Ok),
+        }
     }
 }
 
 impl PassphraseSource for PassphraseFlags {
     fn passphrase(&self, path: &Path) -> Result<Secret, String> {
-        self.given().unwrap_or_else(|| ask(&format!("Passphrase for {}: ", word(path))))
+        self.given().unwrap_or_else(|| Terminal.passphrase(path))
     }
 }
 
-pub struct Source<'a> {
-    flags: &'a PassphraseFlags,
-    is_unattended: bool,
-}
+/// Asks the person at the terminal.
+pub struct Terminal;
 
-impl PassphraseSource for Source<'_> {
+impl PassphraseSource for Terminal {
     fn passphrase(&self, path: &Path) -> Result<Secret, String> {
-        match &self.flags.passphrase_file {
-            _ if !self.is_unattended => self.flags.passphrase(path),
-            Some(file) if !file.is_file() => Err(format!("{} is not a regular file", word(file))),
-            _ => self.flags.given().unwrap_or_else(|| {
-                Err(format!(
-                    "a reload cannot ask for a passphrase; pass --passphrase-file, or set {VARIABLE}"
-                ))
-            }),
-        }
+        ask(&format!("Passphrase for {}: ", word(path)))
     }
 }
 
@@ -97,23 +71,10 @@ fn ask(prompt: &str) -> Result<Secret, String> {
     // A service that was started from a terminal must fail, not wait at a prompt that nobody sees.
     if !std::io::stderr().is_terminal() && !std::io::stdin().is_terminal() {
         return Err(format!(
-            "a passphrase is needed; pass --passphrase-file, set {VARIABLE}, or use a terminal"
+            "a passphrase is needed; pass --passphrase-file, set {PASSPHRASE_VARIABLE}, or use a terminal"
         ));
     }
     let typed = rpassword::prompt_password(prompt)
         .map_err(|error| format!("cannot ask for a passphrase: {error}"))?;
     Ok(typed.into_bytes().into())
-}
-
-fn read(path: &Path) -> std::io::Result<Secret> {
-    // Room for the longest line in UTF-16, so that the buffer never moves.
-    let limit = 4 * MAX_LENGTH;
-    let mut bytes = Zeroizing::new(Vec::with_capacity(limit + 1));
-    File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
-    let text = secret_text::decode(&bytes).map_err(std::io::Error::other)?;
-    let line = text.expose().split(|byte| matches!(byte, b'\r' | b'\n')).next().unwrap_or_default();
-    if line.len() > MAX_LENGTH {
-        return Err(std::io::Error::other(format!("its first line is over {MAX_LENGTH} bytes")));
-    }
-    Ok(Secret::new(line))
 }

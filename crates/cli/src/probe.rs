@@ -7,16 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use clap::{Args, value_parser};
 use kemward_pki::{Trust, files};
 use kemward_probe::{Assessment, Options};
 use kemward_proxy::Target;
+use kemward_proxy::config::{HostName, Timeout};
 use kemward_tls::Require;
 
 use crate::failure::{Failure, Result};
-use crate::flags::{seconds, server_name, unusable_file};
 use crate::message::word;
 use crate::progress;
 
@@ -35,8 +34,8 @@ pub struct Probe {
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
     /// The name to ask each server for [default: HOST]
-    #[arg(long, value_parser = server_name)]
-    name: Option<String>,
+    #[arg(long)]
+    name: Option<HostName>,
     /// Also test whether a classical ticket is accepted for early data; this sends an empty line
     #[arg(long)]
     early_data: bool,
@@ -44,8 +43,8 @@ pub struct Probe {
     #[arg(long, value_name = "LEVEL")]
     require: Option<Require>,
     /// Give up on each connection after this long
-    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = seconds)]
-    timeout: Duration,
+    #[arg(long, value_name = "SECONDS", default_value = "5")]
+    timeout: Timeout,
     /// How many servers to probe at once; each gets one connection at a time
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = value_parser!(u16).range(1..=512))]
     concurrency: u16,
@@ -57,9 +56,10 @@ pub struct Probe {
 impl Probe {
     pub fn run(mut self) -> Result {
         self.servers.extend(self.targets.as_deref().map(read_targets).transpose()?.into_iter().flatten());
-        let mut options = Options::new(self.timeout);
-        options.trust = self.ca.as_ref().map(Trust::load).transpose().map_err(unusable_file)?;
-        (options.name, options.tests_early_data) = (self.name.clone(), self.early_data);
+        let mut options = Options::new(self.timeout.get());
+        options.trust = self.ca.as_ref().map(Trust::load).transpose().map_err(Failure::of_proxy)?;
+        (options.name, options.tests_early_data) =
+            (self.name.as_ref().map(ToString::to_string), self.early_data);
 
         let (bar, mut short) = (progress::steps("Probing", self.servers.len() as u64), 0);
         let (mut waiting, mut printed) = (BTreeMap::new(), 0);

@@ -11,7 +11,6 @@ use kemward_qkd::{Config, Pool};
 
 use crate::failure::{Failure, Result};
 use crate::message::{say, warn, word};
-use crate::service;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,7 +30,7 @@ pub struct Simulate {
     #[arg(long, value_name = "DIR")]
     dir: PathBuf,
     /// Give it twice: for the client's key manager, then for the server's
-    #[arg(long, value_name = "ADDR", required = true, value_parser = service::address)]
+    #[arg(long, value_name = "ADDR", required = true, value_parser = kemward_proxy::config::parse_address)]
     listen: Vec<SocketAddr>,
     /// How fast the link makes keys; 0 makes none
     #[arg(long, value_name = "BITS_PER_SECOND", default_value_t = Options::RATE)]

@@ -4,13 +4,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use kemward_pki::{Error, files};
+pub use kemward_proxy::TICKET_KEYS_LABEL as LABEL;
+use kemward_proxy::read_ticket_keys;
 use kemward_tls::ticket::TicketKeys;
 
 use crate::failure::{Failure, Result};
 use crate::lock::Lock;
 use crate::message::{say, warn, word};
 
-pub const LABEL: &str = "KEMWARD TICKET KEYS";
 const HOW_TO_MAKE: &str = "`kemward key generate --algorithm ticket --out FILE` makes ticket keys";
 
 pub fn generate(path: &Path, force: bool) -> Result {
@@ -31,7 +32,7 @@ pub fn rotate(path: &Path) -> Result {
     let lock = Lock::take(path).map_err(|error| {
         Failure::new(format_args!("cannot rotate {}: {error}", word(path))).hint(HOW_TO_MAKE)
     })?;
-    let keys = read(path)?;
+    let keys = read_ticket_keys(path).map_err(Failure::of_proxy)?;
     if holds_other_blocks(&lock) {
         return Err(Failure::new(format_args!(
             "{} holds other PEM blocks, which rotating would drop",
@@ -53,18 +54,4 @@ pub fn rotate(path: &Path) -> Result {
 
 fn holds_other_blocks(lock: &Lock) -> bool {
     files::labels(&lock.path).is_ok_and(|labels| labels.iter().any(|label| label != LABEL))
-}
-
-pub fn read(path: &Path) -> Result<TicketKeys> {
-    let mut blocks =
-        files::read_labelled(path, LABEL).map_err(|error| Failure::new(error).hint(HOW_TO_MAKE))?;
-    blocks.dedup();
-    let [block] = &blocks[..] else {
-        return Err(Failure::new(format_args!("{} holds several rings of ticket keys", word(path)))
-            .hint("keep only the newest"));
-    };
-    TicketKeys::from_bytes(block).map_err(|error| {
-        Failure::new(format_args!("cannot use the ticket keys in {}: {error}", word(path)))
-            .hint("copy the file again from another server")
-    })
 }

@@ -57,6 +57,7 @@ impl Crl {
     /// Reads every CRL in a PEM or DER file. Dates are left to [`Crl::check_dates`].
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
         let path = path.as_ref();
+        files::warn_if_anyone_can_write(path);
         let read = |(number, der): (usize, &[u8])| {
             Self::read(der, Some(path)).map_err(|cause| Error::file(path, format!("CRL {number}: {cause}")))
         };

@@ -1,16 +1,19 @@
 //! Kemward's TLS terminator and tunnel: what `kemward serve`, `tunnel` and `connect` run.
 //!
-//! [`Running`] accepts connections from each [`Listener`] on worker threads, and hands them to its [`Service`]. Every
-//! handshake ends in one line of the [`Log`], which [`report`] reads.
+//! [`Proxy::start`] serves a [`config::Config`], and reloads its files when they change. Every handshake ends in one
+//! line of the log, which [`report`] reads. Warnings, and the log's lines as text, go to `tracing`.
 
 mod admin;
 mod backend;
 mod chores;
 mod client;
+pub mod config;
 mod connect;
+mod descriptors;
 mod early_data;
 mod event;
 mod fault;
+mod gauges;
 mod http;
 mod listener;
 mod log;
@@ -20,17 +23,18 @@ mod markup;
 mod metrics;
 mod page;
 mod pending;
+mod proxy;
 mod proxy_protocol;
 mod relay;
-mod reload;
 pub mod report;
 mod route;
 mod running;
 mod server;
 mod socket;
-mod systemd;
+mod source;
 mod target;
 mod tunnel;
+mod watcher;
 mod worker;
 
 use std::time::Duration;
@@ -41,13 +45,14 @@ pub use connect::{connect, failure_report};
 pub use fault::Fault;
 pub use ipnet::IpNet;
 pub use listener::{Current, Listener};
-pub use log::Log;
+pub use log::{Log, StandardError};
 pub use log_file::LogFile;
 pub use metrics::Metrics;
-pub use reload::Reloaded;
+pub use proxy::{Bound, Proxy, cannot_listen};
 pub use route::Route;
 pub use running::{Options, Running};
 pub use server::Server;
+pub use source::{Prompt, Role, Source, TICKET_KEYS_LABEL, load_client, read_ticket_keys};
 pub use target::{InvalidTarget, Target};
 
 /// What a [`Listener`] does with each connection. Cloning is cheap.

@@ -1,7 +1,7 @@
 //! The log. Workers append lines to a bounded queue, and a thread of its own does the writing.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -13,10 +13,9 @@ const MAX_QUEUED: usize = 4 << 20;
 const GATHER: Duration = Duration::from_millis(5);
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Where events go: a line of JSON to a file, and a line of text to standard error.
+/// Where events go: a line of JSON to a file, and a line of text to `tracing`.
 pub struct Log {
     json: Option<Sink>,
-    text: Sink,
     quiet: bool,
     metrics: Arc<Metrics>,
     is_counting: bool,
@@ -26,10 +25,8 @@ impl Log {
     /// With `quiet`, standard error gets only what concerns the whole service, such as a dead backend.
     pub fn new(json: Option<LogFile>, quiet: bool) -> io::Result<Self> {
         let json_notice = |lines| format!("{{\"event\":\"dropped\",\"time\":\"{Now}\",\"lines\":{lines}}}\n");
-        let text_notice = |lines| format!("{Now} {lines} lines were dropped here\n");
         Ok(Self {
             json: json.map(|file| Sink::spawn(file, json_notice)).transpose()?,
-            text: Sink::spawn(io::stderr(), text_notice)?,
             quiet,
             metrics: Arc::default(),
             is_counting: false,
@@ -46,7 +43,7 @@ impl Log {
     }
 
     pub(crate) fn dropped(&self) -> u64 {
-        self.json.iter().chain([&self.text]).map(|sink| sink.0.lock().dropped_ever).sum()
+        self.json.iter().chain(STANDARD_ERROR.get()).map(|sink| sink.0.lock().dropped_ever).sum()
     }
 
     pub(crate) fn record(&self, event: &Event<'_>) {
@@ -57,13 +54,48 @@ impl Log {
             json.push(&event.json());
         }
         if !self.quiet || event.needs_the_operator() {
-            self.text.push(format!("{event}\n").as_bytes());
+            tracing::info!("{event}");
         }
     }
 
     /// Waits, briefly, until all lines are written.
     pub(crate) fn flush(&self) {
-        self.json.iter().chain([&self.text]).for_each(Sink::flush);
+        self.json.iter().for_each(Sink::flush);
+    }
+}
+
+static STANDARD_ERROR: OnceLock<Sink> = OnceLock::new();
+
+/// A writer for a `tracing` subscriber. Once it [queues](StandardError::queue), a reader that stalls costs lines,
+/// and holds up no handshake and no reload.
+pub struct StandardError;
+
+impl StandardError {
+    /// From now on, a thread of its own does the writing.
+    pub fn queue() -> io::Result<()> {
+        let sink = Sink::spawn(io::stderr(), |lines| format!("{Now} {lines} lines were dropped here\n"))?;
+        STANDARD_ERROR.get_or_init(|| sink);
+        Ok(())
+    }
+
+    /// Waits, briefly, until all lines are written.
+    pub fn wait_until_written() {
+        STANDARD_ERROR.get().into_iter().for_each(Sink::flush);
+    }
+}
+
+impl Write for StandardError {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        match STANDARD_ERROR.get() {
+            Some(sink) => sink.push(lines),
+            // A closed standard error is no failure.
+            None => drop(io::stderr().write_all(lines)),
+        }
+        Ok(lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -116,10 +148,7 @@ impl Shared {
                 Ok(()) => 0,
                 Err(error) => {
                     if lost == 0 {
-                        let _ = writeln!(
-                            io::stderr(),
-                            "warning: cannot write the log, so lines are lost: {error}"
-                        );
+                        tracing::warn!("cannot write the log, so lines are lost: {error}");
                     }
                     let lines = batch[..length].iter().filter(|&&byte| byte == b'\n').count();
                     self.lock().dropped_ever += lines as u64;

@@ -51,6 +51,10 @@ impl Metrics {
         self.tables().gauges.insert((name, help), series.collect());
     }
 
+    pub(crate) fn set_unlabelled(&self, family: Family, value: u64) {
+        self.tables().gauges.insert(family, [(String::new(), value)].into());
+    }
+
     pub(crate) fn count(&self, event: &Event<'_>) {
         let mut tables = self.tables();
         let mut add = |family, labels| {

@@ -22,6 +22,12 @@ pub struct Target {
     lookup: Lookup,
 }
 
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.host, self.port) == (&other.host, other.port)
+    }
+}
+
 /// The text is not a `HOST:PORT`.
 #[derive(Debug, thiserror::Error)]
 #[error("expected HOST:PORT, such as localhost:8443, 127.0.0.1:8443 or [::1]:8443")]

@@ -1,5 +1,6 @@
 //! Names with wildcards, for access rules and routes.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -8,7 +9,7 @@ use crate::ConfigError;
 /// A DNS name, IP address or URI, to compare with those in a certificate or a hello.
 ///
 /// `*` stands for one whole label of a DNS name or segment of a URI. A URI may end in `/**`, for one or more segments.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NamePattern(String);
 
 #[derive(PartialEq)]
@@ -36,6 +37,12 @@ impl NamePattern {
         self.0.contains('*')
     }
 
+    /// Whether it matches every name that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        // A wildcard in `other` is matched as a plain part, but `**` stands for more parts than `*` takes.
+        self.matches(&other.0) && (self.0.ends_with("/**") || !other.0.ends_with("/**"))
+    }
+
     /// `name` is spelled as in a [`Protection`](crate::Protection).
     pub fn matches(&self, name: &str) -> bool {
         if !self.is_wildcard() {
@@ -54,6 +61,12 @@ impl NamePattern {
             _ => found.next() == Some(wanted),
         });
         agree && found.next().is_none() && kind(name) == kind(&self.0)
+    }
+}
+
+impl fmt::Display for NamePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -81,6 +94,20 @@ impl FromStr for NamePattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pattern_covers_only_narrower_ones() {
+        let covers =
+            |wide: &str, narrow: &str| wide.parse::<NamePattern>().unwrap().covers(&narrow.parse().unwrap());
+        for (wide, narrow) in [
+            ("*.example", "a.example"),
+            ("x://d/**", "x://d/*/b"),
+            ("x://d/**", "x://d/a/**"),
+            ("x://d/**", "x://d/*"),
+        ] {
+            assert!(covers(wide, wide) && covers(wide, narrow) && !covers(narrow, wide), "{wide} {narrow}");
+        }
+    }
 
     #[test]
     fn a_wildcard_stays_within_its_part_and_its_kind() {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use kemward_envelope::{Error, Format, Identity, Recipient};
-use kemward_pki::files::KeyFile;
+use kemward_pki::files::{self, KeyFile};
 
 use crate::failure::{Failure, Result};
 use crate::message::warn;
@@ -48,7 +48,10 @@ pub fn load_recipients(argument: &Path, number: usize) -> Result<Vec<Recipient>>
     match argument.to_str().filter(is_string).map(str::parse) {
         Some(Ok(recipient)) => Ok(vec![recipient]),
         Some(Err(error)) => Err(Failure::new(format_args!("recipient {number}: {error}"))),
-        None => Recipient::load(argument).map_err(unusable),
+        None => {
+            files::warn_if_anyone_can_write(argument);
+            Recipient::load(argument).map_err(unusable)
+        }
     }
 }
 
@@ -65,6 +68,7 @@ impl Identities {
     pub fn load(&self) -> Result<Vec<Identity>> {
         let mut identities = Vec::new();
         for path in &self.identities {
+            files::warn_if_anyone_can_write(path);
             identities.extend(
                 Identity::from_file(&KeyFile::read(path)?, Some(&self.passphrase)).map_err(unusable)?,
             );

@@ -33,6 +33,7 @@ pub fn read_private_key_with(
     path: impl AsRef<Path>,
     passphrase: &dyn PassphraseSource,
 ) -> Result<PrivateKey, Error> {
+    super::warn_if_anyone_can_write(path.as_ref());
     let contents = Contents::read(path.as_ref())?;
     contents.only("private keys", distinct_private_keys(&contents, passphrase)?)
 }

@@ -9,6 +9,7 @@ mod key_file;
 pub(crate) mod keys;
 mod pem;
 mod plain;
+mod secret_text;
 mod write;
 
 use std::fs::File;
@@ -28,6 +29,9 @@ pub use self::keys::{
     write_private_key, write_private_key_as, write_private_keys,
 };
 pub(crate) use self::plain::plain_text;
+pub use self::secret_text::{
+    PASSPHRASE_VARIABLE, passphrase_in_environment, read_passphrase, read_secret_text,
+};
 pub use self::write::{
     Access, AtomicFile, create_folder, remove_leftovers, write, write_public, write_secret,
 };
@@ -222,6 +226,17 @@ impl<'a> Contents<'a> {
             "it holds {}{advice}",
             text::list(labels.into_iter().map(|label| text::printable(label)), ", ")
         )
+    }
+}
+
+/// Warns through `tracing` if every user of the machine can change a file that holds keys or decides who is trusted.
+pub fn warn_if_anyone_can_write(path: &Path) {
+    #[cfg(unix)]
+    if path
+        .metadata()
+        .is_ok_and(|about| about.is_file() && std::os::unix::fs::MetadataExt::mode(&about) & 0o002 != 0)
+    {
+        tracing::warn!("everyone on this machine can write to {}; `chmod o-w` stops that", text::path(path));
     }
 }
 

@@ -59,6 +59,7 @@ impl Trust {
     /// The settings of a `TRUSTED CERTIFICATE` limit every certificate with its subject and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
+        files::warn_if_anyone_can_write(path);
         Self::collect(&files::read_trusted(path)?, Source::Chosen(&text::path(path)), Vec::new())
     }
 
@@ -170,6 +171,18 @@ impl Trust {
     /// A hash that changes whenever what this accepts may have. The order of roots or CRLs does not count.
     pub fn fingerprint(&self) -> &[u8; 32] {
         &self.fingerprint
+    }
+
+    /// Whether `other` has each of these anchors and pins, and no setting that these lack. CRLs are not compared.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.roots.is_within(&other.roots)
+    }
+
+    /// Whether this holds only certificates that `earlier` does, and yet may trust a peer that it does not.
+    ///
+    /// A file that is cut short can: an intermediate becomes an anchor once the root that constrained it is gone.
+    pub fn trusts_more_by_omission(&self, earlier: &Self) -> bool {
+        self.roots.certificates().is_subset(&earlier.roots.certificates()) && !self.is_within(earlier)
     }
 
     /// The distinct DER names of the roots and the intermediates under them, as TLS's `certificate_authorities` carries them.

@@ -158,6 +158,36 @@ impl Roots {
         reached
     }
 
+    pub fn certificates(&self) -> HashSet<&[u8]> {
+        self.authorities
+            .iter()
+            .map(|authority| &authority.der)
+            .chain(self.pins.values().flatten())
+            .map(AsRef::as_ref)
+            .collect()
+    }
+
+    /// The certificates that are trusted for their own sake.
+    fn ends(&self) -> HashSet<&[u8]> {
+        let anchors = self.anchored.iter().map(|&place| &self.authorities[place].der);
+        anchors.chain(self.pins.values().flatten()).map(AsRef::as_ref).collect()
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        let own = self.ends();
+        // Settings on a root that is not here at all restrict nothing that these trust.
+        let is_dropped = |identity: &Identity| {
+            let is_an_end = |roots: &Self| {
+                roots.pins.contains_key(identity)
+                    || roots.holding(identity).iter().any(|at| roots.anchored.contains(at))
+            };
+            is_an_end(other) && !is_an_end(self)
+        };
+        let keeps =
+            |(identity, settings)| self.settings.get(identity) == Some(settings) || is_dropped(identity);
+        own.is_subset(&other.ends()) && other.settings.iter().all(keeps)
+    }
+
     pub fn cert(&self, place: usize) -> Result<Cert<'_>, ChainError> {
         Cert::parse(&self.authorities[place].der)
     }

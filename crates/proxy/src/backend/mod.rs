@@ -26,7 +26,7 @@ const PENALTY: Duration = Duration::from_secs(5);
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
 
 /// A `HOST:PORT`, or `unix:PATH`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Backend {
     /// A TCP server.

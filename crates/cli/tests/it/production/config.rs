@@ -152,21 +152,3 @@ fn an_inherited_backend_is_reached_only_through_the_routes() {
         assert_fails_saying(&scene.connect(server.address, &chain.trust()).0, &["unrecognized_name"]);
     }
 }
-
-#[test]
-fn a_laxer_route_to_the_same_backend_is_warned_of() {
-    let scene = Scene::new();
-    let chain = scene.chain("P-256");
-    let asks = format!("client-ca = '{}'", chain.root);
-    for (rules, warns) in
-        [(&*asks, true), ("require = 'key-exchange'", true), (&format!("{asks}\nto = 'b:1'"), false)]
-    {
-        scene.write(
-            "serve.toml",
-            format!("[[listener]]\nto = 'a:1'\n[[listener.route]]\nserver-name = 'a'\n{rules}"),
-        );
-        let checked = scene.run(&format!("serve --check --config serve.toml {}", chain.present()));
-        assert!(checked.status.success(), "{checked:#?}");
-        assert_eq!(checked.stderr.contains("line 3: a client can get round"), warns, "{checked:#?}");
-    }
-}

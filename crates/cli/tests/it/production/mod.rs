@@ -1,10 +1,12 @@
 //! `serve` and `tunnel` as an operator runs them.
 
+mod bypass;
 mod config;
 mod load;
 mod neighbours;
 mod reload;
 mod running;
+mod withdrawal;
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};

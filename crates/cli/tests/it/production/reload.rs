@@ -104,7 +104,8 @@ fn openssl_verifies_a_stapled_ml_dsa_response_which_is_reloaded() {
     let Some(chain) = scene.openssl_chain("ML-DSA-87", "-set_serial 0x0abc") else { return };
     let issuer = chain.key.replace("leaf.key", "intermediate");
     let respond = |entry: &str, serial: &str| {
-        scene.write("index.txt", format!("{entry}\t0ABC\tunknown\t/CN=leaf\n"));
+        let line = format!("{entry}\t0ABC\tunknown\t/CN=leaf\n");
+        scene.write("index.txt", if entry.is_empty() { "" } else { &line });
         let signer =
             format!("-CA {issuer}.pem -rsigner {issuer}.pem -rkey {issuer}.key -issuer {issuer}.pem");
         let arguments = format!(
@@ -114,38 +115,41 @@ fn openssl_verifies_a_stapled_ml_dsa_response_which_is_reloaded() {
     };
     let good = "V\t490101000000Z\t";
     respond(good, "0x0def");
-    assert_fails_saying(
-        &scene.run(&format!("serve --check {} --ocsp ocsp.der", chain.present())),
-        &["none of the certificates"],
-    );
-    respond(good, "0x0abc");
-    let namesake = scene.openssl_chain("ML-DSA-44", "-set_serial 0x0abc").unwrap();
-    assert_fails_saying(
-        &scene.run(&format!("serve --check {} --ocsp ocsp.der", namesake.present())),
-        &["none of the certificates"],
-    );
-    assert!(fs::metadata(scene.path("ocsp.der")).unwrap().len() > 10_000);
+    let check =
+        |chain: &Chain| scene.run(&format!("serve --check {} --ocsp ocsp.der", chain.present())).stderr;
+    assert_mentions(&check(&chain), &["none of the certificates", "not stapled", "is valid"]);
+    scene.write("ocsp.der", "");
     let server = scene.serve_echo(&chain, "--ocsp ocsp.der --admin 127.0.0.1:0");
+    server.assert_metrics(&["kemward_config_stale 1"]);
+    server.reloaded("ocsp.der", "ok", || respond(good, "0x0abc"));
+    let namesake = scene.openssl_chain("ML-DSA-44", "-set_serial 0x0abc").unwrap();
+    assert_mentions(&check(&namesake), &["not stapled"]);
+    assert!(fs::metadata(scene.path("ocsp.der")).unwrap().len() > 10_000);
     let shown = |flags| scene.s_client_echo(server.address, &chain, flags).unwrap();
     assert_mentions(&shown("-status -ocsp_check_leaf"), &["Cert Status: good", "Verification: OK"]);
     assert!(!shown("").contains("Cert Status"));
     scene.echo(server.address, &chain.trust());
     server.assert_metrics(&["kemward_ocsp_expiry_timestamp_seconds{file=\"ocsp.der\"} "]);
 
-    server.reloaded("ocsp.der", "failed", || scene.write("ocsp.der", "<html>try later"));
-    assert_mentions(&shown("-status"), &["Cert Status: good"]);
+    let earlier = fs::read(scene.path("ocsp.der")).unwrap();
+    let mut forged = earlier.clone();
+    let next_update = forged.windows(4).position(|bytes| bytes == [0xa0, 0x11, 0x18, 0x0f]).unwrap() + 4;
+    forged[next_update..][..4].copy_from_slice(b"2049");
+    let unusable: [&dyn Fn(); 3] =
+        [&|| scene.write("ocsp.der", "<html>try later"), &|| scene.write("ocsp.der", &forged), &|| {
+            respond("", "0x0abc")
+        }];
+    for spoil in unusable {
+        server.reloaded("ocsp.der", "failed", spoil);
+        assert_mentions(&shown("-status -ocsp_check_leaf"), &["Cert Status: good", "Verification: OK"]);
+    }
     server.reloaded("ocsp.der", "ok", || respond("R\t490101000000Z\t250101000000Z", "0x0abc"));
+    server.reloaded("ocsp.der", "failed", || scene.write("ocsp.der", earlier));
     assert_mentions(&shown("-status"), &["Cert Status: revoked"]);
-
-    let mut stale = fs::read(scene.path("ocsp.der")).unwrap();
-    let next_update = stale.windows(4).position(|bytes| bytes == [0xa0, 0x11, 0x18, 0x0f]).unwrap() + 4;
-    stale[next_update..][..4].copy_from_slice(b"2001");
-    server.reloaded("ocsp.der", "ok", || scene.write("ocsp.der", stale));
-    assert_mentions(&shown("-status"), &["no responses sent"]);
 }
 
 #[test]
-fn a_crl_that_changes_while_nothing_can_be_reloaded_is_taken_up_afterwards() {
+fn a_certificate_that_the_policy_rules_out_holds_up_no_crl() {
     let scene = Scene::new();
     let (safe, classical, authority) = (scene.chain("ML-DSA-44"), scene.chain("P-256"), scene.authority(""));
     let user = scene.issue(&authority, "user --client");
@@ -168,10 +172,10 @@ fn a_crl_that_changes_while_nothing_can_be_reloaded_is_taken_up_afterwards() {
 
     succeed(&mut scene.kemward(&format!("ca revoke {authority} {}", user.certificates)));
     server.reloaded("both.pem", "failed", || put(&classical));
-    publish();
+    server.reloaded("crl.pem", "ok", publish);
+    assert_fails_saying(&scene.connect(server.address, &flags).0, &["certificate_revoked"]);
     server.reloaded("both.pem", "failed", || server.signal("HUP"));
     server.reloaded("both.pem", "ok", || put(&safe));
-    assert_fails_saying(&scene.connect(server.address, &flags).0, &["certificate_revoked"]);
 }
 
 #[test]

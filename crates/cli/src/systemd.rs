@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 /// With no service manager, or one that does not listen, there is nobody to tell.
-pub(crate) fn notify(state: &str) {
+pub fn notify(state: &str) {
     let Some(path) = env::var_os("NOTIFY_SOCKET") else { return };
     let path = match path.as_bytes() {
         [b'@', name @ ..] => [&[0], name].concat(),

@@ -1,0 +1,118 @@
+//! The typed configuration of `serve` and `tunnel`. Flags, the TOML file and Rust programs all fill it.
+//!
+//! Each field is the flag of the same name. Nothing here opens a key, a certificate or a socket.
+
+mod error;
+pub(crate) mod file;
+pub(crate) mod plan;
+mod process;
+mod serve;
+mod settings;
+mod tls;
+mod tunnel;
+mod value;
+
+use std::net::SocketAddr;
+
+pub use error::{Error, ErrorKind, Result};
+pub use process::Process;
+pub use serve::{Fleet, Serve};
+pub(crate) use settings::spelled;
+pub use settings::{Key, Settings};
+pub use tls::Tls;
+pub(crate) use tls::rank;
+pub use tunnel::{Remote, Tunnel};
+pub use value::{HostName, HostPattern, Number, Protocol, Timeout, parse_address};
+
+use crate::Backend;
+
+/// All that a process serves. `S` is [`Serve`] or [`Tunnel`].
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Config<S> {
+    /// What holds for the whole process.
+    pub process: Process,
+    /// What every listener inherits. With no `listeners`, these are the settings of the only one.
+    pub settings: S,
+    /// The listeners.
+    pub listeners: Vec<Listener<S>>,
+}
+
+/// One address of a [`Config`].
+#[derive(Clone, Default)]
+pub struct Listener<S> {
+    /// What its routes inherit. With a `to` of its own, it serves whoever no route takes.
+    pub settings: S,
+    /// Its routes, which only `serve` has.
+    pub routes: Vec<Route<S>>,
+    place: String,
+    /// A mistake in one listener's part of the file holds up no other's reload.
+    mistake: Option<Error>,
+}
+
+/// The settings for those clients of a [`Listener`] that ask for a `server_name` or offer an `alpn`.
+#[derive(Clone, Default)]
+pub struct Route<S> {
+    /// `listen`, `accept_proxy` and the two timeouts of `tls` belong in the listener.
+    pub settings: S,
+    place: String,
+}
+
+impl<S: Settings> Config<S> {
+    /// A configuration with one listener.
+    pub fn new(settings: S) -> Self {
+        Self { settings, ..Self::default() }
+    }
+}
+
+impl<S: Settings> Listener<S> {
+    /// A listener with no routes.
+    pub fn new(settings: S) -> Self {
+        Self { settings, ..Self::default() }
+    }
+}
+
+impl<S: Settings> Route<S> {
+    /// A route.
+    pub fn new(settings: S) -> Self {
+        Self { settings, place: String::new() }
+    }
+}
+
+/// What the checks and a reload need to know of a route's settings.
+pub(crate) trait Rules: Settings {
+    const HAS_ROUTES: bool;
+
+    fn address(&self) -> SocketAddr;
+
+    fn tls(&self) -> &Tls;
+
+    fn server_names(&self) -> &[HostPattern];
+
+    fn destinations(&self) -> Vec<Backend>;
+
+    /// Whether only some peers get through.
+    fn is_guarded(&self) -> bool;
+
+    /// Refuses settings that are incomplete or rule each other out.
+    fn check(&self) -> Result;
+
+    /// The guards and policies by which these settings may admit a peer that `other` refuses.
+    ///
+    /// A reload by the watcher keeps each of them when its line is gone, so every new guard is listed here.
+    fn laxer_than(&self, other: &Self) -> Vec<Key>;
+}
+
+/// Whether the list `own` allows something that `other` does not. An empty list allows everything.
+pub(crate) fn allows_more<T>(own: &[T], other: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
+    let is_new = |item| !other.iter().any(|wide| covers(wide, item));
+    !other.is_empty() && (own.is_empty() || own.iter().any(is_new))
+}
+
+/// Each row says whether a setting is given and its name, then whether the one that it needs is given and its name.
+fn needs(rows: &[(bool, &str, bool, &str)]) -> Result {
+    match rows.iter().find(|(is_given, _, is_met, _)| *is_given && !is_met) {
+        Some((_, given, _, needed)) => Err(Error::usage(format_args!("{given} needs {needed}"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,37 @@
+//! The settings that hold for a whole `serve` or `tunnel` process.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Number;
+use super::settings::settings;
+
+settings! {
+    /// The settings that hold for all listeners. A reload does not change them.
+    #[command(next_help_heading = "Running")]
+    pub struct Process {
+        /// How many threads serve connections [default: one for each core]
+        #[arg(value_name = "N")]
+        pub workers: Option<Number<1, 1024>>,
+        /// Append a line of JSON to FILE for each handshake and each fault
+        #[arg(value_name = "FILE")]
+        pub log: Option<PathBuf>,
+        /// Print no line for each connection
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub quiet: Option<bool>,
+        /// Serve /healthz, /readyz and /metrics here, over plain HTTP
+        #[arg(value_name = "ADDR")]
+        pub admin: Option<SocketAddr>,
+        /// Make newcomers wait while this many connections are open [default: as descriptors allow]
+        #[arg(value_name = "N")]
+        pub max_connections: Option<NonZeroUsize>,
+        /// Drop the oldest unfinished handshake when there are this many [default: 4096]
+        #[arg(value_name = "N")]
+        pub max_handshakes: Option<NonZeroUsize>,
+        /// After SIGTERM or SIGINT, give open connections this long to end [default: 20]
+        #[arg(value_name = "SECONDS")]
+        pub drain_timeout: Option<Duration>,
+    }
+}

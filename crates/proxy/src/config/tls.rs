@@ -1,0 +1,150 @@
+//! The settings that both ends of a connection have. `source/tls.rs` applies them.
+
+use std::path::PathBuf;
+
+use kemward_crypto::SignatureScheme;
+use kemward_tls::{CipherSuite, Group, Preference, Profile, Require};
+
+use super::settings::settings;
+use super::{Error, Key, Protocol, Result, Timeout, allows_more, needs};
+use crate::Limits;
+
+settings! {
+    /// The settings that `serve`, `tunnel` and `connect` all have.
+    #[command(next_help_heading = "TLS")]
+    pub struct Tls {
+        /// A certificate chain to present, leaf first; repeat it to let the peer's abilities choose
+        #[arg(value_name = "CHAIN")]
+        pub cert: Vec<PathBuf>,
+        /// The private key of each --cert, in the same order
+        #[arg(value_name = "KEY")]
+        pub key: Vec<PathBuf>,
+        /// A file whose first line is the key's passphrase [default: $KEMWARD_PASSPHRASE, else a prompt]
+        #[arg(value_name = "FILE")]
+        pub passphrase_file: Option<PathBuf>,
+        /// What must be quantum-safe: none, key-exchange or all [default: none for serve, else key-exchange]
+        #[arg(value_name = "LEVEL")]
+        pub require: Option<Require>,
+        /// cnsa2 allows only ML-KEM-1024, ML-DSA-87 and AES-256 with SHA-384, in the whole chain
+        #[arg(value_name = "PROFILE")]
+        pub profile: Option<Profile>,
+        /// Key exchange groups, most preferred first, such as X25519MLKEM768,X25519
+        #[arg(value_name = "A,B")]
+        pub groups: Vec<Group>,
+        /// Cipher suites, most preferred first, such as AES-256-GCM,ChaCha20-Poly1305
+        #[arg(value_name = "A,B")]
+        pub cipher_suites: Vec<CipherSuite>,
+        /// Signature schemes to accept from the peer, most preferred first, such as mldsa87,mldsa65
+        #[arg(value_name = "A,B")]
+        pub signature_schemes: Vec<SignatureScheme>,
+        /// Refuse a peer that these CRLs revoke, or that none of them covers; repeat it for more
+        #[arg(value_name = "FILE")]
+        pub crl: Vec<PathBuf>,
+        /// Application protocols, most preferred first, such as h2,http/1.1
+        #[arg(value_name = "A,B")]
+        pub alpn: Vec<Protocol>,
+        /// Use HQRT, for resumption with no ML-KEM: off, prefer or require [default: prefer for serve, else off]
+        #[arg(value_name = "POLICY")]
+        pub hqrt: Option<Preference>,
+        /// HQRT's KEMs, most preferred first [default: MLKEM768,MLKEM1024]
+        #[arg(value_name = "A,B")]
+        pub hqrt_kems: Vec<Group>,
+        /// Use KEMTLS, which authenticates with a KEM certificate: off, prefer or require [default: prefer for serve, else off]
+        #[arg(value_name = "POLICY")]
+        pub kemtls: Option<Preference>,
+        /// Mix in keys from quantum key distribution: off, prefer or require [default: off]
+        #[arg(value_name = "POLICY")]
+        pub qkd: Option<Preference>,
+        /// The key manager and the peers, as in the files that `kemward qkd simulate` writes
+        #[arg(value_name = "FILE")]
+        pub qkd_config: Option<PathBuf>,
+        /// Append traffic secrets to FILE, for Wireshark
+        #[arg(value_name = "FILE")]
+        pub key_log: Option<PathBuf>,
+        /// Give up on a handshake after this long [default: 10]
+        #[arg(value_name = "SECONDS")]
+        pub handshake_timeout: Option<Timeout>,
+        /// Abort a connection on which nothing has moved for this long [default: 600]
+        #[arg(value_name = "SECONDS")]
+        pub idle_timeout: Option<Timeout>,
+    }
+}
+
+/// A higher rank demands more.
+pub(crate) fn rank(require: Require) -> u8 {
+    match require {
+        Require::None => 0,
+        Require::KeyExchange => 1,
+        _ => 2,
+    }
+}
+
+impl Tls {
+    /// The timeouts, with their defaults.
+    pub fn limits(&self) -> Limits {
+        let usual = Limits::default();
+        Limits {
+            handshake_timeout: self.handshake_timeout.map_or(usual.handshake_timeout, Timeout::get),
+            idle_timeout: self.idle_timeout.map_or(usual.idle_timeout, Timeout::get),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result {
+        let (chains, keys) = (self.cert.len(), self.key.len());
+        needs(&[(chains > 0, "--cert", keys > 0, "--key"), (keys > 0, "--key", chains > 0, "--cert")])?;
+        if chains != keys {
+            return Err(Error::usage(format_args!("there are {chains} --cert and {keys} --key flags"))
+                .with_hint("give each --cert its own --key, in the same order"));
+        }
+        match (self.qkd, &self.qkd_config) {
+            (Some(Preference::Prefer | Preference::Require), None) => Err(Error::usage(
+                "--qkd needs --qkd-config",
+            )
+            .with_hint("to try it with no hardware, `kemward qkd simulate` writes a file for each side")),
+            (None, Some(_)) => Err(Error::usage("--qkd-config does nothing without --qkd")
+                .with_hint("add --qkd prefer or --qkd require")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_kemtls_is_on(&self, flag: &str) -> Result {
+        match self.kemtls {
+            Some(Preference::Off) => {
+                Err(Error::usage(format_args!("{flag} is for KEMTLS, which --kemtls off rules out"))
+                    .with_hint("leave out one of the two"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// See [`Rules::laxer_than`](super::Rules::laxer_than). The other arguments are the role's defaults.
+    pub(super) fn laxer_than(&self, other: &Self, require: Require, extensions: Preference) -> Vec<Key> {
+        let level = |tls: &Self| rank(tls.require.unwrap_or(require));
+        // "Prefer" takes peers with the extension and without it, so it admits more than either other choice.
+        let admits_more = |own: Option<Preference>, other: Option<Preference>| {
+            other.is_some_and(|other| other != Preference::Prefer && own.unwrap_or(extensions) != other)
+                && (other == Some(Preference::Require) || own.unwrap_or(extensions) == Preference::Prefer)
+        };
+        let qkd_rank = |tls: &Self| {
+            [Some(Preference::Prefer), Some(Preference::Require)].iter().position(|it| *it == tls.qkd)
+        };
+        let has_less_qkd = qkd_rank(self) < qkd_rank(other);
+        let laxer = [
+            ("require", level(self) < level(other)),
+            ("profile", other.profile.is_some() && self.profile != other.profile),
+            ("groups", allows_more(&self.groups, &other.groups, PartialEq::eq)),
+            ("cipher_suites", allows_more(&self.cipher_suites, &other.cipher_suites, PartialEq::eq)),
+            (
+                "signature_schemes",
+                allows_more(&self.signature_schemes, &other.signature_schemes, PartialEq::eq),
+            ),
+            ("crl", other.crl.iter().any(|list| !self.crl.contains(list))),
+            ("hqrt", admits_more(self.hqrt, other.hqrt)),
+            ("hqrt_kems", allows_more(&self.hqrt_kems, &other.hqrt_kems, PartialEq::eq)),
+            ("kemtls", admits_more(self.kemtls, other.kemtls)),
+            ("qkd", has_less_qkd),
+            ("qkd_config", has_less_qkd),
+        ];
+        laxer.into_iter().filter_map(|(key, is_laxer)| is_laxer.then_some(key)).collect()
+    }
+}

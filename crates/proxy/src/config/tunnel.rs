@@ -1,0 +1,128 @@
+//! The settings of `tunnel` and `connect`. `source/client.rs` turns them into a TLS configuration.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use ipnet::IpNet;
+use kemward_tls::{Preference, Require};
+
+use super::settings::settings;
+use super::{Error, HostName, HostPattern, Key, Result, Rules, Tls, allows_more, needs};
+use crate::{Backend, Target};
+
+settings! {
+    /// The settings of one listener of `tunnel`, or those that several inherit.
+    pub struct Tunnel {
+        /// The address on which to accept plain TCP
+        #[arg(value_name = "ADDR")]
+        pub listen: Option<SocketAddr>,
+        /// The TLS server
+        #[arg(value_name = "HOST:PORT")]
+        pub to: Option<Target>,
+        /// Carry only callers from this network; repeat it for more. Off loopback, a tunnel with a --cert needs it
+        #[arg(value_name = "NETWORK")]
+        pub allow_from: Vec<IpNet>,
+        /// Send each caller's first bytes as 0-RTT data; they must be safe to repeat
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub early_data: Option<bool>,
+    }
+    includes {
+        /// How the server is known and greeted.
+        pub remote: Remote,
+        /// What both ends of a connection have.
+        pub tls: Tls,
+    }
+}
+
+settings! {
+    /// How `tunnel` and `connect` know their server, and greet it.
+    #[command(next_help_heading = "The server")]
+    pub struct Remote {
+        /// The root certificates to trust [default: the system's]
+        #[arg(value_name = "FILE")]
+        pub ca: Option<PathBuf>,
+        /// The name that the server's certificate must hold, which is also sent as SNI [default: HOST]
+        #[arg(value_name = "NAME")]
+        pub name: Option<HostName>,
+        /// The server's KEM certificate chain or public key, for KEMTLS in one round trip; with no --ca, no other will do
+        #[arg(value_name = "FILE")]
+        pub server_key: Option<PathBuf>,
+        /// Keep the first hello small, for firewalls that drop large ones; it costs a round trip
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub small_hello: Option<bool>,
+        /// Send a hybrid share with an HQRT ticket, for post-quantum forward secrecy
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub resume_with_kem: Option<bool>,
+    }
+}
+
+impl Tunnel {
+    /// What holds for `connect` too, which has no listener.
+    pub(crate) fn check_client(&self) -> Result {
+        self.tls.check()?;
+        match self.remote.server_key {
+            Some(_) => self.tls.check_kemtls_is_on("--server-key"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Rules for Tunnel {
+    const HAS_ROUTES: bool = false;
+
+    fn address(&self) -> SocketAddr {
+        self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())
+    }
+
+    fn tls(&self) -> &Tls {
+        &self.tls
+    }
+
+    fn server_names(&self) -> &[HostPattern] {
+        &[]
+    }
+
+    fn destinations(&self) -> Vec<Backend> {
+        self.to.iter().cloned().map(Backend::Tcp).collect()
+    }
+
+    fn is_guarded(&self) -> bool {
+        !self.allow_from.is_empty() || !self.tls.cert.is_empty()
+    }
+
+    fn check(&self) -> Result {
+        needs(&[
+            (true, "a tunnel", self.listen.is_some(), "--listen"),
+            (true, "a tunnel", self.to.is_some(), "--to"),
+        ])?;
+        self.check_client()?;
+        let address = self.address();
+        if !address.ip().to_canonical().is_loopback()
+            && !self.tls.cert.is_empty()
+            && self.allow_from.is_empty()
+        {
+            return Err(Error::unguarded(format_args!(
+                "whoever can connect to {address} would reach the server as the holder of --cert"
+            ))
+            .with_hint("name the callers' networks with --allow-from, or listen on 127.0.0.1"));
+        }
+        Ok(())
+    }
+
+    fn laxer_than(&self, other: &Self) -> Vec<Key> {
+        let (own, before) = (&self.remote, &other.remote);
+        let laxer = [
+            (
+                "allow_from",
+                allows_more(&self.allow_from, &other.allow_from, |wide, narrow| wide.contains(narrow)),
+            ),
+            ("early_data", self.early_data == Some(true) && other.early_data != Some(true)),
+            ("ca", before.ca.is_some() && own.ca != before.ca),
+            ("name", before.name.is_some() && own.name != before.name),
+            ("server_key", before.server_key.is_some() && own.server_key != before.server_key),
+            ("resume_with_kem", before.resume_with_kem == Some(true) && own.resume_with_kem != Some(true)),
+        ];
+        let own = laxer.into_iter().filter_map(|(key, is_laxer)| is_laxer.then_some(key));
+        own.chain(self.tls.laxer_than(&other.tls, Require::KeyExchange, Preference::Off)).collect()
+    }
+}

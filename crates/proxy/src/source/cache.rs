@@ -1,0 +1,178 @@
+//! What is kept from one load to the next: the last good contents of files, and state such as ticket keys.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+
+use super::watch::{NOT_A_FILE, Version, Watch};
+use crate::config::{Error, Result};
+
+/// What started a load.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Trigger {
+    #[default]
+    Start,
+    /// A file changed, and may be half-written.
+    Watcher,
+    /// The operator asked, as with SIGHUP, and so vouches for the files.
+    Operator,
+}
+
+/// Why each file's contents are not, or not wholly, in use.
+pub(super) type Faults = BTreeMap<PathBuf, String>;
+
+/// The files that are watched, and what the present load has found out about them.
+#[derive(Default)]
+pub(super) struct Files {
+    pub watch: Watch,
+    pub trigger: Trigger,
+    /// Counts the loads.
+    pub round: u64,
+    /// The files that were read again because they had changed.
+    pub changed: BTreeSet<PathBuf>,
+    pub faults: Faults,
+    /// The files that were asked for since this was last taken, each with the round that read its value.
+    pub used: BTreeMap<PathBuf, u64>,
+}
+
+/// What was made of files. One that can no longer be used leaves its last good value, and holds up no other.
+pub(super) struct FileCache<V>(HashMap<Vec<PathBuf>, Entry<V>>);
+
+struct Entry<V> {
+    value: V,
+    read_in: u64,
+    asked_in: u64,
+    /// Those of the last attempt to read.
+    versions: Vec<Version>,
+    /// With the file whose change brought it.
+    fault: Option<(PathBuf, String)>,
+}
+
+impl<V> Default for FileCache<V> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<V: Clone> FileCache<V> {
+    /// What `read` makes of `paths`. It runs again only if one has changed, or if it failed the last time.
+    pub fn load(
+        &mut self,
+        files: &mut Files,
+        paths: &[&Path],
+        read: impl FnOnce() -> Result<V>,
+    ) -> Result<V> {
+        let versions: Vec<_> = paths.iter().map(|path| files.watch.due(path)).collect();
+        let key: Vec<_> = paths.iter().map(PathBuf::from).collect();
+        let has_pipe = versions.contains(&NOT_A_FILE);
+        let read = |trigger| match has_pipe && trigger != Trigger::Start {
+            true => Err(Error::file(format_args!(
+                "{} is not a regular file, so it is read only at the start",
+                paths[0].display()
+            ))),
+            false => read(),
+        };
+        let entry = match self.0.get_mut(&key) {
+            Some(entry) if entry.asked_in == files.round => entry,
+            Some(entry) => {
+                entry.refresh(files, paths, versions, read);
+                entry
+            }
+            None => {
+                let (value, round) = (read(files.trigger)?, files.round);
+                self.0.entry(key).or_insert(Entry {
+                    value,
+                    read_in: round,
+                    asked_in: round,
+                    versions,
+                    fault: None,
+                })
+            }
+        };
+        files.used.extend(paths.iter().map(|&path| (path.into(), entry.read_in)));
+        Ok(entry.value.clone())
+    }
+
+    /// Drops what this round did not ask for, which wipes its keys.
+    pub fn forget_unused(&mut self, files: &Files) {
+        self.0.retain(|_, entry| entry.asked_in == files.round);
+    }
+}
+
+impl<V> Entry<V> {
+    fn refresh(
+        &mut self,
+        files: &mut Files,
+        paths: &[&Path],
+        versions: Vec<Version>,
+        read: impl FnOnce(Trigger) -> Result<V>,
+    ) {
+        self.asked_in = files.round;
+        let rereads_all = files.trigger == Trigger::Operator && !versions.contains(&NOT_A_FILE);
+        let changed = (0..paths.len()).find(|&at| rereads_all || versions[at] != self.versions[at]);
+        let blamed = changed.map(|at| paths[at].into()).or(self.fault.as_ref().map(|(path, _)| path.clone()));
+        if let Some(blamed) = blamed {
+            let outcome = read(files.trigger);
+            if rereads_all || !paths.iter().any(|path| files.watch.is_being_written(path)) {
+                files.changed.extend(changed.map(|_| PathBuf::clone(&blamed)));
+                self.versions = versions;
+                self.fault = match outcome {
+                    Ok(value) => {
+                        (self.value, self.read_in) = (value, files.round);
+                        None
+                    }
+                    Err(error) => Some((blamed, error.to_string())),
+                };
+            } else {
+                self.fault.get_or_insert((blamed, "it changed while it was read".into()));
+            }
+        }
+        files.faults.extend(self.fault.clone());
+    }
+}
+
+/// State that outlives reloads for as long as each asks for it.
+pub(super) struct Kept<K, V>(HashMap<K, (V, u64)>);
+
+impl<K, V> Default for Kept<K, V> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Kept<K, V> {
+    pub fn get(&mut self, files: &Files, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {
+        let value = self.0.get(&key).map(|(value, _)| value.clone()).map_or_else(make, Ok)?;
+        self.0.insert(key, (value.clone(), files.round));
+        Ok(value)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.0.values().map(|(value, _)| value)
+    }
+
+    pub fn forget_unused(&mut self, files: &Files) {
+        self.0.retain(|_, (_, round)| *round == files.round);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn state_lasts_for_as_long_as_loads_ask_for_it() {
+        let (mut kept, mut files) = (Kept::default(), Files::default());
+        let mut load = |parts: &[(&'static str, u8)]| {
+            files.round += 1;
+            for &(name, value) in parts {
+                kept.get(&files, name, || Ok(value)).unwrap();
+            }
+            kept.forget_unused(&files);
+            BTreeSet::from_iter(kept.values().copied())
+        };
+        assert_eq!(load(&[("kept", 1), ("dropped", 2)]), [1, 2].into());
+        assert_eq!(load(&[("kept", 3)]), [1].into());
+        assert_eq!(load(&[("kept", 4), ("dropped", 5)]), [1, 5].into());
+    }
+}

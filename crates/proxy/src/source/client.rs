@@ -1,0 +1,112 @@
+//! Loads the client of `tunnel` and `connect`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use kemward_pki::{ChainError, ServerName, Trust};
+use kemward_tls::ticket::SessionStore;
+use kemward_tls::{Builder, ClientConfig, ClientSide, ServerKey};
+
+use super::cache::Trigger;
+use super::loader::{Attempt, InUse, Loader, Prompt};
+use super::{Load, keys, tls, trust};
+use crate::config::plan::{ListenerId, RoutePlan};
+use crate::config::{Error, Result, Tunnel};
+use crate::{Client, Service};
+
+impl Load for Tunnel {
+    fn load(listener: ListenerId, routes: &[RoutePlan<Self>], attempt: &mut Attempt<'_>) -> Result<Service> {
+        let (RoutePlan { settings, place, .. }, loader) = (&routes[0], &mut *attempt.loader);
+        let server = settings.to.as_ref().map(ToString::to_string).unwrap_or_default();
+        let sessions = loader.sessions.get(&loader.files, (listener, server), || Ok(Arc::default()))?;
+        let client = client(settings, Some(sessions), attempt).map_err(|error| error.at(place))?;
+        Ok(Service::Tunnel(Arc::new(client.allow_from(settings.allow_from.clone()))))
+    }
+}
+
+/// Loads the client that `settings` describe, for [`connect`](crate::connect). Their `listen` is not used.
+pub fn load_client(
+    settings: &Tunnel,
+    sessions: Option<Arc<dyn SessionStore>>,
+    prompt: Option<Prompt>,
+) -> Result<Client> {
+    settings.check_client()?;
+    client(
+        settings,
+        sessions,
+        &mut Attempt::new(&mut Loader { prompt, ..Loader::default() }, &InUse::default()),
+    )
+}
+
+fn client(
+    settings: &Tunnel,
+    sessions: Option<Arc<dyn SessionStore>>,
+    attempt: &mut Attempt<'_>,
+) -> Result<Client> {
+    let Tunnel { to, remote, tls, .. } = settings;
+    let target = to.clone().ok_or_else(|| Error::usage("there is no server to connect to"))?;
+    let name = remote.name.as_ref().map_or(target.host().into(), ToString::to_string);
+    let builder = tls::apply(tls, builder(settings, &name, attempt)?, attempt.loader)?
+        .small_hello(remote.small_hello == Some(true))
+        .resume_with_kem(remote.resume_with_kem == Some(true))
+        .write_before_confirmation(true)
+        .sessions(sessions);
+    let config = tls::credentials(tls, attempt)?.into_iter().fold(builder, Builder::credential).build()?;
+    if settings.early_data == Some(true) {
+        config.check_early_data()?;
+    }
+    config.warnings().into_iter().for_each(|warning| attempt.warn(warning));
+    Ok(Client::new(config, target, Some(name)).early_data(settings.early_data == Some(true)))
+}
+
+/// Starts a configuration with what `--ca`, `--crl` and `--server-key` say about the server `name`.
+fn builder(
+    Tunnel { remote, tls, .. }: &Tunnel,
+    name: &str,
+    attempt: &mut Attempt<'_>,
+) -> Result<Builder<ClientSide>> {
+    let Some(path) = &remote.server_key else {
+        return Ok(ClientConfig::builder(trust::load(remote.ca.as_deref(), tls, attempt)?));
+    };
+    let key = attempt
+        .loader
+        .server_keys
+        .load(&mut attempt.loader.files, &[path], || keys::read_server_key(path))?;
+    if matches!(key, ServerKey::Pinned(_)) && !tls.crl.is_empty() {
+        return Err(Error::usage(format_args!("no --crl can revoke the bare key {}", path.display()))
+            .with_hint("pass the server's certificate chain as --server-key"));
+    }
+    let is_only_key = remote.ca.is_none();
+    let trust = match key {
+        ServerKey::Pinned(key) if is_only_key => return Ok(ClientConfig::pinned(key)),
+        _ => trust::load(remote.ca.as_deref(), tls, attempt)?,
+    };
+    match check_chain(&key, &trust, name) {
+        Ok(()) => {}
+        // A reload goes on, since the CRL that revokes this chain must go into use.
+        Err(error) if is_only_key && attempt.loader.files.trigger == Trigger::Start => {
+            return Err(explain(path, &error));
+        }
+        Err(error) => {
+            attempt.warn(format_args!("going on without the server key {}: {error}", path.display()))
+        }
+    }
+    Ok(ClientConfig::builder(trust).server_key(key).require_server_key(is_only_key))
+}
+
+/// The engine checks a chain at each use, and does not use one that fails. This finds that out at once.
+fn check_chain(key: &ServerKey, trust: &Trust, name: &str) -> std::result::Result<(), ChainError> {
+    let (ServerKey::Chain(chain), Ok(name)) = (key, ServerName::try_from(name)) else { return Ok(()) };
+    trust.verify_server(chain.clone(), &name, SystemTime::now()).map(drop)
+}
+
+fn explain(path: &Path, error: &ChainError) -> Error {
+    let path = path.display();
+    Error::file(format_args!("{path}: {error}")).with_hint(match error {
+        ChainError::UnknownIssuer { .. } => format!(
+            "pass its root with --ca, or pin the key alone: `kemward key public {path}` prints a file for --server-key"
+        ),
+        _ => "get the server's current chain, and connect by a name that it holds".into(),
+    })
+}

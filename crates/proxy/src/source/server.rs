@@ -1,0 +1,158 @@
+//! Loads the routes of `serve`.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use kemward_pki::Credential;
+use kemward_tls::ticket::{EarlyDataStore, RotatingKeys, TicketSealer};
+use kemward_tls::{Builder, Preference, Require, ServerConfig, ServerSide};
+
+use super::bypass::Way;
+use super::loader::{Attempt, Dated, Loader};
+use super::tls::Passphrase;
+use super::{Load, keys, local_ca, staple, tls, trust, valkey};
+use crate::config::plan::{ListenerId, RoutePlan};
+use crate::config::{Fleet, Result, Serve};
+use crate::{Route, Server, Service};
+
+impl Load for Serve {
+    fn load(listener: ListenerId, routes: &[RoutePlan<Self>], attempt: &mut Attempt<'_>) -> Result<Service> {
+        let load =
+            |plan: &RoutePlan<Self>| route(listener, plan, attempt).map_err(|error| error.at(&plan.place));
+        let loaded = routes.iter().map(load).collect::<Result<_>>()?;
+        let mut chains: Vec<_> = attempt.now.credentials.iter().collect();
+        chains.sort_by_key(|(paths, _)| *paths);
+        for ((path, _), credential) in chains {
+            for warning in credential.warnings(SystemTime::now()) {
+                attempt.loader.notices.warn(format_args!("{}: {warning}", path.display()));
+            }
+        }
+        let balancers = routes.last().map(|route| route.settings.accept_proxy.clone());
+        Ok(Service::Serve(Server::new(loaded).behind(balancers.unwrap_or_default())))
+    }
+}
+
+fn route(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'_>) -> Result<Route> {
+    let serve = &plan.settings;
+    let config = config(listener, serve, attempt)?;
+    let way = Way::new(plan, attempt)?;
+    attempt.now.ways.push(way);
+    let names = serve.server_name.iter().map(|name| name.0.clone()).collect();
+    let route = Route::new(config, serve.to.clone())
+        .matching(names, plan.protocols.iter().map(|protocol| protocol.0.clone().into()).collect())
+        .proxy_protocol(serve.proxy_protocol == Some(true))
+        .round_robin(serve.round_robin == Some(true));
+    Ok(serve.connect_timeout.into_iter().fold(route, |route, limit| route.connect_timeout(limit.get())))
+}
+
+fn config(listener: ListenerId, serve: &Serve, attempt: &mut Attempt<'_>) -> Result<ServerConfig> {
+    let credentials = credentials(serve, attempt)?;
+    let mut builder = tls::apply(&serve.tls, ServerConfig::builder(), attempt.loader)?;
+    builder = credentials.iter().cloned().fold(builder, Builder::credential);
+    for path in &serve.ocsp {
+        builder = staple::load(path, &credentials, attempt).into_iter().fold(builder, Builder::ocsp_response);
+    }
+    for path in &serve.kem_key {
+        let loader = &mut *attempt.loader;
+        let passphrase = Passphrase::new(&serve.tls, loader);
+        let key =
+            loader.kem_keys.load(&mut loader.files, &[path], || keys::read_kem_key(path, &passphrase))?;
+        if loader.is_check {
+            let (algorithm, path) = (key.algorithm(), path.display());
+            loader.notices.say(format_args!("{algorithm} key in {path}: KEMTLS, for clients that pinned it"));
+        }
+        builder = builder.kem_key(key);
+    }
+    if let Some(path) = &serve.client_ca {
+        builder = builder.client_trust(trust::load(Some(path), &serve.tls, attempt)?);
+        builder = serve.allow.iter().map(ToString::to_string).fold(builder, Builder::allow);
+    }
+    let config = with_tickets(builder, listener, serve, attempt.loader)?.build()?;
+    config.warnings().into_iter().for_each(|warning| attempt.warn(warning));
+    warn_of_oddities(serve, &credentials, attempt);
+    Ok(config)
+}
+
+/// Those that the settings name, or else the local CA's.
+fn credentials(serve: &Serve, attempt: &mut Attempt<'_>) -> Result<Vec<Credential>> {
+    let mut credentials = tls::credentials(&serve.tls, attempt)?;
+    let needs_none = serve.tls.kemtls == Some(Preference::Require) && !serve.kem_key.is_empty();
+    if credentials.is_empty() && !needs_none {
+        let (local, roots) = attempt.loader.local_ca.get(&attempt.loader.files, (), local_ca::open)?;
+        let fits = |own: &Credential| own.is_quantum_safe() || serve.tls.require != Some(Require::All);
+        credentials.extend(local.into_iter().filter(fits));
+        attempt.now.expires(Dated::Certificate, &roots, credentials.iter().map(Credential::expires));
+        attempt.now.local_roots = Some(roots);
+    }
+    if attempt.loader.is_check {
+        credentials.iter().for_each(|credential| attempt.loader.notices.say(describe(credential)));
+    }
+    Ok(credentials)
+}
+
+/// Keys in memory, and the record of used tickets, are the listener's and outlive a reload.
+fn with_tickets(
+    builder: Builder<ServerSide>,
+    listener: ListenerId,
+    serve: &Serve,
+    loader: &mut Loader,
+) -> Result<Builder<ServerSide>> {
+    let (files, lifetime) = (&mut loader.files, serve.lifetime());
+    let keys: Arc<dyn TicketSealer> = match &serve.ticket_keys {
+        Some(path) => {
+            loader.ticket_keys.load(files, &[path], || keys::read_ticket_keys(path).map(Arc::new))?
+        }
+        None => loader
+            .memory_ticket_keys
+            .get(files, (listener, lifetime), || Ok(Arc::new(RotatingKeys::new(lifetime))))?,
+    };
+    let store: Arc<dyn EarlyDataStore> = match &serve.fleet.valkey {
+        Some(url) => {
+            let Fleet { valkey_password_file, valkey_ca, valkey_timeout, .. } = &serve.fleet;
+            let key = format!("{:?}", (url, valkey_password_file, valkey_ca, valkey_timeout));
+            loader.valkey_stores.get(files, key, || valkey::start(&serve.fleet, url).map(Arc::new))?
+        }
+        None => loader.used_tickets.get(files, listener, || Ok(Arc::default()))?,
+    };
+    Ok(builder
+        .tickets(serve.ticket_count())
+        .ticket_lifetime(lifetime)
+        .ticket_keys(keys)
+        .early_data(serve.early_data_limit())
+        .early_data_store(store))
+}
+
+fn warn_of_oddities(serve: &Serve, credentials: &[Credential], attempt: &mut Attempt<'_>) {
+    let signs = credentials.iter().any(|credential| !credential.key().algorithm().is_kem());
+    let is_classical = !credentials.is_empty() && !credentials.iter().any(Credential::is_quantum_safe);
+    let oddities = [
+        (
+            serve.ticket_count() == 0 && serve.early_data_limit() > 0,
+            "--early-data does nothing with --tickets 0",
+        ),
+        (
+            !signs && serve.tls.kemtls != Some(Preference::Require),
+            "no --cert can sign, so only clients with --kemtls can connect; add a signing one for the others, \
+             or pass --kemtls require",
+        ),
+        (
+            serve.to.is_empty() && serve.tls.alpn.iter().any(|protocol| protocol.0 == "h2"),
+            "--alpn offers h2, but with no --to the page speaks only HTTP/1.1",
+        ),
+        (
+            is_classical && attempt.loader.is_check,
+            "every chain is classical, so authentication is never quantum-safe; add an ML-DSA --cert",
+        ),
+    ];
+    oddities.into_iter().filter(|(holds, _)| *holds).for_each(|(_, warning)| attempt.warn(warning));
+}
+
+fn describe(credential: &Credential) -> String {
+    format!(
+        "{} certificate for {}: {} chain{}",
+        credential.key().algorithm(),
+        credential.names().join(", ").escape_debug(),
+        if credential.is_quantum_safe() { "quantum-safe" } else { "classical" },
+        if credential.key().algorithm().is_kem() { ", for KEMTLS" } else { "" },
+    )
+}

@@ -1,0 +1,96 @@
+//! Loads roots and CRLs. A reload never goes back to an older CRL, which would take back a revocation.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use kemward_pki::{Crl, Trust};
+
+use super::cache::Trigger;
+use super::loader::{Attempt, Dated};
+use crate::config::{Error, Result, Tls};
+
+/// The roots in `path`, or else the system's.
+pub(super) fn roots(path: Option<&Path>, attempt: &mut Attempt<'_>) -> Result<Trust> {
+    let loader = &mut *attempt.loader;
+    let Some(path) = path else {
+        return loader.system_roots.get(&loader.files, (), || {
+            Trust::system().map_err(|error| Error::file(error).with_hint("name the roots to trust with --ca"))
+        });
+    };
+    let mut roots = loader.roots.load(&mut loader.files, &[path], || Ok(Trust::load(path)?))?;
+    if let Some(before) = attempt.before.roots.get(path)
+        && loader.files.trigger == Trigger::Watcher
+        && roots.trusts_more_by_omission(before)
+    {
+        let cause = "has lost a certificate that restricts another, and may be half-written, so this waits for SIGHUP";
+        attempt.now.faults.insert(path.into(), format!("{} {cause}", path.display()));
+        roots = before.clone();
+    }
+    attempt.now.roots.insert(path.into(), roots.clone());
+    Ok(roots)
+}
+
+/// The same roots, with each `--crl`.
+pub(super) fn load(path: Option<&Path>, tls: &Tls, attempt: &mut Attempt<'_>) -> Result<Trust> {
+    let key = (path.map(Path::to_owned), tls.crl.clone());
+    if let Some(trust) = attempt.trusts.get(&key) {
+        return Ok(trust.clone());
+    }
+    let (roots, mut lists) = (roots(path, attempt)?, Vec::new());
+    for path in &tls.crl {
+        lists.extend(crls(path, &roots, attempt)?);
+    }
+    let trust = roots.with_crls(lists)?;
+    attempt.trusts.insert(key, trust.clone());
+    Ok(trust)
+}
+
+fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl>> {
+    let found = attempt.loader.crls.load(&mut attempt.loader.files, &[path], || {
+        let lists = Crl::load(path)?;
+        lists.iter().try_for_each(|list| list.check_dates(SystemTime::now()))?;
+        Ok(lists)
+    })?;
+    let (lists, fault) = match (roots.with_crls(found.clone()), attempt.before.crls.get(path)) {
+        (Err(error), Some(before)) => (before.clone(), Some(error.to_string())),
+        (Err(error), None) => return Err(error.into()),
+        (Ok(_), Some(before)) => {
+            let keeps_missing = attempt.loader.files.trigger == Trigger::Watcher;
+            never_older(found, before.iter(), keeps_missing, path)
+        }
+        (Ok(_), None) => never_older(found, attempt.before.crls.values().flatten(), false, path),
+    };
+    attempt.now.faults.extend(fault.map(|fault| (path.into(), fault)));
+    attempt.now.expires(Dated::Crl, path, lists.iter().map(Crl::expires));
+    attempt.now.crls.insert(path.into(), lists.clone());
+    Ok(lists)
+}
+
+/// The lists in a file, but for those that `in_use` has a newer one of.
+///
+/// A file of several lists that is caught half-written lacks some, and a CA that only its root's list revokes
+/// would be good again. `keeps_missing` keeps those.
+fn never_older<'a>(
+    mut lists: Vec<Crl>,
+    in_use: impl Iterator<Item = &'a Crl>,
+    keeps_missing: bool,
+    path: &Path,
+) -> (Vec<Crl>, Option<String>) {
+    let mut fault = None;
+    for used in in_use {
+        let successors: Vec<_> = lists.iter().filter(|list| list.has_scope_of(used)).collect();
+        let cause = match successors[..] {
+            [] if keeps_missing => {
+                "has lost a CRL that is in use, and may be half-written; SIGHUP drops that list"
+            }
+            [_, ..] if successors.iter().all(|list| list.is_older_than(used)) => {
+                "holds a CRL that is older than the one in use from that issuer"
+            }
+            _ => continue,
+        };
+        fault = Some(format!("{} {cause}", path.display()));
+        lists.retain(|list| !list.has_scope_of(used));
+        lists.push(used.clone());
+    }
+    (lists, fault)
+}
