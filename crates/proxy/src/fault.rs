@@ -128,7 +128,10 @@ impl Fault {
     }
 
     pub(crate) fn full() -> Self {
-        Self::hinted("the most connections are open, so new ones wait", "raise --max-connections")
+        Self::hinted(
+            "the most connections are open, so new ones wait",
+            "raise --max-connections, or the limit on descriptors (ulimit -n)",
+        )
     }
 
     pub(crate) fn proxy_header(error: &io::Error) -> Self {

@@ -14,6 +14,15 @@ fn a_forbidden_flag_stops_the_command_and_a_default_is_turned_off() {
     let server = scene.serve_echo(&chain, "--profile cnsa2");
     let check = |flags| scene.run(&format!("serve --check --profile cnsa2 {} {flags}", chain.present()));
     assert_fails_saying(&check("--early-data"), &["cnsa2 forbids early data"]);
+    scene.write("request", REQUEST);
+    let address = server.address;
+    for command in [
+        format!("connect {address} --early-data request"),
+        format!("tunnel --check --listen 127.0.0.1:0 --to {address} --early-data"),
+    ] {
+        let refused = scene.run(&format!("{command} {} --profile cnsa2", chain.trust()));
+        assert_fails_saying(&refused, &["cnsa2 forbids early data"]);
+    }
     for (flag, cause) in
         [("--hqrt prefer", "cnsa2 forbids HQRT"), ("--kemtls prefer", "cnsa2 forbids KEMTLS")]
     {
