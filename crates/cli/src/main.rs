@@ -5,6 +5,7 @@ mod ca;
 mod ca_upkeep;
 mod cert;
 mod connect;
+mod diagnostics;
 mod failure;
 mod inspect;
 mod kem;
@@ -160,7 +161,7 @@ fn run(command: Command) -> failure::Result {
 }
 
 fn main() -> ExitCode {
-    message::print_diagnostics();
+    diagnostics::print();
     let parse = || Cli::try_parse().unwrap_or_else(|error| with_valid_flags(error).exit());
     let outcome = secrets::refuse_keys_in_arguments().and_then(|()| run(parse().command));
     StandardError::wait_until_written();
