@@ -40,8 +40,6 @@ pub enum CertStatus {
 pub struct OcspStatus {
     /// The certificate's status.
     pub status: CertStatus,
-    /// Whether it is neither revoked nor unknown.
-    pub is_good: bool,
     /// The response's thisUpdate.
     pub this_update: SystemTime,
     /// The response's nextUpdate.
@@ -124,11 +122,6 @@ impl OcspResponse {
         status.check_dates(now).map(|()| status)
     }
 
-    /// [`OcspResponse::verify_for`] without the reason.
-    pub fn status_of(&self, credential: &Credential) -> Option<OcspStatus> {
-        self.verify_for(credential).ok()
-    }
-
     /// Like [`OcspResponse::check_for`], but leaves the dates to [`OcspStatus::check_dates`].
     ///
     /// The issuer's certificate may be in the chain or in the response. The leaf's signature shows which it is.
@@ -150,7 +143,6 @@ impl OcspResponse {
         let starts = single.this_update - CLOCK_SKEW;
         Ok(OcspStatus {
             status: single.status,
-            is_good: single.status == CertStatus::Good,
             this_update: single.this_update,
             next_update: single.next_update,
             expires: single.next_update.into_iter().chain(responder.map(|dates| dates.not_after)).min(),

@@ -139,9 +139,10 @@ impl Resolver {
         };
         let mut told = HashSet::new();
         let is_new = |bypass: &Bypass<'_>| {
-            self.identities(bypass.backend)
-                .into_iter()
-                .fold(true, |is_new, identity| told.insert(identity) && is_new)
+            let identities = self.identities(bypass.backend);
+            let is_new = !identities.iter().any(|identity| told.contains(identity));
+            told.extend(identities);
+            is_new
         };
         groups.iter().filter_map(in_group).filter(is_new).collect()
     }

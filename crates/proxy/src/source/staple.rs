@@ -39,7 +39,7 @@ pub(super) fn load(
     if status.status == CertStatus::Revoked {
         attempt.warn(format_args!("{} says that the certificate is revoked", path.display()));
     }
-    attempt.now.expires(Dated::Ocsp, path, status.next_update);
+    attempt.now.expires(Dated::Ocsp, path, status.expires);
     attempt.now.staples.insert(path.into(), response.clone());
     Some(response)
 }
