@@ -11,7 +11,7 @@ use crate::established::Established;
 use crate::qkd::{self, Exchange};
 use crate::record::{Content, Joiner};
 use crate::state::{Channel, Continuation, Next, State};
-use crate::{Alert, Answer, ClientConfig, Error, Protection, Request, ServerConfig, hello};
+use crate::{Alert, Answer, ClientConfig, Error, Peer, Protection, Request, ServerConfig, hello};
 
 const TOO_EARLY: Error = Error::Misuse("the handshake is not complete");
 
@@ -179,6 +179,8 @@ impl Connection {
             let next = state.handle(message, &mut link)?;
             self.enter(next, out)?;
         }
+        // An idle connection holds no buffer, even if the peer sends nothing after its last flight.
+        self.joiner.release_if_empty();
         Ok(true)
     }
 
@@ -192,6 +194,7 @@ impl Connection {
             Next::Expect(state) => (Phase::Handshake(state), None),
             Next::Established(established) => {
                 self.channel.early_protection = None;
+                self.channel.peer_basis = established.peer_basis().clone();
                 (Phase::Established(established), Some(Event::Established))
             }
         };
@@ -325,6 +328,17 @@ impl Connection {
     /// The chain that the peer sent, leaf first. A resumed connection has only the report's `peer_names`.
     pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
         self.established().map_or(&[], Established::peer_certificates)
+    }
+
+    /// Frees the [peer's chain](Connection::peer_certificates), which can be most of an idle connection's memory.
+    pub fn forget_peer_certificates(&mut self) {
+        self.established_mut().into_iter().for_each(Established::forget_peer_certificates);
+    }
+
+    /// What later settings need to judge the peer by. It is known whenever the [report](Connection::protection) is.
+    pub fn peer(&self) -> Option<Peer> {
+        let Channel { offered_protocols, peer_basis, .. } = &self.channel;
+        Some(Peer::new(self.protection()?, offered_protocols.clone(), peer_basis.clone()))
     }
 
     /// How many bytes of a client's early data the server took. The rest is still to be sent.

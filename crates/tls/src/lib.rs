@@ -51,6 +51,7 @@ mod wire;
 
 pub use alert::Alert;
 pub use auth::pdk::ServerKey;
+pub use auth::peer::{Lapse, Peer};
 pub use config::{Builder, ClientConfig, ClientSide, ConfigError, KeyLog, ServerConfig, ServerSide};
 pub use connection::{Connection, Event};
 pub use error::{Error, Incompatible};

@@ -167,10 +167,13 @@ impl Policy {
         self.require != Require::All || credential.is_quantum_safe()
     }
 
+    pub fn allows(&self, peer_names: &[String]) -> bool {
+        self.allowed.is_empty()
+            || peer_names.iter().any(|name| self.allowed.iter().any(|rule| rule.matches(name)))
+    }
+
     fn shortfall(&self, verdicts: &QuantumSafe, peer_names: &[String]) -> Option<Shortfall> {
-        let allowed = self.allowed.is_empty()
-            || peer_names.iter().any(|name| self.allowed.iter().any(|rule| rule.matches(name)));
-        self.require.shortfall(verdicts).or((!allowed).then_some(Shortfall::NotAllowed))
+        self.require.shortfall(verdicts).or((!self.allows(peer_names)).then_some(Shortfall::NotAllowed))
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a handshake state is, and what it may touch.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::Protection;
+use crate::auth::peer::Basis;
 use crate::error::Result;
 use crate::established::Established;
 use crate::record::{Inbound, Outbound};
@@ -38,6 +40,10 @@ pub struct Channel {
     pub early_protection: Option<Box<Protection>>,
     /// Whether a failure may be due to a server key that the client only remembered.
     pub rests_on_remembered_key: bool,
+    /// Set as soon as there is a protection report.
+    pub peer_basis: Basis,
+    /// At a server, the entries of the client's ALPN extension.
+    pub offered_protocols: Option<Arc<[u8]>>,
 }
 
 impl Channel {
@@ -47,12 +53,30 @@ impl Channel {
             outbound: Outbound::default(),
             early_protection: None,
             rests_on_remembered_key: false,
+            peer_basis: Basis::Nothing,
+            offered_protocols: None,
         }
     }
 
     pub fn link<'a>(&'a mut self, now: SystemTime, out: &'a mut Vec<u8>) -> Link<'a> {
-        let Self { inbound, outbound, early_protection, rests_on_remembered_key } = self;
-        Link { inbound, outbound, early_protection, rests_on_remembered_key, now, out }
+        let Self {
+            inbound,
+            outbound,
+            early_protection,
+            rests_on_remembered_key,
+            peer_basis,
+            offered_protocols,
+        } = self;
+        Link {
+            inbound,
+            outbound,
+            early_protection,
+            rests_on_remembered_key,
+            peer_basis,
+            offered_protocols,
+            now,
+            out,
+        }
     }
 }
 
@@ -62,6 +86,8 @@ pub struct Link<'a> {
     pub outbound: &'a mut Outbound,
     pub early_protection: &'a mut Option<Box<Protection>>,
     pub rests_on_remembered_key: &'a mut bool,
+    pub peer_basis: &'a mut Basis,
+    pub offered_protocols: &'a mut Option<Arc<[u8]>>,
     pub now: SystemTime,
     pub out: &'a mut Vec<u8>,
 }

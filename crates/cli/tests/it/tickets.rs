@@ -11,8 +11,8 @@ use std::time::Duration;
 use kemward_pki::files::{read_labelled, write_labelled};
 use kemward_pki::{Credential, Trust};
 use kemward_testkit::{Process, eventually, succeed};
-use kemward_tls::ticket::{MemorySessions, Session, SessionStore, TicketKeys};
-use kemward_tls::{ClientConfig, Connection, Event, HandshakeKind, ServerConfig};
+use kemward_tls::ticket::{MemorySessions, Session, SessionStore, TicketKeys, TicketSealer};
+use kemward_tls::{ClientConfig, Connection, Event, HandshakeKind, Request, ServerConfig};
 use serde_json::{Value, json};
 
 use crate::support::backend::{Backend, drain};
@@ -184,18 +184,49 @@ fn the_samples_of_each_format_still_open() {
     let (client, _) = scene.connect(server.address, &format!("{} --session session", chain.trust()));
     assert!(client.status.success() && client.stderr.is_empty(), "{client:#?}");
 
-    // The ticket has expired, so it is redeemed in memory, with the clock set back.
+    // The ticket has expired, so it is offered in memory, with the clock set back.
     let file = read_labelled(samples.join("session"), SESSIONS).unwrap().remove(0);
-    let session = Session::from_bytes(&file[5..file.len() - 8]).unwrap();
+    let old = Session::from_bytes(&file[5..file.len() - 8]).unwrap();
+    let migrated = old.to_bytes();
+    assert_eq!([file[5], migrated.expose()[0]], [1, 2]);
+    let (now, store) = (old.expires() - Duration::from_secs(3600), Arc::new(MemorySessions::default()));
+    store.put(Session::from_bytes(migrated.expose()).unwrap());
+    let client = ClientConfig::builder(Trust::load(samples.join("root.pem")).unwrap()).sessions(Some(store));
+    let (mut hello, name) = (Vec::new(), "localhost".try_into().unwrap());
+    Connection::client(&client.build().unwrap(), name, now, &mut hello).unwrap();
+
+    // The keys still open it, but its contents are of version 1, so the server goes on to a full handshake.
+    let keys = TicketKeys::from_bytes(&read_labelled(samples.join("tickets.key"), KEYS).unwrap()[0]).unwrap();
+    let stored = migrated.expose();
+    let (ticket, contents) =
+        (0..stored.len()).find_map(|at| Some((&stored[at..], keys.open(&stored[at..], now)?))).unwrap();
+    assert!(contents.expose()[0] == 1 && hello.windows(ticket.len()).any(|window| window == ticket));
+    let credential = Credential::load(scene.path(&chain.certificates), scene.path(&chain.key)).unwrap();
+    let server = ServerConfig::builder().credential(credential).ticket_keys(Arc::new(keys)).build().unwrap();
+    let next = Connection::server(&server).receive(&mut hello, now, &mut Vec::new());
+    assert!(matches!(next, Ok((_, Event::Request(Request::Sign(_))))));
+}
+
+#[test]
+fn the_sample_of_a_version_2_ticket_still_resumes() {
+    let sample = |name| Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/resumption-2").join(name);
+    let file = read_labelled(sample("session"), SESSIONS).unwrap().remove(0);
+    // The first entry is the server's chain. The ticket expires, so it is redeemed with the clock set back.
+    let start = 9 + usize::from(u16::from_be_bytes([file[3], file[4]]));
+    let session = Session::from_bytes(&file[start..file.len() - 8]).unwrap();
     let (now, store) = (session.expires() - Duration::from_secs(3600), Arc::new(MemorySessions::default()));
     store.put(session);
-    let client = ClientConfig::builder(Trust::load(samples.join("root.pem")).unwrap()).sessions(Some(store));
-    let keys = TicketKeys::from_bytes(&read_labelled(samples.join("tickets.key"), KEYS).unwrap()[0]).unwrap();
-    let credential = Credential::load(scene.path(&chain.certificates), scene.path(&chain.key)).unwrap();
+    let config = ClientConfig::builder(Trust::load(sample("root.pem")).unwrap())
+        .sessions(Some(store))
+        .build()
+        .unwrap();
+    let keys = TicketKeys::from_bytes(&read_labelled(sample("tickets.key"), KEYS).unwrap()[0]).unwrap();
+    let credential = Credential::load(sample("server.pem"), sample("server.pem")).unwrap();
     let server = ServerConfig::builder().credential(credential).ticket_keys(Arc::new(keys));
     let (mut hello, mut flight, name) = (Vec::new(), Vec::new(), "localhost".try_into().unwrap());
-    let mut client = Connection::client(&client.build().unwrap(), name, now, &mut hello).unwrap();
+    let mut client = Connection::client(&config, name, now, &mut hello).unwrap();
     Connection::server(&server.build().unwrap()).receive(&mut hello, now, &mut flight).unwrap();
     assert!(matches!(client.receive(&mut flight, now, &mut Vec::new()), Ok((_, Event::Established))));
     assert_eq!(client.protection().unwrap().handshake, HandshakeKind::Resumed);
+    assert_eq!(config.still_trusts(&client.peer().unwrap()), Ok(()));
 }

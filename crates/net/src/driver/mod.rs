@@ -113,6 +113,14 @@ impl Driver {
         &self.connection
     }
 
+    pub(crate) fn peer(&self) -> kemward_tls::Peer {
+        self.connection.peer().expect("a stream is made only once policy has passed")
+    }
+
+    pub(crate) fn forget_peer_certificates(&mut self) {
+        self.connection.forget_peer_certificates();
+    }
+
     pub(crate) fn protection(&self) -> &Protection {
         self.connection.protection().expect("a stream is made only once policy has passed")
     }
@@ -434,6 +442,16 @@ macro_rules! shared_methods {
             /// The peer's validated chain, leaf first. It is empty after resumption, or if a client sent none.
             pub fn peer_certificates(&self) -> &[crate::CertificateDer<'static>] {
                 self.driver.connection().peer_certificates()
+            }
+
+            /// Frees the [peer's chain](Self::peer_certificates), which can be most of an idle stream's memory.
+            pub fn forget_peer_certificates(&mut self) {
+                self.driver.forget_peer_certificates();
+            }
+
+            /// What later settings need to judge the peer by, also after resumption.
+            pub fn peer(&self) -> crate::tls::Peer {
+                self.driver.peer()
             }
 
             /// Fills `secret` with keying material that the peer can derive too (RFC 8446, section 7.5).

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
-use kemward_tls::{Answer, Protection};
+use kemward_tls::{Answer, Peer, Protection};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Polled, TlsStream, perform};
@@ -29,6 +29,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> EarlyStream<T> {
     /// What protects this connection. Policy has been applied.
     pub fn protection(&self) -> &Protection {
         self.stream.protection()
+    }
+
+    /// What later settings need to judge the client by.
+    pub fn peer(&self) -> Peer {
+        self.stream.peer()
     }
 
     /// The transport.

@@ -22,6 +22,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> ImplicitStream<T> {
         Self(stream)
     }
 
+    /// What later settings need to judge the server by. Its names are left out.
+    pub fn peer(&self) -> kemward_tls::Peer {
+        self.0.peer()
+    }
+
     /// Takes in what the server has sent, and is ready once [`Self::confirm`] would not wait.
     pub fn poll_handshake(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let TlsStream { driver, transport } = &mut self.0;

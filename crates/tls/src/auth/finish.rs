@@ -86,7 +86,8 @@ impl ClientHandshake {
         qkd::first::run(config.common(), confirmed, link, move |(mut established, secret): Ready, link| {
             let collector = store.zip(secret).map(|(store, secret)| {
                 cache::remember(&*store, &name, &established, scope);
-                let provenance = established.provenance(scope);
+                let hqrt_kem = ticket_key.as_ref().map(hqrt::TicketKey::kem);
+                let provenance = established.provenance(scope, (negotiated.ticket, hqrt_kem));
                 Collector::new(store, &name, negotiated.group, (provenance, secret), ticket_key, link.now)
             });
             established.expect_tickets(collector);
@@ -170,7 +171,8 @@ impl ServerHandshake {
             link,
             move |(established, secret): Ready, link| {
                 let Some(secret) = secret else { return Ok(Next::Established(established)) };
-                let provenance = established.provenance(config.side().scope);
+                let hqrt_kem = client_kem.as_ref().map(hqrt::ClientKey::kem);
+                let provenance = established.provenance(config.side().scope, (negotiated.ticket, hqrt_kem));
                 Issuer { config, count: tickets, provenance, secret, client_kem }.issue(established, link)
             },
         )

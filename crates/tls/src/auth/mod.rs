@@ -5,6 +5,7 @@ mod finish;
 pub mod kem;
 mod keys;
 pub mod pdk;
+pub mod peer;
 pub mod psk;
 mod signature;
 
@@ -16,7 +17,9 @@ use kemward_pki::{CertificateDer, VerifiedChain};
 pub use finish::{ClientHandshake, ServerHandshake};
 pub use keys::{FinishedChecked, Keys, SecretLog};
 
+use self::peer::Basis;
 use crate::limits::LINEAGE_AGE;
+use crate::ticket::ServerIdentity;
 
 /// How a server proves that it holds its key.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +48,10 @@ impl Method {
         kem.or(SignatureScheme::from_code(code).map(Self::Signature))
     }
 
+    pub fn scheme(self) -> Option<SignatureScheme> {
+        if let Self::Signature(scheme) = self { Some(scheme) } else { None }
+    }
+
     pub fn kem(self) -> Option<KeyAlgorithm> {
         match self {
             Self::Signature(_) => None,
@@ -57,7 +64,12 @@ impl Method {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identities {
     pub peer_names: Vec<String>,
+    pub peer_basis: Basis,
     pub method: Method,
+    /// The scheme of the client's signature, if it made one.
+    pub client_scheme: Option<SignatureScheme>,
+    /// At a server, whom it authenticated as.
+    pub server: ServerIdentity,
     pub server_is_quantum_safe: bool,
     /// `None` if the client showed no certificate.
     pub client_is_quantum_safe: Option<bool>,
@@ -70,7 +82,10 @@ impl Identities {
     pub fn of_server(method: Method, is_quantum_safe: bool, now: SystemTime) -> Self {
         Self {
             peer_names: Vec::new(),
+            peer_basis: Basis::Nothing,
             method,
+            client_scheme: None,
+            server: ServerIdentity::default(),
             server_is_quantum_safe: is_quantum_safe,
             client_is_quantum_safe: None,
             expires: now + LINEAGE_AGE,
@@ -90,7 +105,12 @@ impl Identities {
     }
 
     fn with_peer(self, chain: &VerifiedChain) -> Self {
-        Self { peer_names: chain.names().to_vec(), expires: self.expires.min(chain.expires()), ..self }
+        Self {
+            peer_names: chain.names().to_vec(),
+            peer_basis: Basis::of_chain(chain),
+            expires: self.expires.min(chain.expires()),
+            ..self
+        }
     }
 }
 
@@ -108,6 +128,10 @@ impl Authenticated {
 
     pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
         self.peer_chain.as_ref().map_or(&[], VerifiedChain::certificates)
+    }
+
+    pub fn forget_peer_certificates(&mut self) {
+        self.peer_chain = None;
     }
 
     /// A server's proof, once it has a client's chain.

@@ -218,6 +218,10 @@ impl Common {
         }
     }
 
+    pub fn may_sign_with(&self, scheme: SignatureScheme) -> bool {
+        self.own_schemes.as_ref().is_none_or(|own| own.contains(&scheme))
+    }
+
     /// Whether the profile lets this side present `credential`.
     pub fn may_present(&self, credential: &Credential) -> bool {
         self.profile.is_none_or(|profile| credential.uses_only(profile.keys()))

@@ -64,7 +64,7 @@ impl ServerConfig {
     /// A configuration that has `select` choose another for each client, once its hello is whole.
     ///
     /// With `None` the client is turned away. Configurations that share [ticket keys](Builder::ticket_keys) take each
-    /// other's tickets, for the same name and under the same roots.
+    /// other's tickets only where the ticket's first handshake would pass, with the same server name and identity.
     pub fn selecting(select: impl Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync + 'static) -> Self {
         let mut builder = Self::builder();
         builder.side.selector = Some(Arc::new(select));
@@ -195,7 +195,7 @@ impl Builder<ServerSide> {
         if self.side.max_early_data > MOST_EARLY_DATA {
             return invalid("a ticket can allow at most 1 MiB of early data");
         }
-        // A server's own credentials are left out, so that renewing one keeps the tickets.
+        // A ticket names the server's own identity apart from this, so that renewing a credential keeps the tickets.
         self.side.scope = Scope::new(self.common.profile, self.side.client_trust.as_ref(), []);
         if self.side.admits_anonymous {
             self.side.scope = self.side.scope.with(b"anonymous clients");

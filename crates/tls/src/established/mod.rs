@@ -2,8 +2,10 @@
 
 use std::time::SystemTime;
 
+use kemward_crypto::Group;
 use kemward_pki::CertificateDer;
 
+use crate::auth::peer::Basis;
 use crate::auth::{Authenticated, FinishedChecked};
 use crate::error::Result;
 use crate::hello::Negotiated;
@@ -13,7 +15,7 @@ use crate::qkd::{self, Exchange};
 use crate::record::Outbound;
 use crate::schedule::ExporterSecret;
 use crate::state::Link;
-use crate::ticket::{Collector, Provenance, Scope};
+use crate::ticket::{Collector, Provenance, Scope, Strength};
 use crate::wire::ticket::NewSessionTicket;
 use crate::wire::{Kind, Message, Reader};
 use crate::{Error, Protection};
@@ -61,9 +63,22 @@ impl Established {
         &self.protection
     }
 
-    /// What the tickets of this connection seal.
-    pub fn provenance(&self, scope: Scope) -> Provenance {
-        Provenance::new(&self.protection, self.authenticated.identities().clone(), scope)
+    /// What the tickets of this connection seal, given the ticket that it `resumed` and its own HQRT KEM.
+    pub fn provenance(
+        &self,
+        scope: Scope,
+        (resumed, hqrt_kem): (Option<Strength>, Option<Group>),
+    ) -> Provenance {
+        let strength = Strength::new(&self.protection, resumed, hqrt_kem);
+        Provenance::new(&self.protection, strength, self.authenticated.identities().clone(), scope)
+    }
+
+    pub fn peer_basis(&self) -> &Basis {
+        &self.authenticated.identities().peer_basis
+    }
+
+    pub fn forget_peer_certificates(&mut self) {
+        self.authenticated.forget_peer_certificates();
     }
 
     /// When the peer must authenticate anew.

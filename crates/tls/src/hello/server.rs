@@ -15,7 +15,7 @@ use crate::ticket::{self, Redeemed};
 use crate::wire::certificate::{Verifiable, asks_for_ocsp};
 use crate::wire::extension::Extension;
 use crate::wire::hello::{ClientHello, RETRY_RANDOM, ServerHello, Share, parse_server_name};
-use crate::wire::{Kind, Message, Write};
+use crate::wire::{Kind, Message, Reader, Write};
 use crate::{EarlyData, Error, Protection, ServerConfig, cache, hqrt, qkd};
 
 pub fn start(config: &ServerConfig) -> Box<dyn State> {
@@ -64,6 +64,12 @@ impl State for ExpectClientHello {
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
         link.inbound.saw_client_hello();
         let hello = ClientHello::parse(message)?;
+        // The first hello is the one that chose this configuration.
+        if self.retry.is_none() {
+            let protocols = hello.extensions.get(Extension::Alpn, Reader::vector::<2>)?;
+            *link.offered_protocols = protocols.map(|list| list.bytes().into());
+        }
+        let server_name = hello.extensions.get(Extension::ServerName, parse_server_name)?.flatten();
         let suite = match pdk::server::early_suite(&self.config, &hello) {
             Some(suite) => suite,
             None => choose::suite(self.config.common(), &hello)?,
@@ -73,8 +79,14 @@ impl State for ExpectClientHello {
             Some(_) => return Err(Error::Illegal("its second hello changes the cipher suite")),
             None => Transcript::new(suite.hash()),
         };
-        let ticket = ticket::redeem(&self.config, &hello, message, suite, &mut transcript, link.now)?;
-        let plan = self.plan(&hello, suite, ticket, link)?;
+        let ticket = ticket::redeem(
+            &self.config,
+            (&hello, message),
+            (suite, server_name.as_deref()),
+            &mut transcript,
+            link.now,
+        )?;
+        let plan = self.plan(&hello, (suite, server_name), ticket, link)?;
         match (plan.share, plan.hqrt.asks_for()) {
             (Some(share), None) => accept(self.config, (&hello, transcript), plan, share, link),
             _ if self.retry.is_some() => {
@@ -89,12 +101,11 @@ impl ExpectClientHello {
     fn plan<'a>(
         &self,
         hello: &ClientHello<'a>,
-        suite: CipherSuite,
+        (suite, server_name): (CipherSuite, Option<String>),
         ticket: Option<Box<Redeemed>>,
         link: &Link<'_>,
     ) -> Result<Plan<'a>> {
         let (common, extensions, retry) = (self.config.common(), &hello.extensions, self.retry.as_deref());
-        let server_name = extensions.get(Extension::ServerName, parse_server_name)?.flatten();
         let offers_early_data = extensions.flag(Extension::EarlyData)?;
         if retry.is_some_and(|retry| offers_early_data || retry.first.server_name != server_name) {
             return Err(Error::Illegal("its second hello offers early data or changes the server name"));
@@ -112,7 +123,6 @@ impl ExpectClientHello {
             .max(ticket.as_ref().map_or(0, |ticket| ticket.state.max_early_data));
         let early_data_len = offers_early_data.then_some(EARLY_DATA_SKIPPED.max(promised as usize));
 
-        let ticket = ticket.filter(|ticket| ticket.state.provenance.server_name == server_name);
         let strength = ticket.as_ref().map(|ticket| ticket.state.provenance.strength);
         let hqrt =
             hqrt::Plan::new(&common.hqrt, extensions, strength.is_some(), retry.map(|retry| retry.kem))?;

@@ -84,6 +84,10 @@ impl TicketKey {
     /// The longest that it is kept.
     pub const LIFETIME: Duration = Duration::from_secs(10);
 
+    pub fn kem(&self) -> Group {
+        self.key.group()
+    }
+
     /// The key of a ticket with these extensions. `None` for one without HQRT, which is of no use.
     pub fn psk(
         &self,

@@ -33,8 +33,13 @@ impl Settings {
         Ok(())
     }
 
+    /// Whether the ticket descends from an HQRT exchange that these settings would still make.
+    pub fn would_repeat(&self, ticket: Strength) -> bool {
+        self.preference != Preference::Off && ticket.hqrt_kem.is_some_and(|kem| self.kems.contains(&kem))
+    }
+
     pub fn admits_ticket(&self, ticket: Strength) -> bool {
-        ticket.hqrt || self.preference != Preference::Require
+        self.would_repeat(ticket) || self.preference != Preference::Require
     }
 }
 

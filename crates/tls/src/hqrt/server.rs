@@ -103,6 +103,10 @@ pub struct ClientKey {
 }
 
 impl ClientKey {
+    pub fn kem(&self) -> Group {
+        self.kem
+    }
+
     fn encapsulate(&self) -> Result<(Vec<u8>, Secret)> {
         self.kem.encapsulate(&self.public_key).map_err(Error::from_kem)
     }

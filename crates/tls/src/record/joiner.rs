@@ -19,6 +19,12 @@ impl Joiner {
         self.start == self.buffer.len()
     }
 
+    pub fn release_if_empty(&mut self) {
+        if self.is_empty() {
+            *self = Self::default();
+        }
+    }
+
     pub fn push(&mut self, fragment: &[u8]) {
         self.buffer.drain(..std::mem::take(&mut self.start));
         self.buffer.extend_from_slice(fragment);
@@ -28,10 +34,6 @@ impl Joiner {
     ///
     /// Its header alone decides whether it is expected and within its limit.
     pub fn next(&mut self, expected: &[Kind]) -> Result<Option<(Message<'_>, bool)>> {
-        if self.is_empty() {
-            // An idle connection holds no buffer.
-            *self = Self::default();
-        }
         let waiting = &self.buffer[self.start..];
         let Some(&[code, high, middle, low]) = waiting.first_chunk() else { return Ok(None) };
         let kind =

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kemward_crypto::random;
 
+use super::provenance::Layout;
 use super::state::TicketState;
 use super::{FormatError, Provenance, TicketId, read_versioned};
 use crate::error::Result;
@@ -15,7 +16,8 @@ use crate::wire::ticket::NewSessionTicket;
 use crate::wire::{Kind, Write};
 use crate::{ServerConfig, hqrt, limits, request};
 
-const VERSION: u8 = 1;
+/// A ticket of an earlier version says too little to be judged, and gives a full handshake.
+const VERSION: u8 = 2;
 /// A client with more names than this gets no ticket, and so authenticates in full each time.
 const NAMES_LEN: usize = 4096;
 
@@ -87,7 +89,7 @@ impl Issuer {
 /// Reads what an [`Issuer`] sealed.
 pub fn read_contents(contents: &[u8]) -> std::result::Result<(TicketState, Option<TicketId>), FormatError> {
     read_versioned(contents, VERSION, |from| {
-        let state = TicketState::decode(from)?;
+        let state = TicketState::decode(from, Layout::Second)?;
         let id = (state.max_early_data > 0).then(|| from.array()).transpose()?;
         Ok((state, id))
     })

@@ -7,6 +7,7 @@ mod issue;
 mod keys;
 pub(crate) mod provenance;
 mod redeem;
+mod server_identity;
 mod session;
 mod single_use;
 mod state;
@@ -17,6 +18,7 @@ pub(crate) use issue::Issuer;
 pub use keys::{RotatingKeys, TicketKeys, TicketSealer};
 pub(crate) use provenance::{Provenance, Scope, Strength};
 pub(crate) use redeem::{Redeemed, client_resumes, redeem};
+pub(crate) use server_identity::{CredentialIdentities, ServerIdentity};
 pub use session::{MemorySessions, Session, SessionStore};
 pub use single_use::{EarlyDataStore, ProcessStore, StoreFuture, TicketId};
 

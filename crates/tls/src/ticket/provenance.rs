@@ -2,9 +2,11 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use kemward_crypto::{CipherSuite, Hash};
+use kemward_crypto::{CipherSuite, Group, Hash, SignatureScheme};
 use kemward_pki::{Credential, Trust};
 
+use super::ServerIdentity;
+use crate::auth::peer::Basis;
 use crate::auth::{Identities, Method};
 use crate::error::Result;
 use crate::wire::{Reader, Write};
@@ -15,6 +17,29 @@ use crate::{Profile, Protection};
 pub struct Strength {
     pub confidentiality: bool,
     pub hqrt: bool,
+    /// The latest post-quantum group in its lineage.
+    pub group: Option<Group>,
+    pub hqrt_kem: Option<Group>,
+}
+
+impl Strength {
+    /// That of a connection's tickets, given the ticket that it `resumed` and its own HQRT KEM.
+    pub fn new(report: &Protection, resumed: Option<Self>, hqrt_kem: Option<Group>) -> Self {
+        let group = Some(report.group).filter(|group| group.is_quantum_safe());
+        Self {
+            confidentiality: report.quantum_safe.confidentiality,
+            hqrt: report.hqrt,
+            group: group.or(resumed.and_then(|ticket| ticket.group)),
+            hqrt_kem: hqrt_kem.or(resumed.and_then(|ticket| ticket.hqrt_kem)),
+        }
+    }
+}
+
+/// The forms of a [`Provenance`]. The second adds the algorithms, the server's identity and the peer's basis.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    First,
+    Second,
 }
 
 /// A fingerprint of the profile, roots and credentials that a ticket's identities rest on.
@@ -59,15 +84,20 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    pub fn new(report: &Protection, identities: Identities, scope: Scope) -> Self {
+    pub fn new(report: &Protection, strength: Strength, identities: Identities, scope: Scope) -> Self {
         Self {
-            strength: Strength { confidentiality: report.quantum_safe.confidentiality, hqrt: report.hqrt },
+            strength,
             suite: report.cipher_suite,
             server_name: report.server_name.clone(),
             alpn: report.alpn.clone(),
             scope,
             identities,
         }
+    }
+
+    /// How the first handshake authenticated the peers.
+    pub fn identities(&self) -> &Identities {
+        &self.identities
     }
 
     /// Whoever breaks the first key exchange holds the ticket's key, and so can pass for either peer.
@@ -88,9 +118,24 @@ impl Provenance {
         self.identities.peer_names.iter().map(|name| 2 + name.len()).sum()
     }
 
+    /// What [`Provenance::encode`] writes for the peer's names and path.
+    pub fn peer_len(&self) -> usize {
+        self.names_len() + self.basis_parts().1.len()
+    }
+
+    fn basis_parts(&self) -> (u8, &[u8]) {
+        match &self.identities.peer_basis {
+            Basis::Nothing => (0, &[]),
+            Basis::Path(path) => (1, path),
+            Basis::PinnedKey(fingerprint) => (2, fingerprint),
+        }
+    }
+
+    /// Writes the second [`Layout`].
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let Identities { peer_names, method, server_is_quantum_safe, client_is_quantum_safe, expires } =
-            &self.identities;
+        let Identities {
+            peer_names, method, server_is_quantum_safe, client_is_quantum_safe, expires, ..
+        } = &self.identities;
         let flags = [
             self.strength.confidentiality,
             self.strength.hqrt,
@@ -107,9 +152,16 @@ impl Provenance {
         out.opaque::<1>(self.server_name.as_deref().unwrap_or_default().as_bytes());
         out.opaque::<1>(self.alpn.as_deref().unwrap_or_default());
         out.vector::<2>(|out| peer_names.iter().for_each(|name| out.opaque::<2>(name.as_bytes())));
+        out.put_u16(self.strength.group.map_or(0, Group::code));
+        out.put_u16(self.strength.hqrt_kem.map_or(0, Group::code));
+        out.put_u16(self.identities.client_scheme.map_or(0, SignatureScheme::code));
+        out.put(&self.identities.server.0);
+        let (kind, basis) = self.basis_parts();
+        out.push(kind);
+        out.opaque::<2>(basis);
     }
 
-    pub fn decode(from: &mut Reader<'_>) -> Result<Self> {
+    pub fn decode(from: &mut Reader<'_>, layout: Layout) -> Result<Self> {
         let flags = from.u8()?;
         let flag = |bit: u8| flags >> bit & 1 == 1;
         let suite = CipherSuite::from_code(from.u16()?).ok_or(from.malformed())?;
@@ -120,20 +172,38 @@ impl Provenance {
         let mut peer_names = Vec::new();
         from.vector::<2>()?.each(|list| read_text(list.vector::<2>()?).map(|name| peer_names.push(name)))?;
         let (server_is_quantum_safe, client_is_quantum_safe) = (flag(2), flag(3).then_some(flag(4)));
-        Ok(Self {
-            strength: Strength { confidentiality: flag(0), hqrt: flag(1) },
-            suite,
-            server_name,
-            alpn,
-            scope,
-            identities: Identities {
-                peer_names,
-                method,
-                server_is_quantum_safe,
-                client_is_quantum_safe,
-                expires,
-            },
-        })
+        let mut strength = Strength { confidentiality: flag(0), hqrt: flag(1), group: None, hqrt_kem: None };
+        let mut identities = Identities {
+            peer_names,
+            peer_basis: Basis::Nothing,
+            method,
+            client_scheme: None,
+            server: ServerIdentity::default(),
+            server_is_quantum_safe,
+            client_is_quantum_safe,
+            expires,
+        };
+        if layout == Layout::Second {
+            strength.group = read_optional(from, Group::from_code)?;
+            strength.hqrt_kem = read_optional(from, Group::from_code)?;
+            identities.client_scheme = read_optional(from, SignatureScheme::from_code)?;
+            identities.server = ServerIdentity(from.array()?);
+            identities.peer_basis = match (from.u8()?, from.vector::<2>()?.bytes()) {
+                (0, []) => Basis::Nothing,
+                (1, path) => Basis::Path(path.into()),
+                (2, key) => Basis::PinnedKey(key.try_into().map_err(|_| from.malformed())?),
+                _ => return Err(from.malformed()),
+            };
+        }
+        Ok(Self { strength, suite, server_name, alpn, scope, identities })
+    }
+}
+
+/// Reads an algorithm's code point, or zero for none.
+fn read_optional<T>(from: &mut Reader<'_>, find: fn(u16) -> Option<T>) -> Result<Option<T>> {
+    match from.u16()? {
+        0 => Ok(None),
+        code => find(code).map(Some).ok_or(from.malformed()),
     }
 }
 

@@ -41,9 +41,8 @@ pub fn client_resumes(extensions: &Extensions<'_>) -> Result<bool> {
 /// Finds the first usable ticket. Adds the hello to `transcript` on the way, so that it is hashed once.
 pub fn redeem(
     config: &ServerConfig,
-    hello: &ClientHello<'_>,
-    message: Message<'_>,
-    suite: CipherSuite,
+    (hello, message): (&ClientHello<'_>, Message<'_>),
+    (suite, server_name): (CipherSuite, Option<&str>),
     transcript: &mut Transcript,
     now: SystemTime,
 ) -> Result<Option<Box<Redeemed>>> {
@@ -62,8 +61,7 @@ pub fn redeem(
     for (index, offer) in (0..).zip(&offered.tickets) {
         let Some(contents) = side.sealer().open(offer.ticket, now) else { continue };
         let Ok((state, id)) = read_contents(contents.expose()) else { continue };
-        let is_young = state.age(now) < side.ticket_lifetime;
-        if state.hash() != suite.hash() || !is_young || !state.is_usable(config.common(), side.scope, now) {
+        if state.hash() != suite.hash() || !counts(&state, config, server_name, now) {
             continue;
         }
         let early = state.early_secret();
@@ -74,6 +72,17 @@ pub fn redeem(
         return Ok(Some(Box::new(Redeemed { index, state, early, id, claimed_age })));
     }
     Ok(None)
+}
+
+/// Whether the handshake that a ticket descends from would pass at this server today.
+fn counts(ticket: &TicketState, config: &ServerConfig, server_name: Option<&str>, now: SystemTime) -> bool {
+    let (common, side, identities) = (config.common(), config.side(), ticket.provenance.identities());
+    ticket.age(now) < side.ticket_lifetime
+        && ticket.provenance.server_name.as_deref() == server_name
+        && identities.server.is_held_by(config, identities.method, server_name)
+        && identities.method.scheme().is_none_or(|scheme| common.may_sign_with(scheme))
+        && identities.client_scheme.is_none_or(|scheme| common.schemes.contains(&scheme))
+        && ticket.is_usable(common, side.scope, now)
 }
 
 impl Redeemed {

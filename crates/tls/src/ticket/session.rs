@@ -8,14 +8,15 @@ use std::time::SystemTime;
 use kemward_crypto::{Group, Secret};
 use kemward_pki::ServerName;
 
-use super::provenance::read_text;
+use super::provenance::{Layout, read_text};
 use super::state::TicketState;
 use super::{FormatError, KnownChain, read_versioned};
 use crate::ClientConfig;
+use crate::auth::Method;
 use crate::limits::{TICKET_LEN, check_size};
 use crate::wire::Write;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const SESSIONS_PER_SERVER: usize = 32;
 const SERVERS: usize = 128;
 
@@ -73,11 +74,17 @@ impl Session {
         })
     }
 
-    /// Reads what [`Session::to_bytes`] wrote.
+    /// Reads what [`Session::to_bytes`] wrote, in this release or an earlier one.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        read_versioned(bytes, VERSION, |from| {
-            let (state, server) = (TicketState::decode(from)?, read_text(from.filled::<1>()?)?);
+        let (version, layout) =
+            if bytes.starts_with(&[1]) { (1, Layout::First) } else { (VERSION, Layout::Second) };
+        read_versioned(bytes, version, |from| {
+            let (mut state, server) = (TicketState::decode(from, layout)?, read_text(from.filled::<1>()?)?);
             let group = Group::from_code(from.u16()?).ok_or(from.malformed())?;
+            if layout == Layout::First {
+                // Version 1 knows only the group of the connection that issued the ticket.
+                state.provenance.strength.group = Some(group).filter(|group| group.is_quantum_safe());
+            }
             let ticket = from.filled::<2>()?.bytes().to_vec();
             check_size("ticket", ticket.len(), TICKET_LEN)?;
             Ok(Self { server, group, ticket, state })
@@ -91,7 +98,15 @@ impl Session {
     pub(crate) fn take_usable(config: &ClientConfig, name: &ServerName<'_>, now: SystemTime) -> Option<Self> {
         let (common, side, server) = (config.common(), config.side(), Self::key(name));
         let is_usable = |session: &Self| {
+            let identities = session.state.provenance.identities();
+            let is_authenticated_as_asked = match identities.method {
+                Method::Signature(scheme) => common.schemes.contains(&scheme),
+                Method::Kem(_) => !side.requires_server_key,
+                Method::StoredKem(_) => true,
+            };
             session.server == server
+                && is_authenticated_as_asked
+                && identities.client_scheme.is_none_or(|scheme| common.may_sign_with(scheme))
                 && session.state.is_usable(common, side.scope, now)
                 && common.suites.iter().any(|suite| suite.hash() == session.state.hash())
         };

@@ -4,14 +4,15 @@ use std::time::{Duration, SystemTime};
 
 use kemward_crypto::{Hash, Secret};
 
-use super::provenance::{put_time, read_time};
+use super::provenance::{Layout, put_time, read_time};
 use super::{Provenance, Scope};
+use crate::Require;
 use crate::config::Common;
 use crate::error::Result;
 use crate::schedule::EarlySecret;
 use crate::wire::{Reader, Write};
 
-/// More than all but the peer's names can take.
+/// More than all but the peer's names and path can take.
 const FIXED_LEN: usize = 768;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,20 +44,29 @@ impl TicketState {
         (self.age(now).as_millis() as u32).wrapping_add(self.age_add)
     }
 
-    /// Whether the ticket still counts under today's policy, trust and access rules.
+    /// Whether the handshake that the ticket descends from would pass under today's settings that both roles have.
     pub fn is_usable(&self, config: &Common, scope: Scope, now: SystemTime) -> bool {
-        let identities = self.provenance.inherited_identities();
+        let (identities, strength) = (self.provenance.inherited_identities(), self.provenance.strength);
         now < self.expires
             && self.provenance.scope == scope
-            && config.hqrt.admits_ticket(self.provenance.strength)
+            && config.hqrt.admits_ticket(strength)
             && config.kemtls.admits_ticket(identities.method)
-            && config.policy.admits(&identities, self.provenance.strength.confidentiality)
+            && config.policy.admits(&identities, strength.confidentiality)
+            && (config.policy.require == Require::None || self.has_enabled_kem(config))
+    }
+
+    /// A ticket can stand in for a post-quantum key exchange, but only for one that is still enabled.
+    fn has_enabled_kem(&self, config: &Common) -> bool {
+        let strength = self.provenance.strength;
+        strength.group.is_some_and(|group| config.groups.contains(&group))
+            || config.hqrt.would_repeat(strength)
+            || self.provenance.identities().method.kem().is_some()
     }
 
     /// A version byte, the state, then what `rest` writes, of up to `rest_len` bytes.
     pub fn encode(&self, version: u8, rest_len: usize, rest: impl FnOnce(&mut Vec<u8>)) -> Secret {
         // Growing the buffer would leave a copy of the key behind.
-        let mut out = Vec::with_capacity(FIXED_LEN + self.provenance.names_len() + rest_len);
+        let mut out = Vec::with_capacity(FIXED_LEN + self.provenance.peer_len() + rest_len);
         out.push(version);
         self.provenance.encode(&mut out);
         put_time(&mut out, self.born);
@@ -68,8 +78,8 @@ impl TicketState {
         out.into()
     }
 
-    pub fn decode(from: &mut Reader<'_>) -> Result<Self> {
-        let provenance = Provenance::decode(from)?;
+    pub fn decode(from: &mut Reader<'_>, layout: Layout) -> Result<Self> {
+        let provenance = Provenance::decode(from, layout)?;
         let (born, expires, age_add, max_early_data) =
             (read_time(from)?, read_time(from)?, from.u32()?, from.u32()?);
         let psk = Secret::new(from.take(provenance.suite.hash().output_len())?);

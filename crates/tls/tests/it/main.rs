@@ -19,3 +19,4 @@ mod rustls_peer;
 mod selection;
 mod staples;
 mod support;
+mod tightening;

@@ -38,7 +38,7 @@ fn a_ticket_carries_identities_and_verdicts_down_its_lineage() {
         assert_eq!(pair.report(), expected);
         assert_eq!([&pair.client.report().peer_names[..], &expected.peer_names], [[NAME], [CLIENT_NAME]]);
         let ticket_len = find_extension(&pair.flights[0][5..], PRE_SHARED_KEY).unwrap().len();
-        assert!(ticket_len < 260, "the client's chain is not in the ticket: {ticket_len}");
+        assert!(ticket_len < 500, "the client's chain is not in the ticket: {ticket_len}");
     }
 }
 
@@ -60,8 +60,10 @@ fn a_classical_ticket_never_gives_quantum_safe_authentication() {
 fn a_quantum_safe_ticket_gives_confidentiality_without_forward_secrecy_or_a_retry() {
     let (sessions, server) = (shared_sessions(), P256.server().require(Require::KeyExchange).built());
     Pair::connect(P256.client().sessions(sessions.clone()), &server);
-    let pair =
-        Pair::connect(P256.client().sessions(sessions).groups([Group::X25519, Group::MLKEM768]), &server);
+    let pair = Pair::connect(
+        P256.client().require(Require::None).sessions(sessions).groups([Group::X25519, Group::MLKEM768]),
+        &server,
+    );
     let report = pair.report();
     assert!(pair.resumed() && !report.retry && report.group == Group::X25519);
     assert!(report.quantum_safe.confidentiality && !report.quantum_safe.forward_secrecy);
@@ -269,7 +271,7 @@ fn stored_forms_refuse_damage_and_name_a_later_version() {
         let changed = [&keys[..at], &[keys[at] ^ 1], &keys[at + 1..]].concat();
         assert_eq!(TicketKeys::from_bytes(&changed).unwrap_err(), FormatError::Damaged);
     }
-    assert_eq!(Session::from_bytes(&[2, 0]).unwrap_err(), FormatError::Version(2));
+    assert_eq!(Session::from_bytes(&[3, 0]).unwrap_err(), FormatError::Version(3));
     assert_eq!(TicketKeys::from_bytes(&[2, 0]).unwrap_err(), FormatError::Version(2));
 }
 

@@ -14,6 +14,7 @@ use crate::config::Common;
 use crate::error::Result;
 use crate::limits::{CERTIFICATE_LEN, CHAIN_CERTIFICATES};
 use crate::state::Link;
+use crate::ticket::{CredentialIdentities, ServerIdentity};
 use crate::wire::certificate::{Verifiable, encode_chain, encode_stapled_chain};
 use crate::wire::{Kind, Write};
 use crate::{ConfigError, Incompatible};
@@ -24,6 +25,7 @@ pub struct Presenter {
     pub credential: Credential,
     pub message: Arc<[u8]>,
     pub fingerprint: Fingerprint,
+    identities: CredentialIdentities,
     /// The message with each OCSP response that may be stapled, the latest first.
     stapled: Option<Arc<[Stapled]>>,
 }
@@ -40,7 +42,13 @@ impl Presenter {
         if body_len(credential.chain()) <= CERTIFICATE_LEN {
             Kind::CERTIFICATE.encode(&mut message, |out| encode_chain(out, credential.chain()));
         }
-        Self { credential, fingerprint: fingerprint(&message), message: message.into(), stapled: None }
+        let (fingerprint, identities) = (fingerprint(&message), CredentialIdentities::new(&credential));
+        Self { credential, fingerprint, identities, message: message.into(), stapled: None }
+    }
+
+    /// Whom it authenticates a server as, to a client that asks for `server_name`.
+    pub fn identity(&self, server_name: Option<&str>) -> ServerIdentity {
+        self.identities.select(&self.credential, server_name)
     }
 
     pub fn staple(&mut self, responses: &[OcspResponse]) {
@@ -91,8 +99,7 @@ impl Presenter {
     fn method(&self, config: &Common, peer: &Verifiable<'_>, accepted: Accepted) -> Option<Method> {
         let key = self.credential.key().algorithm();
         let signatures = key.schemes().filter(|scheme| scheme.signs_handshakes() && accepted.signatures);
-        let signatures =
-            signatures.filter(|scheme| config.own_schemes.as_ref().is_none_or(|own| own.contains(scheme)));
+        let signatures = signatures.filter(|&scheme| config.may_sign_with(scheme));
         let kem = (self.is_kem() && accepted.kems).then_some(Method::Kem(key));
         signatures.map(Method::Signature).chain(kem).find(|method| peer.schemes.contains(method.code()))
     }

@@ -30,7 +30,10 @@ pub fn start(mut handshake: Box<ServerHandshake>, own: Choice, link: &mut Link<'
         true => keys.send(Kind::CERTIFICATE, link, |out| out.opaque::<1>(&own.presenter.fingerprint)),
         false => own.presenter.send(keys, link),
     }
-    let identities = Identities::of_server(own.method, own.is_quantum_safe(), link.now);
+    let identities = Identities {
+        server: own.presenter.identity(negotiated.server_name.as_deref()),
+        ..Identities::of_server(own.method, own.is_quantum_safe(), link.now)
+    };
     let key = own.presenter.credential.key().clone();
     match own.method {
         Method::Signature(scheme) => {

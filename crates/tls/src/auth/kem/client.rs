@@ -56,6 +56,7 @@ impl Implicit {
         link.outbound.set_key(&handshake.keys.client_application(&ending.main), link.out)?;
         if handshake.config.side().writes_before_confirmation && !handshake.negotiated.qkd.is_on() {
             *link.early_protection = Some(Box::new(Protection { peer_names: Vec::new(), ..protection }));
+            *link.peer_basis = authenticated.identities.peer_basis.clone();
         }
         expect(ExpectFinished { handshake, ending, authenticated })
     }

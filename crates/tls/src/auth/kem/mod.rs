@@ -47,7 +47,7 @@ impl Settings {
     }
 
     pub fn admits_ticket(&self, ticket: super::Method) -> bool {
-        self.accepted().signatures || ticket.kem().is_some()
+        ticket.kem().map_or(self.accepted().signatures, |kem| self.takes_key(kem))
     }
 
     /// Refuses a client's certificate unless it holds a KEM key that the server listed.

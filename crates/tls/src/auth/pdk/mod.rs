@@ -26,7 +26,7 @@ pub enum ServerKey {
     Chain(Vec<CertificateDer<'static>>),
 }
 
-fn key_fingerprint(key: &PublicKey) -> Fingerprint {
+pub(super) fn key_fingerprint(key: &PublicKey) -> Fingerprint {
     fingerprint(&key.to_spki())
 }
 

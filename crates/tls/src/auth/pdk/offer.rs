@@ -7,6 +7,7 @@ use kemward_pki::{ServerName, VerifiedChain};
 
 use super::{EARLY_CERTIFICATE_LEN, ServerKey, early_traffic, key_fingerprint};
 use crate::auth::certificate::Presenter;
+use crate::auth::peer::Basis;
 use crate::auth::{Authenticated, Identities, Method, SecretLog};
 use crate::cache::{Fingerprint, KnownChain};
 use crate::error::Result;
@@ -76,7 +77,10 @@ pub fn prepare(
         known.filter(|known| known.is_kem() && config.common().kemtls.accepted().kems && !side.small_hello);
     let (chain, on_trial) = match (&side.server_key, remembered) {
         (Some(ServerKey::Pinned(key)), _) => {
-            let identities = Identities::of_server(Method::StoredKem(key.algorithm()), true, now);
+            let identities = Identities {
+                peer_basis: Basis::PinnedKey(key_fingerprint(key)),
+                ..Identities::of_server(Method::StoredKem(key.algorithm()), true, now)
+            };
             return then(
                 Some(Offer::new(config, key, Authenticated { identities, peer_chain: None })?),
                 link,

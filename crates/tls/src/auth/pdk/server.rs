@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::hello::reply::Reply;
 use crate::schedule::EarlySecret;
 use crate::state::{Link, Next, State, expect};
+use crate::ticket::ServerIdentity;
 use crate::wire::extension::{Extension, Extensions};
 use crate::wire::hello::ClientHello;
 use crate::wire::{Kind, Message};
@@ -31,6 +32,10 @@ pub struct HeldKey {
 impl HeldKey {
     pub fn new(key: PrivateKey, is_quantum_safe: bool) -> Self {
         Self { fingerprint: key_fingerprint(key.public_key()), key, is_quantum_safe }
+    }
+
+    pub fn identity(&self) -> ServerIdentity {
+        ServerIdentity::of_stored_key(&self.fingerprint)
     }
 }
 
@@ -81,7 +86,11 @@ impl Acceptance {
     }
 
     pub fn identities(&self, now: SystemTime) -> Identities {
-        Identities::of_server(Method::StoredKem(self.held.key.algorithm()), self.held.is_quantum_safe, now)
+        let method = Method::StoredKem(self.held.key.algorithm());
+        Identities {
+            server: self.held.identity(),
+            ..Identities::of_server(method, self.held.is_quantum_safe, now)
+        }
     }
 
     /// Its extensions in the ServerHello.

@@ -30,6 +30,7 @@ fn resume(reply: Box<Reply>, ticket: &Redeemed, takes_early_data: bool, link: &m
     let protection =
         config.common().policy.admit(Protection::new(negotiated, Some(authenticated.identities())))?;
     *link.early_protection = Some(Box::new(protection));
+    *link.peer_basis = authenticated.identities.peer_basis.clone();
     keys.log.early(&early);
     link.inbound.expect_early_data(&early, ticket.state.max_early_data as usize)?;
     expect(ExpectEndOfEarlyData(finishing, authenticated))

@@ -50,8 +50,10 @@ impl State for ExpectFinished {
 
     fn handle(self: Box<Self>, message: Message<'_>, link: &mut Link<'_>) -> Result<Next> {
         let Self { handshake, reply, signed: Signed { chain, scheme } } = *self;
-        let identities =
-            Identities::seen_by_client(&chain, Method::Signature(scheme), reply.verdict(), link.now);
+        let identities = Identities {
+            client_scheme: if let Reply::Present(own) = &reply { own.method.scheme() } else { None },
+            ..Identities::seen_by_client(&chain, Method::Signature(scheme), reply.verdict(), link.now)
+        };
         let proofs =
             (Ending::standard(&handshake.keys), Authenticated { identities, peer_chain: Some(chain) });
         let mut finishing = handshake.check_finished(proofs, message, link)?;

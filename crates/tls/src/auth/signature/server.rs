@@ -66,7 +66,8 @@ impl State for ExpectCertificateVerify {
     fn handle(self: Box<Self>, message: Message<'_>, _: &mut Link<'_>) -> Result<Next> {
         let Self { mut finishing, identities, chain } = *self;
         let ServerHandshake { config, keys, .. } = &mut *finishing.handshake;
-        let Signed { chain, .. } = check_signature(chain, CLIENT, message, (config.common(), keys))?;
+        let Signed { chain, scheme } = check_signature(chain, CLIENT, message, (config.common(), keys))?;
+        let identities = Identities { client_scheme: Some(scheme), ..identities };
         expect(ExpectClientFinished(finishing, Authenticated::client(identities, chain)))
     }
 }
