@@ -12,6 +12,7 @@ use kemward_net::{ClientConfig, should_reconnect};
 use tokio::io::AsyncRead;
 
 use crate::Target;
+use crate::admission::{Admission, Standing};
 use crate::fault::{Fault, Role};
 use crate::pending::{Place, Stopped};
 use crate::relay::seal_available;
@@ -58,18 +59,24 @@ impl Client {
         self.callers.is_empty() || self.callers.iter().any(holds)
     }
 
+    pub(crate) fn config(&self) -> &ClientConfig {
+        &self.config
+    }
+
     pub(crate) fn target(&self) -> &Target {
         &self.target
     }
 
     /// Makes the TCP connection and the handshake under one deadline, and sends `early`, as 0-RTT data if it can.
     ///
-    /// While the server is only implicitly authenticated, it also sends what `plain` has.
+    /// While the server is only implicitly authenticated, it also sends what `plain` has, for as long as a tunnel's
+    /// `admission` lasts.
     pub(crate) async fn dial(
         &self,
         (early, plain): (&[u8], &mut (impl AsyncRead + Unpin)),
         place: &mut Place,
         limit: Duration,
+        admission: Option<&mut Admission<'_>>,
     ) -> Dialled {
         let mut may_reconnect = true;
         loop {
@@ -79,7 +86,17 @@ impl Client {
             let confirmed = match place.run(limit, handshake).await.map_err(stopped)? {
                 Ok(Connected::Established(tls)) => Ok(tls),
                 Ok(Connected::Implicit(tls)) => {
-                    place.run(limit, Box::pin(send_until_confirmed(plain, tls))).await.map_err(stopped)?
+                    let withdrawn = |fault| (fault, Some(server));
+                    let peer = tls.peer();
+                    let confirming = Box::pin(place.run(limit, Box::pin(send_until_confirmed(plain, tls))));
+                    let outcome = match admission {
+                        Some(admission) => {
+                            admission.enter(|| peer, Standing::Server).map_err(withdrawn)?;
+                            admission.unless_withdrawn(confirming).await.map_err(withdrawn)?
+                        }
+                        None => confirming.await,
+                    };
+                    outcome.map_err(stopped)?
                 }
                 // Nothing of `plain` has been read, and the ticket or key at fault is gone. If a ServerHello was
                 // forged, the real server may have taken `early`, and sees it twice as after a replay (RFC 8446,

@@ -52,7 +52,7 @@ async fn run(
     let (early, backlog) = early.split_at(early.len().min(MAX_WRITE));
     let (mut stdio, pending) = (Stdio::new(backlog), Pending::new(1));
     let dialled =
-        client.dial((early, &mut stdio), &mut pending.admit().await, limits.handshake_timeout).await;
+        client.dial((early, &mut stdio), &mut pending.admit().await, limits.handshake_timeout, None).await;
     let reported =
         report(&Event::dialled(&dialled).json(), dialled.as_ref().ok().map(|(tls, _)| tls.protection()));
     let (mut tls, server) = dialled.map_err(|(fault, server)| match server {

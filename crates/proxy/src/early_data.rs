@@ -22,11 +22,9 @@ pub(crate) enum Upstream<'a> {
 }
 
 impl Upstream<'_> {
-    pub(crate) async fn reached(self) -> Result<Socket, Fault> {
-        match self {
-            Self::Dialling(dial) => dial.await,
-            Self::Dialled(result) => result,
-        }
+    /// The backend's connection, if it was made.
+    pub(crate) fn into_socket(self) -> Option<Socket> {
+        if let Self::Dialled(Ok(backend)) = self { Some(backend) } else { None }
     }
 
     /// Passes early data on and the reply back, until the handshake ends.

@@ -117,6 +117,11 @@ impl<'a> Event<'a> {
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
     pub(crate) fn needs_the_operator(&self) -> bool {
         matches!(self.kind, Kind::Backend | Kind::Accept | Kind::Reload | Kind::Drain)
+            || self.withdrawn_names().is_some()
+    }
+
+    fn withdrawn_names(&self) -> Option<&[String]> {
+        self.fault.as_deref().filter(|_| self.kind == Kind::Abort)?.withdrawn_names()
     }
 
     pub(crate) fn outcome(&self) -> &'static str {
@@ -141,6 +146,7 @@ impl<'a> Event<'a> {
             outcome: (is_handshake || self.kind == Kind::Reload).then(|| self.outcome()),
             reason: self.fault.as_deref().map(Fault::reason),
             hint: self.fault.as_deref().and_then(Fault::hint),
+            peer_names: self.withdrawn_names(),
             qkd: self.rekey.map(|status| status.state),
             qkd_keys: self.rekey.map(|status| status.keys),
             protection: self.protection,
@@ -171,6 +177,8 @@ struct Line<'a> {
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peer_names: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     qkd: Option<Qkd>,
     #[serde(skip_serializing_if = "Option::is_none")]

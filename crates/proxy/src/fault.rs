@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use kemward_net::{Protection, tls_error};
-use kemward_tls::{Alert, ChainError, Error, Incompatible, Preference, Shortfall};
+use kemward_tls::{Alert, ChainError, Error, Incompatible, Peer, Preference, Shortfall};
 
 use crate::pending::Stopped;
 use crate::relay::Break;
@@ -25,6 +26,7 @@ pub struct Fault {
     reason: String,
     hint: Option<&'static str>,
     refused: Option<Box<Protection>>,
+    withdrawn: Option<Box<[String]>>,
 }
 
 impl Fault {
@@ -42,12 +44,22 @@ impl Fault {
         self.refused.as_deref()
     }
 
+    /// The names of the peer, if the fault is that a reload shut it out.
+    pub(crate) fn withdrawn_names(&self) -> Option<&[String]> {
+        self.withdrawn.as_deref()
+    }
+
     pub(crate) fn new(reason: impl Display) -> Self {
         Self::hinted(reason, None)
     }
 
     fn hinted(reason: impl Display, hint: impl Into<Option<&'static str>>) -> Self {
-        Self { reason: reason.to_string().replace(char::is_control, "?"), hint: hint.into(), refused: None }
+        Self {
+            reason: reason.to_string().replace(char::is_control, "?"),
+            hint: hint.into(),
+            refused: None,
+            withdrawn: None,
+        }
     }
 
     /// Names the peer, for a message that stands alone.
@@ -148,6 +160,25 @@ impl Fault {
         )
     }
 
+    pub(crate) fn withdrawn(peer: &Peer, cause: impl Display, role: Role) -> Self {
+        let (side, loss) = if role == Role::Server { ("client", "admitted") } else { ("server", "trusted") };
+        let name = peer.names().first().map(|name| format!(" {name:?}")).unwrap_or_default();
+        let reason = format!("after a reload, the {side}{name} is no longer {loss}: {cause}");
+        Self { withdrawn: Some(peer.names().into()), ..Self::new(reason) }
+    }
+
+    /// Adds that the abort cannot be passed on to the backend.
+    pub(crate) fn withheld(self, period: Option<Duration>) -> Self {
+        let Some(period) = period else { return self };
+        let reason = format!(
+            "{}; the backend's Unix socket has no reset, so its end is withheld for up to {} s (unframed uploads need \
+             a TCP backend)",
+            self.reason,
+            period.as_secs_f64()
+        );
+        Self { reason, ..self }
+    }
+
     pub(crate) fn broken(cause: &Break, role: Role) -> Self {
         const CUT: &str = "the server's log may say why; its backend may be down or may have aborted";
         match (cause, role) {
@@ -166,6 +197,7 @@ impl Fault {
             }
             (Break::Plain(error), Role::Server) => Self::new(format_args!("the backend aborted: {error}")),
             (Break::Plain(error), Role::Client) => Self::new(format_args!("the caller aborted: {error}")),
+            (Break::Withdrawn(fault), _) => (**fault).clone(),
             (Break::Idle(limit), _) => Self::hinted(
                 format_args!("the connection was idle for {} s", limit.as_secs_f64()),
                 "raise --idle-timeout if such pauses are normal",

@@ -4,6 +4,7 @@
 //! line of the log, which [`report`] reads. Warnings, and the log's lines as text, go to `tracing`.
 
 mod admin;
+mod admission;
 mod backend;
 mod chores;
 mod client;
@@ -35,6 +36,7 @@ mod source;
 mod target;
 mod tunnel;
 mod watcher;
+mod withheld;
 mod worker;
 
 use std::time::Duration;

@@ -3,31 +3,71 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use socket2::{Domain, Socket, Type};
 
+use crate::admission::Admitted;
+use crate::withheld::Withheld;
 use crate::{Limits, Service};
 
 const BACKLOG: i32 = 4096;
 
-/// What a listener's new connections get. Clones share it.
+/// A listener's settings of the moment. Clones share them.
 #[derive(Clone)]
-pub struct Current(Arc<RwLock<(Service, Limits)>>);
+pub struct Current(Arc<Shared>);
+
+struct Shared {
+    settings: RwLock<Settings>,
+    admitted: Admitted,
+    withheld: Withheld,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) service: Service,
+    pub(crate) limits: Limits,
+    /// How many times the settings have been replaced.
+    pub(crate) generation: u64,
+}
 
 impl Current {
     /// Starts with these.
     pub fn new(service: Service, limits: Limits) -> Self {
-        Self(Arc::new(RwLock::new((service, limits))))
+        let settings = RwLock::new(Settings { service, limits, generation: 0 });
+        Self(Arc::new(Shared { settings, admitted: Admitted::default(), withheld: Withheld::new() }))
     }
 
-    /// Open connections go on as they were.
+    /// Gives new connections these, and resets each open one whose peer `service` shuts out.
+    ///
+    /// That is a peer that is revoked, no longer under the roots or no longer allowed, an anonymous client on a route
+    /// that now asks for certificates, or a client whose route asked for them and is gone. The others go on as they were.
     pub fn replace(&self, service: Service, limits: Limits) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = (service, limits);
+        let mut settings = self.0.settings.write().unwrap_or_else(PoisonError::into_inner);
+        *settings = Settings { service: service.clone(), limits, generation: settings.generation + 1 };
+        drop(settings);
+        self.0.admitted.review(&service);
     }
 
-    pub(crate) fn get(&self) -> (Service, Limits) {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    fn settings(&self) -> RwLockReadGuard<'_, Settings> {
+        self.0.settings.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get(&self) -> Settings {
+        self.settings().clone()
+    }
+
+    pub(crate) fn replaced_since(&self, generation: u64) -> Option<Service> {
+        let settings = self.settings();
+        (settings.generation != generation).then(|| settings.service.clone())
+    }
+
+    pub(crate) fn admitted(&self) -> &Admitted {
+        &self.0.admitted
+    }
+
+    pub(crate) fn withheld(&self) -> &Withheld {
+        &self.0.withheld
     }
 }
 

@@ -18,6 +18,7 @@ use kemward_tls::qkd::Status;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
+use crate::Fault;
 use crate::chores::Chores;
 use crate::socket::{LINGER, Socket};
 
@@ -33,6 +34,8 @@ pub(crate) enum Break {
     Undelivered(io::Error),
     Plain(io::Error),
     Idle(Duration),
+    /// A reload has shut the TLS peer out.
+    Withdrawn(Box<Fault>),
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,9 +3,10 @@
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use kemward_tls::{NamePattern, PeerOffer, ServerConfig};
+use kemward_tls::{NamePattern, ServerConfig};
 
 use crate::Backend;
+use crate::admission::Standing;
 use crate::backend::Backends;
 
 /// A configuration and its backends, for the clients that it matches.
@@ -56,23 +57,29 @@ impl Route {
         self.names.is_empty() && self.protocols.is_empty()
     }
 
+    pub(crate) fn standing(&self) -> Standing {
+        if self.config.authenticates_clients() { Standing::GuardedClient } else { Standing::UnguardedClient }
+    }
+
     /// Lower is closer: an exact name, a wildcard or no name, and then a protocol or none.
-    fn distance(&self, offer: &PeerOffer) -> Option<(u8, bool)> {
-        let matching = self
-            .names
-            .iter()
-            .filter(|name| offer.server_name.as_ref().is_some_and(|asked| name.matches(asked)));
+    fn distance(&self, server_name: Option<&str>, offers: impl Fn(&[u8]) -> bool) -> Option<(u8, bool)> {
+        let matching = self.names.iter().filter(|name| server_name.is_some_and(|asked| name.matches(asked)));
         let by_name =
             matching.map(|name| name.is_wildcard().into()).min().or(self.names.is_empty().then_some(2))?;
-        let speaks =
-            self.protocols.is_empty() || self.protocols.iter().any(|protocol| offer.alpn.contains(protocol));
+        let speaks = self.protocols.is_empty() || self.protocols.iter().any(|protocol| offers(protocol));
         speaks.then_some((by_name, self.protocols.is_empty()))
     }
 }
 
-/// The index of the closest route, and of equals the first.
-pub(crate) fn choose(routes: &[Route], offer: &PeerOffer) -> Option<usize> {
-    let distances =
-        routes.iter().enumerate().filter_map(|(index, route)| Some((route.distance(offer)?, index)));
+/// The index of the route that is closest to a client's SNI and ALPN protocols, and of equals the first.
+pub(crate) fn choose(
+    routes: &[Route],
+    server_name: Option<&str>,
+    offers: impl Fn(&[u8]) -> bool,
+) -> Option<usize> {
+    let distances = routes
+        .iter()
+        .enumerate()
+        .filter_map(|(index, route)| Some((route.distance(server_name, &offers)?, index)));
     distances.min().map(|(_, index)| index)
 }

@@ -3,23 +3,26 @@
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use ipnet::IpNet;
 use kemward_net::tokio::{Accepted, TlsStream, accept_early};
 use kemward_net::{Protection, ServerConfig};
+use kemward_tls::Peer;
 use tokio::io::AsyncBufRead;
 use tokio::time::timeout;
 
+use crate::admission::{Admission, Standing};
 use crate::early_data::Upstream;
 use crate::event::Event;
 use crate::fault::{Fault, Role};
 use crate::pending::Place;
 use crate::proxy_protocol::{self, Ends};
-use crate::relay::relay;
+use crate::relay::{Break, relay};
 use crate::socket::{Opening, Socket};
+use crate::withheld::Withheld;
 use crate::worker::Worker;
 use crate::{Limits, Route, page, route};
 
@@ -30,12 +33,14 @@ pub struct Server {
     balancers: Arc<[IpNet]>,
 }
 
-/// What is known about a client so far, for the log of a handshake that fails.
-struct Visitor {
+/// What is known about a client so far, which outlives a handshake that fails.
+struct Visitor<'w> {
     address: SocketAddr,
     /// Where it connected to, if a load balancer said so.
     destination: Option<SocketAddr>,
     early: Option<Box<Protection>>,
+    /// `None` for a route that serves the page.
+    upstream: Option<Upstream<'w>>,
 }
 
 type Tls<'a> = TlsStream<&'a mut Socket>;
@@ -51,17 +56,23 @@ impl Server {
         Self { balancers: balancers.into(), ..self }
     }
 
+    /// The route that a client which is already connected would get from this server.
+    pub(crate) fn route_for(&self, client: &Peer) -> Option<&Route> {
+        let index = route::choose(&self.routes, client.server_name(), |protocol| client.offered(protocol))?;
+        Some(&self.routes[index])
+    }
+
     /// What is not needed while relaying is boxed, so that an idle connection keeps no room for it.
     pub(crate) async fn handle(
         self,
         worker: &Worker,
-        limits: Limits,
+        (limits, generation): (Limits, u64),
         (mut socket, peer): (Socket, SocketAddr),
         mut place: Place,
     ) {
-        let limit = limits.handshake_timeout;
-        let mut visitor = Box::new(Visitor { address: peer, destination: None, early: None });
-        let handshake = Box::pin(self.handshake(worker, &mut socket, &mut visitor));
+        let (limit, mut admission) = (limits.handshake_timeout, Admission::new(&worker.current, generation));
+        let mut visitor = Box::new(Visitor { address: peer, destination: None, early: None, upstream: None });
+        let handshake = Box::pin(self.handshake(worker, &mut socket, &mut visitor, &mut admission));
         let handshake = (place.run(limit, handshake).await)
             .unwrap_or_else(|stopped| Err(Fault::stopped(&stopped, Role::Server)));
         let peer = visitor.address;
@@ -69,31 +80,51 @@ impl Server {
             (Err(fault), Some(protection)) => Event::failed_late(peer, protection, fault),
             _ => Event::handshake(Some(peer), handshake.as_ref().map(|(tls, _)| tls.protection())),
         });
+        let upstream = visitor.upstream.take();
         drop(visitor);
-        let Ok((mut tls, upstream)) = handshake else {
-            drop(handshake);
-            let _ = place.run(limit, Box::pin(socket.linger())).await;
-            return worker.pending.release(place);
+        let Ok((mut tls, standing)) = handshake else {
+            let Some(fault) = handshake.err() else { return };
+            return Box::pin(turn_away(worker, limits, (socket, peer, place), upstream, fault)).await;
         };
+        // With 0-RTT data the client was entered earlier, so no backend has been reached if this fails.
+        let entered = admission.enter(|| tls.peer(), standing);
         worker.pending.release(place);
+        tls.forget_peer_certificates();
+        if let Err(fault) = entered {
+            return worker.record(Event::abort(peer, fault));
+        }
 
         let Some(upstream) = upstream else {
             prompt(&mut tls).await;
-            if let Ok(Ok(())) = timeout(limit, Box::pin(page::serve(&mut tls, peer))).await {
-                Box::pin(socket.linger()).await;
-            }
-            return;
+            let page = Box::pin(timeout(limit, page::serve(&mut tls, peer)));
+            let served = admission.unless_withdrawn(page).await;
+            return match served {
+                Ok(Ok(Ok(()))) => Box::pin(socket.linger()).await,
+                Ok(_) => {}
+                Err(fault) => worker.record(Event::abort(peer, fault)),
+            };
         };
-        match Box::pin(upstream.reached()).await {
-            Ok(mut backend) => {
-                prompt(&mut tls).await;
-                let on_rekey = |status: &_| worker.record(Event::rekey(peer, status));
-                let end = relay(&mut tls, &mut backend, limits.idle_timeout, on_rekey).await;
-                let abort = |cause: &_| Event::abort(peer, Fault::broken(cause, Role::Server));
-                worker.finish(end, [backend, socket], abort, limits).await;
-            }
-            Err(fault) => worker.record(Event::backend(peer, fault)),
-        }
+        // A backend that 0-RTT data has reached must get to the relay, which passes an abort on to it.
+        let reached = match upstream {
+            Upstream::Dialled(reached) => Ok(reached),
+            Upstream::Dialling(dial) => admission.unless_withdrawn(dial).await,
+        };
+        let mut backend = match reached {
+            Ok(Ok(backend)) => backend,
+            Ok(Err(fault)) => return worker.record(Event::backend(peer, fault)),
+            Err(fault) => return worker.record(Event::abort(peer, fault)),
+        };
+        prompt(&mut tls).await;
+        let end = {
+            let on_rekey = |status: &_| worker.record(Event::rekey(peer, status));
+            let relay = pin!(relay(&mut tls, &mut backend, limits.idle_timeout, on_rekey));
+            admission
+                .unless_withdrawn(relay)
+                .await
+                .unwrap_or_else(|fault| Err(Break::Withdrawn(fault.into())))
+        };
+        let abort = |fault| Event::abort(peer, fault);
+        worker.finish(end, [backend, socket], (Role::Server, abort), (limits, &mut admission)).await;
     }
 
     /// Takes `self`, so that an open connection does not keep keys that a reload has replaced.
@@ -101,40 +132,41 @@ impl Server {
         self,
         worker: &'w Worker,
         socket: &'a mut Socket,
-        visitor: &mut Visitor,
-    ) -> Result<(Tls<'a>, Option<Upstream<'w>>), Fault> {
+        visitor: &mut Visitor<'w>,
+        admission: &mut Admission<'_>,
+    ) -> Result<(Tls<'a>, Standing), Fault> {
         if self.balancers.iter().any(|network| network.contains(&visitor.address.ip().to_canonical()))
             && let Some(ends) =
                 proxy_protocol::read_header(socket).await.map_err(|error| Fault::proxy_header(&error))?
         {
             (visitor.address, visitor.destination) = (ends.client, Some(ends.server));
         }
-        let finished = async {
-            let (accepted, route) = self.accept(socket).await?;
-            match accepted {
-                Accepted::Established(mut tls) => {
-                    let opening = opening(&mut tls).await;
-                    let upstream =
-                        self.upstream(route, worker, (visitor, tls.get_ref()), tls.protection(), opening)?;
-                    Ok((tls, upstream))
-                }
-                Accepted::Early(mut tls) => {
-                    visitor.early = Some(Box::new(tls.protection().clone()));
-                    let mut upstream = self.upstream(
-                        route,
-                        worker,
-                        (visitor, tls.get_ref()),
-                        tls.protection(),
-                        Opening::Unknown,
-                    )?;
-                    if let Some(upstream) = &mut upstream {
+        let failed = |error: io::Error| Fault::handshake(&error, Role::Server);
+        let (accepted, route) = self.accept(socket).await.map_err(failed)?;
+        let standing = self.routes[route].standing();
+        match accepted {
+            Accepted::Established(mut tls) => {
+                let opening = opening(&mut tls).await;
+                visitor.upstream = self
+                    .upstream(route, worker, (visitor, tls.get_ref()), tls.protection(), opening)
+                    .map_err(failed)?;
+                Ok((tls, standing))
+            }
+            Accepted::Early(mut tls) => {
+                visitor.early = Some(Box::new(tls.protection().clone()));
+                admission.enter(|| tls.peer(), standing)?;
+                visitor.upstream = self
+                    .upstream(route, worker, (visitor, tls.get_ref()), tls.protection(), Opening::Unknown)
+                    .map_err(failed)?;
+                let finished = pin!(async {
+                    if let Some(upstream) = &mut visitor.upstream {
                         upstream.exchange_until_finished(&mut tls).await?;
                     }
-                    Ok((tls.finish().await?, upstream))
-                }
+                    tls.finish().await
+                });
+                Ok((admission.unless_withdrawn(finished).await?.map_err(failed)?, standing))
             }
-        };
-        finished.await.map_err(|error| Fault::handshake(&error, Role::Server))
+        }
     }
 
     async fn accept<'a>(&self, socket: &'a mut Socket) -> io::Result<(Accepted<&'a mut Socket>, usize)> {
@@ -146,7 +178,9 @@ impl Server {
         let (routes, chosen) = (self.routes.clone(), Arc::new(OnceLock::new()));
         let noted = chosen.clone();
         let config = ServerConfig::selecting(move |offer| {
-            let index = route::choose(&routes, offer)?;
+            let index = route::choose(&routes, offer.server_name.as_deref(), |protocol| {
+                offer.alpn.iter().any(|offered| offered == protocol)
+            })?;
             noted.set(index).ok().map(|()| routes[index].config.clone())
         });
         let accepted = accept_early(&config, socket).await?;
@@ -157,7 +191,7 @@ impl Server {
         &self,
         route: usize,
         worker: &'w Worker,
-        (visitor, socket): (&Visitor, &Socket),
+        (visitor, socket): (&Visitor<'_>, &Socket),
         protection: &Protection,
         opening: Opening,
     ) -> io::Result<Option<Upstream<'w>>> {
@@ -176,6 +210,37 @@ impl Server {
                 .await
         }))))
     }
+}
+
+/// Ends a connection whose handshake failed, and that of the backend which its 0-RTT data reached.
+async fn turn_away(
+    worker: &Worker,
+    limits: Limits,
+    (socket, peer, mut place): (Socket, SocketAddr, Place),
+    upstream: Option<Upstream<'_>>,
+    fault: Fault,
+) {
+    // Any other backend is dropped here, which resets it.
+    let held = upstream
+        .and_then(Upstream::into_socket)
+        .and_then(|backend| Withheld::period(&backend, limits).map(|period| (backend, period)));
+    let is_withdrawn = fault.withdrawn_names().is_some();
+    if is_withdrawn || held.is_some() {
+        worker.record(Event::abort(peer, fault.withheld(held.as_ref().map(|(_, period)| *period))));
+    }
+    let client = async {
+        match is_withdrawn {
+            true => drop(socket),
+            false => drop(place.run(limits.handshake_timeout, Box::pin(socket.linger())).await),
+        }
+        worker.pending.release(place);
+    };
+    let backend = async {
+        if let Some((backend, period)) = held {
+            worker.current.withheld().hold(backend, period).await;
+        }
+    };
+    tokio::join!(client, backend);
 }
 
 /// Looks whether a request came with the client's Finished. A failure shows again at the next read.

@@ -1,13 +1,14 @@
-//! A TCP connection that never passes an abort off as a clean end.
+//! A connection that never passes an abort off as a clean end.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
@@ -27,11 +28,25 @@ pub(crate) struct Socket {
     complete: bool,
     was_reset: bool,
     fin_follows: bool,
+    lacks_reset: bool,
 }
 
 impl Socket {
     pub(crate) fn new(stream: TcpStream) -> Self {
-        Self { stream, complete: false, was_reset: false, fin_follows: false }
+        Self { stream, complete: false, was_reset: false, fin_follows: false, lacks_reset: false }
+    }
+
+    /// Takes a connected Unix socket that does not block.
+    pub(crate) fn from_unix(socket: OwnedFd) -> io::Result<Self> {
+        // Reading, writing and shutting down are the same system calls for both kinds of socket.
+        let mut socket = Self::new(TcpStream::from_std(socket.into())?);
+        socket.lacks_reset = true;
+        Ok(socket)
+    }
+
+    /// Whether this is a Unix socket whose peer would take a drop for the clean end that it still waits for.
+    pub(crate) fn lacks_reset(&self) -> bool {
+        self.lacks_reset
     }
 
     pub(crate) async fn connect(address: SocketAddr, opening: Opening) -> io::Result<Self> {
@@ -101,6 +116,17 @@ impl Socket {
         .await;
     }
 
+    /// Makes the writes of a Unix socket's peer fail, and waits until it has closed. A half-close does not count.
+    pub(crate) async fn until_peer_closes(&self) {
+        let _ = SockRef::from(&self.stream).shutdown(Shutdown::Read);
+        // A peer that waits for room to write would not meet the failure.
+        self.discard_input().await;
+        while self.stream.ready(Interest::WRITABLE).await.is_ok_and(|ready| !ready.is_write_closed()) {
+            // This clears the readiness, so that the next wait lasts until the socket's next event.
+            let _ = self.stream.try_io(Interest::WRITABLE, || Err::<(), _>(ErrorKind::WouldBlock.into()));
+        }
+    }
+
     async fn discard_input(&self) {
         while self.stream.readable().await.is_ok() {
             match self.stream.try_read(&mut [0; 16 * 1024]) {
@@ -122,7 +148,7 @@ impl Socket {
                 0 => Err(ErrorKind::WouldBlock.into()),
                 _ => Ok(()),
             };
-        self.stream.async_io(tokio::io::Interest::WRITABLE, check).await
+        self.stream.async_io(Interest::WRITABLE, check).await
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -169,6 +195,8 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // The peer has its end now, so there is none left to withhold.
+        self.lacks_reset = false;
         Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

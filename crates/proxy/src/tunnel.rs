@@ -1,16 +1,18 @@
 //! `tunnel`: one plain connection, carried to a TLS server.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
+use crate::admission::{Admission, Standing};
 use crate::event::Event;
 use crate::fault::{Fault, Role};
 use crate::pending::Place;
-use crate::relay::relay;
+use crate::relay::{Break, relay};
 use crate::socket::Socket;
 use crate::worker::Worker;
 use crate::{Client, Limits};
@@ -22,7 +24,7 @@ const FIRST_BYTES_LEN: usize = 16 * 1024;
 pub(crate) async fn handle(
     client: Arc<Client>,
     worker: &Worker,
-    limits: Limits,
+    (limits, generation): (Limits, u64),
     (mut caller, from): (Socket, SocketAddr),
     mut place: Place,
 ) {
@@ -36,14 +38,36 @@ pub(crate) async fn handle(
         // An end or a failure shows again in the relay.
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
-    let dialled = Box::pin(client.dial((&early, &mut caller), &mut place, limits.handshake_timeout)).await;
+    let mut admission = Admission::new(&worker.current, generation);
+    let dialled = Box::pin(client.dial(
+        (&early, &mut caller),
+        &mut place,
+        limits.handshake_timeout,
+        Some(&mut admission),
+    ))
+    .await;
     drop((early, client));
     worker.pending.release(place);
     worker.record(Event::dialled(&dialled).called_from(from));
-    if let Ok((mut tls, server)) = dialled {
-        let on_rekey = |status: &_| worker.record(Event::rekey(server, status).called_from(from));
-        let end = relay(&mut tls, &mut caller, limits.idle_timeout, on_rekey).await;
-        let abort = |cause: &_| Event::abort(server, Fault::broken(cause, Role::Client)).called_from(from);
-        worker.finish(end, [caller, tls.into_inner()], abort, limits).await;
-    }
+    let (mut tls, server) = match dialled {
+        Ok(connected) => connected,
+        Err((fault, Some(server))) if fault.withdrawn_names().is_some() => {
+            return worker.record(Event::abort(server, fault).called_from(from));
+        }
+        Err(_) => return,
+    };
+    tls.forget_peer_certificates();
+    let on_rekey = |status: &_| worker.record(Event::rekey(server, status).called_from(from));
+    let end = match admission.enter(|| tls.peer(), Standing::Server).map_err(Box::new) {
+        Ok(()) => {
+            let relay = pin!(relay(&mut tls, &mut caller, limits.idle_timeout, on_rekey));
+            admission
+                .unless_withdrawn(relay)
+                .await
+                .unwrap_or_else(|fault| Err(Break::Withdrawn(fault.into())))
+        }
+        Err(fault) => Err(Break::Withdrawn(fault)),
+    };
+    let abort = |fault| Event::abort(server, fault).called_from(from);
+    worker.finish(end, [caller, tls.into_inner()], (Role::Client, abort), (limits, &mut admission)).await;
 }

@@ -11,11 +11,14 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
+use crate::admission::Admission;
 use crate::event::Event;
-use crate::fault::Fault;
+use crate::fault::{Fault, Role};
+use crate::listener::Settings;
 use crate::pending::Pending;
 use crate::relay::Break;
 use crate::socket::Socket;
+use crate::withheld::Withheld;
 use crate::{Current, Limits, Log, Service, tunnel};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
@@ -87,13 +90,14 @@ impl Worker {
     ) {
         let socket = Socket::new(stream);
         let (place, worker) = (self.pending.admit().await, self.clone());
-        match self.current.get() {
-            (Service::Serve(server), limits) => tokio::spawn(async move {
-                server.handle(&worker, limits, (socket, peer), place).await;
+        let Settings { service, limits, generation } = self.current.get();
+        match service {
+            Service::Serve(server) => tokio::spawn(async move {
+                server.handle(&worker, (limits, generation), (socket, peer), place).await;
                 drop(permit);
             }),
-            (Service::Tunnel(client), limits) => tokio::spawn(async move {
-                tunnel::handle(client, &worker, limits, (socket, peer), place).await;
+            Service::Tunnel(client) => tokio::spawn(async move {
+                tunnel::handle(client, &worker, (limits, generation), (socket, peer), place).await;
                 drop(permit);
             }),
         };
@@ -116,20 +120,32 @@ impl Worker {
         }
     }
 
-    /// Passes the end of a relay on to both of its sides.
+    /// Passes the end of a relay on to both of its sides. `describe` makes the log's line for an abort.
     pub(crate) async fn finish(
         &self,
         end: Result<(), Break>,
-        sides: [Socket; 2],
-        describe: impl FnOnce(&Break) -> Event<'static>,
-        limits: Limits,
+        [plain, tls]: [Socket; 2],
+        (role, describe): (Role, impl FnOnce(Fault) -> Event<'static>),
+        (limits, admission): (Limits, &mut Admission<'_>),
     ) {
-        let Err(cause) = end else { return sides.into_iter().for_each(Socket::close) };
-        self.record(describe(&cause));
-        if !matches!(cause, Break::Idle(_)) {
-            let [one, other] = sides.map(|side| Box::pin(side.abort(limits.idle_timeout)));
-            tokio::join!(one, other);
-        }
+        let Err(cause) = end else { return [plain, tls].into_iter().for_each(Socket::close) };
+        let hold = Withheld::period(&plain, limits).filter(|_| !matches!(cause, Break::Plain(_)));
+        self.record(describe(Fault::broken(&cause, role).withheld(hold)));
+        let delivers = !matches!(cause, Break::Idle(_) | Break::Withdrawn(_));
+        let plain = Box::pin(async {
+            match hold {
+                Some(period) => self.current.withheld().hold(plain, period).await,
+                None if delivers => plain.abort(limits.idle_timeout).await,
+                None => drop(plain),
+            }
+        });
+        let tls = Box::pin(async {
+            match delivers {
+                true => drop(admission.unless_withdrawn(Box::pin(tls.abort(limits.idle_timeout))).await),
+                false => drop(tls),
+            }
+        });
+        tokio::join!(plain, tls);
     }
 }
 

@@ -34,3 +34,4 @@ mod stock_clients;
 mod stored;
 mod tickets;
 mod trust_files;
+mod unix_backend;

@@ -3,7 +3,6 @@
 mod identity;
 
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,8 +10,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use socket2::{Domain, SockAddr, Type};
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use identity::BackendIdentity;
@@ -44,16 +43,17 @@ impl Backend {
     }
 }
 
+/// Nothing is awaited once the backend has the connection, so giving up cannot show it an empty stream.
 async fn connect_unix(path: &Path) -> io::Result<Socket> {
     loop {
-        match UnixStream::connect(path).await {
+        let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.set_nonblocking(true)?;
+        match socket.connect(&SockAddr::unix(path)?) {
             // Where TCP would send its SYN again, a Unix socket says that its queue is full.
-            Err(error) if error.kind() == ErrorKind::WouldBlock => sleep(FULL_QUEUE_PAUSE).await,
-            // Reading, writing and shutting down are the same system calls for both kinds of socket.
-            stream => {
-                return Ok(Socket::new(TcpStream::from_std(OwnedFd::from(stream?.into_std()?).into())?));
-            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => drop(socket),
+            connected => return connected.and_then(|()| Socket::from_unix(socket.into())),
         }
+        sleep(FULL_QUEUE_PAUSE).await;
     }
 }
 

@@ -210,7 +210,7 @@ fn a_careless_store_cannot_make_a_client_offer_another_server_s_ticket() {
 fn only_a_higher_version_is_blamed_on_a_newer_release() {
     let stored = stored_session();
     let read = |version| Session::from_bytes(&[&[version], &stored[1..]].concat()).err();
-    assert_eq!([0, 1, 3].map(read), [Some(FormatError::Damaged), None, Some(FormatError::Version(3))]);
+    assert_eq!([0, 2, 3].map(read), [Some(FormatError::Damaged), None, Some(FormatError::Version(3))]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ impl Listener {
         fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count()
     }
 
-    fn resident_kib(&self) -> usize {
+    pub(super) fn resident_kib(&self) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }

@@ -2,6 +2,7 @@
 
 mod bypass;
 mod config;
+mod connected;
 mod load;
 mod neighbours;
 mod reload;
