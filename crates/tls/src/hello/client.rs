@@ -171,7 +171,7 @@ impl State for ExpectServerHello {
             link.outbound.set_key(&keys.traffic.client, link.out)?;
         }
         let arm = match (ticket, stored_key) {
-            (Some(ticket), _) => Arm::Ticket(ticket),
+            (Some(ticket), _) => Arm::Ticket(Box::new(ticket)),
             (None, Some(stored_key)) => Arm::StoredKey(Box::new(stored_key)),
             (None, None) => Arm::Certificate(known_chain),
         };
@@ -227,7 +227,7 @@ fn key_exchange(offer: &Offer, extensions: &Extensions<'_>) -> Result<(Group, Se
 
 /// How the server has chosen to prove who it is.
 enum Arm {
-    Ticket(Provenance),
+    Ticket(Box<Provenance>),
     StoredKey(Box<pdk::Offer>),
     /// With the chain that the client said it has.
     Certificate(Option<KnownChain>),
