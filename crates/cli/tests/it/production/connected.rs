@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{assert_alive, open};
 use crate::support::backend::{Backend, dial, drain};
 use crate::support::chains::Chain;
+use crate::support::resumption::read_record;
 use crate::support::{Listener, Scene, assert_fails_saying, assert_mentions};
 
 /// A server's chain, and two clients under a CA that publishes `crl.pem`.
@@ -369,4 +370,30 @@ fn an_idle_connection_with_an_ml_dsa_client_chain_costs_under_10_kib() {
     let each = (server.resident_kib() - before) as f64 / COUNT as f64;
     println!("{each:.1} KiB for each idle connection");
     assert!(each < 10.0);
+}
+
+#[test]
+fn a_tunnel_stops_sending_to_a_kemtls_server_that_is_revoked_before_it_is_confirmed() {
+    let (site, backend) = (Site::new("P-256"), Backend::echo());
+    let kem = site.scene.issue(&site.authority, "127.0.0.1 --algorithm ML-KEM-768");
+    let server = site.scene.serve(&format!("--to {} {}", backend.address, kem.present()));
+    // This passes the server's first flight, and nothing of the client's second, so no Finished comes.
+    let (stalls, stalled) = mpsc::channel();
+    let address = server.address;
+    let path = Backend::new(move |mut near| {
+        let mut far = dial(address);
+        far.write_all(&read_record(&mut near)).unwrap();
+        let (back, from) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+        std::thread::spawn(move || io::copy(&mut &from, &mut &back));
+        read_record(&mut near);
+        stalls.send(()).unwrap();
+        drain(near);
+    });
+    let flags = format!("{} --crl crl.pem --kemtls require --handshake-timeout 600", kem.trust());
+    let tunnel = site.scene.tunnel(path.address, &flags);
+    let caller = dial(tunnel.address);
+    stalled.recv_timeout(PATIENCE).unwrap();
+    site.revoke(&kem);
+    assert_reset(caller);
+    assert_withdrawn(&withdrawals(&tunnel, 1)[0], &[], "revoked");
 }
