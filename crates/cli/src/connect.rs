@@ -50,7 +50,7 @@ pub fn run(Connect { target, report, session, early_data, remote, tls }: Connect
     let mut written = false;
     let mut write_report = |json: &[u8]| match &report {
         // A correction can replace a file's object, but a pipe would get two.
-        Some(path) if !std::mem::replace(&mut written, true) || path.is_file() => {
+        Some(path) if !std::mem::replace(&mut written, true) || raw::is_replaceable(path) => {
             raw::write_file_or_stream(path, json)
                 .map_err(|error| io::Error::other(format!("cannot write the report {}: {error}", word(path))))
         }

@@ -15,7 +15,7 @@ use crate::message::word;
 const MAX_VALUE_MIB: u64 = 1;
 
 pub fn is_standard(path: &Path) -> bool {
-    path == Path::new("-")
+    path == Path::new("-") || path == Path::new("/dev/stdout")
 }
 
 pub fn read(path: &Path, limit_mib: u64) -> Result<Vec<u8>> {
@@ -91,12 +91,21 @@ pub fn write_value(out: &Path, bytes: &[u8]) -> Result {
     print_whole(bytes)
 }
 
-/// Replaces a file whole. A pipe, a device or an open descriptor such as /dev/stderr is written to instead.
+/// False for a pipe, a device or an open descriptor such as /dev/stderr, behind which may be a log that others append to.
+pub fn is_replaceable(path: &Path) -> bool {
+    !["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name))
+        && path.metadata().map_or(true, |about| about.is_file())
+}
+
+/// Opens what is not [replaceable](is_replaceable).
+pub fn open_stream(path: &Path) -> io::Result<File> {
+    File::options().append(true).open(path)
+}
+
+/// Replaces a file whole, or appends to what is not [replaceable](is_replaceable).
 pub fn write_file_or_stream(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let is_descriptor =
-        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
-    if is_descriptor || path.metadata().is_ok_and(|about| !about.is_file()) {
-        return File::create(path)?.write_all(bytes);
+    if !is_replaceable(path) {
+        return open_stream(path)?.write_all(bytes);
     }
     files::write_public(path, bytes).map_err(|error| match error {
         kemward_pki::Error::Io { cause, .. } => cause,

@@ -3,15 +3,15 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use kemward_pki::files::{create_folder, write_public};
+use kemward_pki::files::write_public;
 
 use crate::results::Results;
 use crate::{Result, page};
 
 /// Finds out now, and not after the first experiment, whether the folder can be written.
 pub fn prepare(folder: &Path) -> Result {
-    create_folder(folder)?;
-    tempfile::tempfile_in(folder)
+    std::fs::create_dir_all(folder)
+        .and_then(|()| tempfile::tempfile_in(folder))
         .map(drop)
         .map_err(|error| format!("cannot write to {}: {error}", folder.display()).into())
 }

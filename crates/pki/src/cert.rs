@@ -322,10 +322,25 @@ impl<'a> Cert<'a> {
         self.check_usage(KEY_CERT_SIGN, "keyCertSign")
     }
 
+    /// `openssl req -x509` marks every certificate as a CA, also one that is made for a server or a client.
+    fn is_a_ca_by_default_only(&self) -> bool {
+        let Extensions { key_usage, alternative_names, name_constraints, .. } = self.extensions;
+        (key_usage, name_constraints, self.extensions.path_length()) == (None, None, None)
+            && alternative_names.is_some()
+            && self.is_self_issued()
+            && !self.names().is_empty()
+    }
+
     /// A CA's extended key usage limits what it certifies, as in OpenSSL and webpki.
     pub fn check_issues_for(&self, purpose: Option<Purpose>) -> Result<(), ChainError> {
         let allows = |oid| self.extensions.allows_purpose(oid);
         match purpose {
+            _ if self.is_a_ca_by_default_only() => Err(ChainError::WrongUsage {
+                reason: format!(
+                    "\"{}\" is a peer's self-signed certificate, with a SAN and no keyCertSign, so it vouches only for itself",
+                    self.describe()
+                ),
+            }),
             Some(purpose) if !allows(purpose.oid()) && !allows(ANY_PURPOSE) => Err(ChainError::WrongUsage {
                 reason: format!("the extended key usage of \"{}\" lacks {}", self.describe(), purpose.name()),
             }),

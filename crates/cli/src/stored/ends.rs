@@ -48,7 +48,7 @@ impl Ends {
         let cannot = |error| Failure::new(named("write", &name, error));
         let existing = out.and_then(|path| path.metadata().ok());
         let sink = match out {
-            Some(path) if existing.as_ref().is_none_or(Metadata::is_file) => {
+            Some(path) if raw::is_replaceable(path) => {
                 if let Some(about) = existing {
                     self.check_replaceable(path, (contents, input.is(&about)), key_files)?;
                 }
@@ -56,7 +56,8 @@ impl Ends {
                 Sink::File(AtomicFile::create(path, access)?)
             }
             _ => {
-                let file = out.map_or_else(|| raw::duplicate(io::stdout()), File::create).map_err(cannot)?;
+                let file =
+                    out.map_or_else(|| raw::duplicate(io::stdout()), raw::open_stream).map_err(cannot)?;
                 if file.metadata().is_ok_and(|about| input.is(&about)) {
                     return Err(Failure::new(format_args!("{} is also standard output", input.name))
                         .hint("name another file with -o"));

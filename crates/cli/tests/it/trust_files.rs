@@ -38,5 +38,15 @@ fn the_systems_store_skips_a_peers_certificate_and_keeps_rejections() {
     let store = scene.read(&other.certificates) + &scene.read(&chain.root);
     assert_echoed(&connect(store.clone()));
     openssl.args(["x509", "-addreject", "serverAuth", "-in"]).arg(scene.path(&chain.root));
-    assert_fails_saying(&connect(store + &kemward_testkit::succeed(&mut openssl)), &["trust settings"]);
+    let rejection = kemward_testkit::succeed(&mut openssl);
+    assert_fails_saying(&connect(store.clone() + &rejection), &["trust settings"]);
+    let damaged = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n";
+    assert_fails_saying(&connect(store.clone() + &rejection + damaged), &["store.pem"]);
+
+    std::fs::create_dir(scene.path("folder")).unwrap();
+    scene.write("folder/rejected.pem", rejection);
+    scene.write("store.pem", store);
+    let mut command = scene.kemward(&format!("connect {} --name localhost", server.address));
+    command.env("SSL_CERT_FILE", "store.pem").env("SSL_CERT_DIR", "folder");
+    assert_fails_saying(&kemward_testkit::run(&mut command, b""), &["trust settings"]);
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::cert::Cert;
 use crate::search::MAX_CANDIDATES;
+use crate::text;
 
 /// Signature checks for a file, besides two for each of its certificates.
 const SPARE_CHECKS: usize = 1000;
@@ -19,11 +20,16 @@ pub(super) enum Origin {
 
 /// Any doubt counts as `Inside`, since that can only refuse more peers.
 pub(super) fn origins(certs: &[Cert<'_>]) -> Vec<Origin> {
+    // An issuer's name may be in another case or string type than its own subject (RFC 5280, section 7.1).
+    let folded = |name| text::distinguished_name(name).to_lowercase();
     let mut by_subject = HashMap::<_, Vec<_>>::new();
-    certs.iter().enumerate().for_each(|(at, cert)| by_subject.entry(cert.subject).or_default().push(at));
+    certs
+        .iter()
+        .enumerate()
+        .for_each(|(at, cert)| by_subject.entry(folded(cert.subject)).or_default().push(at));
     let mut search = Search { certs, checks_left: SPARE_CHECKS + 2 * certs.len() };
-    let named = |cert: &Cert<'_>| by_subject.get(cert.issuer).map_or(&[][..], Vec::as_slice);
-    let mut origins: Vec<_> = certs.iter().map(|cert| search.origin(cert, named(cert))).collect();
+    let named = |issuer| by_subject.get(&folded(issuer)).map_or(&[][..], Vec::as_slice);
+    let mut origins: Vec<_> = certs.iter().map(|cert| search.origin(cert, named(cert.issuer))).collect();
     // As an anchor of its own, a cross-signed copy would shed the limits of the self-signed root.
     let roots: HashSet<_> = (certs.iter().zip(&origins))
         .filter(|(cert, origin)| cert.is_ca() && matches!(origin, Origin::SelfSigned))

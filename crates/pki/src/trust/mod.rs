@@ -8,10 +8,10 @@ mod roots;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
+use std::{env, fmt};
 
 use kemward_crypto::{Hash, KeyAlgorithm};
 use rustls_pki_types::{CertificateDer, ServerName};
@@ -71,9 +71,17 @@ impl Trust {
         let skipped = found.errors.iter().map(|error| text::printable(&error.to_string())).collect();
         let mut certs = plain(found.certs);
         // The library passes over a TRUSTED CERTIFICATE, and so over a rejection.
-        let file = std::env::var_os("SSL_CERT_FILE").filter(|path| Path::new(path).is_file());
-        let listed = file.and_then(|path| files::read_trusted(path.as_ref()).ok()).unwrap_or_default();
-        certs.extend(listed.into_iter().filter(|(_, settings)| *settings != Settings::default()));
+        let folders = env::var_os("SSL_CERT_DIR").unwrap_or_default();
+        let in_folders =
+            env::split_paths(&folders).filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        let named = env::var_os("SSL_CERT_FILE").map(PathBuf::from).into_iter();
+        for path in named.chain(in_folders.map(|entry| entry.path())).filter(|path| path.is_file()) {
+            files::warn_if_anyone_can_write(&path);
+            if files::read_text(&path).is_ok_and(|text| text.contains("BEGIN TRUSTED CERTIFICATE")) {
+                let listed = files::read_trusted(&path)?.into_iter();
+                certs.extend(listed.filter(|(_, settings)| *settings != Settings::default()));
+            }
+        }
         Self::collect(&certs, Source::Store("the system's trust store"), skipped)
     }
 

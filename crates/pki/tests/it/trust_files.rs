@@ -63,6 +63,29 @@ fn a_root_limits_the_intermediates_beside_it() {
 }
 
 #[test]
+fn a_root_whose_name_is_spelled_another_way_does_not_promote_its_intermediate() {
+    let Some(mint) = Mint::with_chain() else { return };
+    mint.make("again", "again", &["-key root.key -subj /CN=ROOT", CA, ELSEWHERE]);
+    assert!(mint.check_file("leaf middle", "middle again").is_err());
+    assert!(!mint.openssl_accepts("leaf middle", "middle again", ""));
+}
+
+#[test]
+fn a_peers_self_signed_certificate_is_only_a_pin_though_openssl_calls_it_a_ca() {
+    let Some(mint) = Mint::new() else { return };
+    mint.make("peer", "peer", &[P256, CA, "-addext subjectAltName=DNS:alice.example"]);
+    mint.make("leaf", "peer", &[P256, HOST]);
+    assert_refused(mint.check_file("leaf", "peer"), "vouches only for itself");
+    mint.copy(
+        "root",
+        "peer",
+        "root",
+        &format!("{CA} -addext subjectAltName=DNS:ca.example -addext keyUsage=keyCertSign"),
+    );
+    mint.agree("leaf", "root", None);
+}
+
+#[test]
 fn an_issuing_ca_alone_is_an_anchor_with_all_its_limits() {
     let Some(mint) = Mint::with_chain() else { return };
     mint.make("lower", "middle", &[P256, CA]);

@@ -44,11 +44,16 @@ pub(crate) fn parse<S: Rules>(path: &Path, text: &str) -> Result<Config<S>> {
             "listener" => {
                 config.listeners = reader.tables(entry.value)?.map(|table| reader.listener(table)).collect()
             }
-            key if Process::keys().contains(&key) => reader.set(&mut config.process, &entry)?,
+            key if Process::keys().contains(&key) => {
+                config.mistake = config.mistake.or(reader.set(&mut config.process, &entry).err())
+            }
             _ => reader.set_in_role(&mut config.settings, &entry)?,
         }
     }
-    if config.listeners.is_empty() && config.settings == S::default() && config.process == Process::default()
+    if config.mistake.is_none()
+        && config.listeners.is_empty()
+        && config.settings == S::default()
+        && config.process == Process::default()
     {
         return Err(Error::file(format_args!("{} has no settings", path.display())));
     }

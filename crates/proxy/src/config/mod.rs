@@ -12,6 +12,8 @@ mod tls;
 mod tunnel;
 mod value;
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::net::SocketAddr;
 
 pub use error::{Error, ErrorKind, Result};
@@ -36,6 +38,7 @@ pub struct Config<S> {
     pub settings: S,
     /// The listeners.
     pub listeners: Vec<Listener<S>>,
+    mistake: Option<Error>,
 }
 
 /// One address of a [`Config`].
@@ -104,9 +107,13 @@ pub(crate) trait Rules: Settings {
 }
 
 /// Whether the list `own` allows something that `other` does not. An empty list allows everything.
-pub(crate) fn allows_more<T>(own: &[T], other: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
-    let is_new = |item| !other.iter().any(|wide| covers(wide, item));
-    !other.is_empty() && (own.is_empty() || own.iter().any(is_new))
+pub(crate) fn allows_more<T: Eq + Hash>(own: &[T], other: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
+    if other.is_empty() || own == other {
+        return false;
+    }
+    let listed: HashSet<_> = other.iter().collect();
+    own.is_empty()
+        || own.iter().any(|item| !listed.contains(item) && !other.iter().any(|wide| covers(wide, item)))
 }
 
 /// Each row says whether a setting is given and its name, then whether the one that it needs is given and its name.

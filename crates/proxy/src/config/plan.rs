@@ -9,7 +9,7 @@ use super::{Config, Error, Key, Listener, Process, Protocol, Result, Rules, Sett
 const LISTENER_WIDE: [Key; 4] = ["listen", "accept_proxy", "handshake_timeout", "idle_timeout"];
 
 /// Where a setting was written. A later one wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Level {
     Top,
     Listener,
@@ -26,6 +26,8 @@ pub(crate) struct ListenerId {
 
 pub(crate) struct Plan<S> {
     pub process: Process,
+    /// A mistake in one of the process's settings, which concerns no listener.
+    pub mistake: Option<Error>,
     pub listeners: Vec<ListenerPlan<S>>,
 }
 
@@ -44,8 +46,20 @@ pub(crate) struct RoutePlan<S> {
     pub protocols: Vec<Protocol>,
     /// Whether it stands for the listener itself, which takes whoever no route does.
     pub is_default: bool,
+    pub standing: Standing,
     /// Where a message should send the reader. Empty if there is no file.
     pub place: String,
+}
+
+/// How a route stands to the configuration file.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Standing {
+    #[default]
+    AsWritten,
+    /// It keeps what the file has lost, and admits nobody whom it did not admit before.
+    Held,
+    /// It has left the file, and is no longer served.
+    Dropped,
 }
 
 impl<S: Settings> RoutePlan<S> {
@@ -88,7 +102,7 @@ impl<S: Rules> Plan<S> {
         let listeners = if config.listeners.is_empty() { &only } else { &config.listeners[..] };
         let mut process = config.process.clone();
         process.overlay(&flags.process);
-        Self { process, listeners: listeners.iter().map(plan).collect() }
+        Self { process, mistake: config.mistake.clone(), listeners: listeners.iter().map(plan).collect() }
     }
 }
 

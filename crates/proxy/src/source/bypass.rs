@@ -11,7 +11,7 @@ use kemward_tls::{NamePattern, Require};
 
 use super::loader::{Attempt, Notices};
 use super::trust;
-use crate::config::plan::RoutePlan;
+use crate::config::plan::{RoutePlan, Standing};
 use crate::config::{Error, Result, Serve, allows_more, rank};
 use crate::{Backend, BackendIdentity};
 
@@ -34,6 +34,7 @@ struct Rules {
     allow: Vec<NamePattern>,
     crls: BTreeSet<std::result::Result<u64, PathBuf>>,
     require: u8,
+    /// A route that is held back counts as one that does, or it would hold up the tightening of its neighbours.
     shares_backend: bool,
 }
 
@@ -47,7 +48,7 @@ impl Way {
             allow: serve.allow.clone(),
             crls: serve.tls.crl.iter().map(contents).collect(),
             require: rank(serve.tls.require.unwrap_or(Require::None)),
-            shares_backend: serve.shares_backend == Some(true),
+            shares_backend: serve.shares_backend == Some(true) || plan.standing == Standing::Held,
         };
         Ok(Self { place: plan.place.clone(), backends: serve.to.clone(), roots, rules })
     }

@@ -35,6 +35,14 @@ pub(super) struct Files {
     pub used: BTreeMap<PathBuf, u64>,
 }
 
+impl Files {
+    /// Whether the operator asked for this load, and `path` was good then. If it was not, what is cached is an earlier
+    /// reading, which may be of half a file.
+    pub fn is_vouched_for(&self, path: &Path) -> bool {
+        self.trigger != Trigger::Watcher && !self.faults.contains_key(path)
+    }
+}
+
 /// What was made of files. One that can no longer be used leaves its last good value, and holds up no other.
 pub(super) struct FileCache<V>(HashMap<Vec<PathBuf>, Entry<V>>);
 

@@ -3,10 +3,11 @@
 //! A writer that is caught halfway leaves lines out; it writes no wrong value. So what loosens because something
 //! is gone waits for the operator, and what is written out applies.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::hash::Hash;
 
-use crate::config::plan::RoutePlan;
-use crate::config::{HostPattern, Key, Protocol, Rules, spelled};
+use crate::config::plan::{RoutePlan, Standing};
+use crate::config::{HostPattern, Key, Rules, spelled};
 
 /// These guard nothing by themselves, but without them a route takes other clients, or hands them to another
 /// backend, or lets them write the PROXY header that its backend believes.
@@ -17,185 +18,231 @@ const STEERING: [Key; 3] = ["server_name", "to", "proxy_protocol"];
 pub(super) enum Doubt {
     /// The watcher found the file changed.
     MayBeHalfWritten,
+    /// So it did, and this listener is the file's last. Routes that are missing from its end may be still to come.
+    EndsHere,
     /// The file is the start of the one in use, and no more. Guarded routes then do not change at all, since even
     /// a rule that is inherited in place of a lost one could cut their clients off.
     CutShort,
-    /// The routes are meant for another address, so nothing may loosen on the one that is still bound.
+    /// The routes are meant for another address, so nothing may open up on the one that is still bound.
     Moved,
 }
 
 pub(super) struct Compared<S> {
     /// The routes to use.
     pub routes: Vec<RoutePlan<S>>,
+    /// Those that are no longer used. One that returns is compared with its old self, and so is no new route.
+    pub dropped: Vec<RoutePlan<S>>,
     /// What was held back, a phrase each.
     pub held: Vec<String>,
 }
 
+/// `running` may end in routes that an earlier call dropped.
 pub(super) fn hold_back<S: Rules>(
     running: &[RoutePlan<S>],
     wanted: &[RoutePlan<S>],
     doubt: Doubt,
 ) -> Compared<S> {
     let (predecessors, gone) = pair(running, wanted);
-    let (mut routes, mut waiting, mut held) = (Vec::new(), Vec::new(), Vec::new());
-    let listener = Guards::of(running);
-    for (new, old) in wanted.iter().zip(predecessors) {
-        if let Some(old) = old {
-            let (route, keys) = keep_guards(old, new, doubt);
-            if !keys.is_empty() {
-                let keys: Vec<_> = keys.iter().map(|key| format!("`{}`", spelled(key))).collect();
-                held.push(format!("{} has lost {}", new.place, keys.join(", ")));
-            }
+    let is_live = |at: &usize| running[*at].standing != Standing::Dropped;
+    // A listener's own table comes before its routes, though its default route comes after them.
+    let last_table = wanted.iter().rposition(|new| !new.is_default).unwrap_or(0);
+    let reached = predecessors.iter().flatten().filter(|&at| is_live(at) && !running[*at].is_default).max();
+    let is_past_the_end = |at: &usize| is_live(at) && Some(at) > reached && !running[*at].is_default;
+    let lacks_its_end =
+        doubt == Doubt::CutShort || doubt == Doubt::EndsHere && gone.iter().any(is_past_the_end);
+
+    let (mut routes, mut waiting, mut held, guards) =
+        (Vec::new(), Vec::new(), Vec::new(), Guards::of(running));
+    for (at, (new, old)) in wanted.iter().zip(&predecessors).enumerate() {
+        let is_unfinished = lacks_its_end && (doubt == Doubt::CutShort || at == last_table);
+        if let Some(old) = old.map(|at| &running[at]) {
+            let keys = match is_unfinished && old.settings.is_guarded() {
+                true => S::keys(),
+                false => loosened(old, new, doubt),
+            };
+            let (route, keys) = keep(keys, old, new);
+            held.extend((!keys.is_empty()).then(|| format!("{} has lost {}", new.place, keys.join(", "))));
             routes.push(route);
-        } else if listener.are_missing_from(new) || opens_a_backend(new, running) {
-            held.push(format!("{} is a new route without the guards of the others", new.place));
+        } else if is_unfinished || doubt == Doubt::Moved || guards.are_missing_from(new) {
+            held.push(format!("{} is a new route that may lack a guard", new.place));
             waiting.push(new);
         } else {
             routes.push(new.clone());
         }
     }
-    let others: Vec<_> = routes.iter().chain(waiting).collect();
-    let must_stay = |old: &&RoutePlan<S>| {
-        doubt == Doubt::CutShort && old.settings.is_guarded()
-            || others.is_empty()
-            || falls_to_a_laxer_route(old, &others)
+
+    let others = Choice::new(routes.iter().chain(waiting));
+    let must_stay = |at: &usize| {
+        let may_be_to_come = lacks_its_end && (doubt == Doubt::CutShort || is_past_the_end(at));
+        let old = &running[*at];
+        is_live(at)
+            && (routes.is_empty() || may_be_to_come && old.settings.is_guarded() || others.loosens(old))
     };
-    let kept: Vec<_> = gone.into_iter().filter(must_stay).cloned().collect();
-    held.extend(kept.iter().map(|old| format!("the route that was at {} is gone", old.place)));
+    let (kept, dropped): (Vec<_>, Vec<_>) = gone.iter().copied().partition(must_stay);
+    held.extend(kept.iter().map(|&at| format!("the route that was at {} is gone", running[at].place)));
+    let copies = |places: Vec<usize>, standing| {
+        places.into_iter().map(move |at| RoutePlan { standing, ..running[at].clone() })
+    };
     // Of equally close routes the first is chosen, so those that are kept go before the default.
-    let routes = [kept, routes].concat();
-    Compared { routes: if routes.is_empty() { running.to_vec() } else { routes }, held }
+    let at = routes.iter().position(|route| route.is_default).unwrap_or(routes.len());
+    routes.splice(at..at, copies(kept, Standing::Held));
+    Compared { routes, dropped: copies(dropped, Standing::Dropped).collect(), held }
 }
 
-/// The running route that each wanted one continues, and those that none does.
+/// The running route that each wanted one continues, and those that none does, by their indices.
 ///
 /// A route is known by the clients that it takes. If those have changed, it is known by a name or by its backend.
-fn pair<'a, S: Rules>(
+fn pair<S: Rules>(running: &[RoutePlan<S>], wanted: &[RoutePlan<S>]) -> (Vec<Option<usize>>, Vec<usize>) {
+    let mut pairs = Pairs { running, wanted, found: vec![None; wanted.len()], taken: HashSet::new() };
+    pairs.by(|route| {
+        vec![(route.is_default, route.settings.server_names().to_vec(), route.protocols.clone())]
+    });
+    pairs.by(|route| route.settings.server_names().to_vec());
+    pairs.by(backends);
+    let gone = (0..running.len()).filter(|at| !pairs.taken.contains(at)).collect();
+    (pairs.found, gone)
+}
+
+struct Pairs<'a, S> {
     running: &'a [RoutePlan<S>],
-    wanted: &[RoutePlan<S>],
-) -> (Vec<Option<&'a RoutePlan<S>>>, Vec<&'a RoutePlan<S>>) {
-    fn clients<S: Rules>(route: &RoutePlan<S>) -> (bool, Vec<HostPattern>, Vec<Protocol>) {
-        (route.is_default, route.settings.server_names().into(), route.protocols.clone())
-    }
-    let mut by_clients = HashMap::<_, VecDeque<usize>>::new();
-    running
-        .iter()
-        .enumerate()
-        .for_each(|(at, old)| by_clients.entry(clients(old)).or_default().push_back(at));
-    let mut paired: Vec<_> =
-        wanted.iter().map(|new| by_clients.get_mut(&clients(new))?.pop_front()).collect();
-    let mut gone: Vec<_> = by_clients.into_values().flatten().collect();
-    gone.sort_unstable();
-    for is_alike in [shares_a_name, shares_a_backend] {
-        for (new, paired) in wanted.iter().zip(&mut paired).filter(|(_, paired)| paired.is_none()) {
-            *paired = gone.iter().position(|&at| is_alike(&running[at], new)).map(|found| gone.remove(found));
+    wanted: &'a [RoutePlan<S>],
+    found: Vec<Option<usize>>,
+    taken: HashSet<usize>,
+}
+
+impl<S> Pairs<'_, S> {
+    /// Pairs the routes that are still single and have a mark in common, in the order of the file.
+    fn by<Mark: Eq + Hash>(&mut self, marks: impl Fn(&RoutePlan<S>) -> Vec<Mark>) {
+        let mut index = HashMap::<Mark, VecDeque<usize>>::new();
+        for (at, old) in self.running.iter().enumerate().filter(|(at, _)| !self.taken.contains(at)) {
+            marks(old).into_iter().for_each(|mark| index.entry(mark).or_default().push_back(at));
+        }
+        for (new, found) in self.wanted.iter().zip(&mut self.found).filter(|(_, found)| found.is_none()) {
+            *found = marks(new).iter().find_map(|mark| {
+                let queue = index.get_mut(mark)?;
+                std::iter::from_fn(|| queue.pop_front()).find(|&at| self.taken.insert(at))
+            });
         }
     }
-    (
-        paired.into_iter().map(|at| Some(&running[at?])).collect(),
-        gone.into_iter().map(|at| &running[at]).collect(),
-    )
 }
 
-fn shares_a_name<S: Rules>(one: &RoutePlan<S>, other: &RoutePlan<S>) -> bool {
-    one.settings.server_names().iter().any(|name| other.settings.server_names().contains(name))
+pub(super) fn backends<S: Rules>(route: &RoutePlan<S>) -> Vec<String> {
+    route.settings.destinations().iter().map(ToString::to_string).collect()
 }
 
-pub(super) fn shares_a_backend<S: Rules>(one: &RoutePlan<S>, other: &RoutePlan<S>) -> bool {
-    let others = other.settings.destinations();
-    one.settings.destinations().iter().any(|backend| others.contains(backend))
+/// A line is gone when the value now comes from further out, or from nowhere.
+fn is_gone<S>(key: Key, old: &RoutePlan<S>, new: &RoutePlan<S>) -> bool {
+    new.levels.get(key) < old.levels.get(key)
 }
 
-/// `new`, but with the settings of `old` that it must not lose, and their keys.
-fn keep_guards<S: Rules>(old: &RoutePlan<S>, new: &RoutePlan<S>, doubt: Doubt) -> (RoutePlan<S>, Vec<Key>) {
-    let differs = |key: &Key| {
-        let mut copy = new.settings.clone();
-        copy.copy(key, &old.settings);
-        copy != new.settings
-    };
-    if new.settings == old.settings {
-        return (new.clone(), Vec::new());
-    }
-    let keys: Vec<_> = if doubt == Doubt::CutShort && old.settings.is_guarded() {
-        S::keys().into_iter().filter(differs).collect()
-    } else {
-        // A line is gone when the value now comes from further out, or from nowhere.
-        let is_gone = |key: &Key| new.levels.get(key) < old.levels.get(key);
-        let has_no_chain = new.settings.tls().cert.is_empty();
-        let steering = STEERING.into_iter().chain(["cert", "key"].into_iter().filter(|_| has_no_chain));
-        let is_replaced = |key: &Key| !is_gone(key) && REPLACEABLE.contains(key);
-        let laxer = new.settings.laxer_than(&old.settings).into_iter();
-        let laxer = laxer.filter(|key| is_gone(key) || doubt == Doubt::Moved && !is_replaced(key));
-        laxer.chain(steering.filter(is_gone)).filter(differs).collect()
-    };
-    let mut route = new.clone();
-    for &key in &keys {
+/// The settings of `old` that `new` must not change yet.
+fn loosened<S: Rules>(old: &RoutePlan<S>, new: &RoutePlan<S>, doubt: Doubt) -> Vec<Key> {
+    // A value that shuts some peers out while it admits others is a revocation too, so a moved listener takes it.
+    let only_loosens = |key| doubt == Doubt::Moved && !old.settings.laxer_than(&new.settings).contains(&key);
+    let mut keys = new.settings.laxer_than(&old.settings);
+    keys.retain(|&key| is_gone(key, old, new) || only_loosens(key));
+    keys.extend(STEERING.into_iter().filter(|&key| is_gone(key, old, new) || doubt == Doubt::Moved));
+    keys.extend(["cert", "key"].into_iter().filter(|_| new.settings.tls().cert.is_empty()));
+    keys
+}
+
+/// `new` with these settings of `old`, and the names of those in which the two differed.
+fn keep<S: Rules>(keys: Vec<Key>, old: &RoutePlan<S>, new: &RoutePlan<S>) -> (RoutePlan<S>, Vec<String>) {
+    let (mut route, mut kept) = (new.clone(), Vec::new());
+    for key in keys.into_iter().filter(|_| new.settings != old.settings) {
+        let before = route.settings.clone();
         route.settings.copy(key, &old.settings);
-        match old.levels.get(key) {
-            Some(&level) => route.levels.insert(key, level),
-            None => route.levels.remove(key),
-        };
+        if route.settings != before {
+            kept.push(format!("`{}`", spelled(key)));
+            route.levels.remove(key);
+            route.levels.extend(old.levels.get_key_value(key));
+        }
         if key == "alpn" {
             route.protocols.clone_from(&old.protocols);
         }
     }
-    (route, keys)
+    if !kept.is_empty()
+        && backends(&route) == backends(old)
+        && route.settings.laxer_than(&old.settings).is_empty()
+    {
+        route.standing = Standing::Held;
+    }
+    (route, kept)
 }
-
-/// A new value for one of these may shut out some peers while it admits others, so a moved listener takes it too.
-const REPLACEABLE: [Key; 4] = ["client_ca", "allow", "crl", "ca"];
 
 /// What a listener's routes have between them.
-struct Guards {
+struct Guards<'a, S> {
     any_guard: bool,
     any_policy: bool,
+    /// For each backend, one route for each set of lines.
+    by_backend: HashMap<String, Vec<&'a RoutePlan<S>>>,
 }
 
-impl Guards {
-    fn of<S: Rules>(routes: &[RoutePlan<S>]) -> Self {
+impl<'a, S: Rules> Guards<'a, S> {
+    fn of(routes: &'a [RoutePlan<S>]) -> Self {
+        let (mut by_backend, mut seen, usual) = (HashMap::<_, Vec<_>>::new(), HashSet::new(), S::default());
+        for route in routes {
+            for backend in
+                backends(route).into_iter().filter(|backend| seen.insert((backend.clone(), &route.levels)))
+            {
+                by_backend.entry(backend).or_default().push(route);
+            }
+        }
         Self {
             any_guard: routes.iter().any(|route| route.settings.is_guarded()),
-            any_policy: routes
-                .iter()
-                .any(|route| S::default().laxer_than(&route.settings).contains(&"require")),
+            any_policy: routes.iter().any(|route| usual.laxer_than(&route.settings).contains(&"require")),
+            by_backend,
         }
     }
 
-    fn are_missing_from<S: Rules>(&self, new: &RoutePlan<S>) -> bool {
-        !new.settings.is_guarded()
-            && (self.any_guard || self.any_policy && new.settings.tls().require.is_none())
+    /// Whether a new route is unguarded among guarded ones, or leaves out a rule of another route to its backend.
+    fn are_missing_from(&self, new: &RoutePlan<S>) -> bool {
+        let has_more = |old: &&RoutePlan<S>| {
+            new.settings.laxer_than(&old.settings).iter().any(|key| is_gone(key, old, new))
+        };
+        let lacks_policy = self.any_policy && new.settings.tls().require.is_none();
+        !new.settings.is_guarded() && (self.any_guard || lacks_policy)
+            || backends(new).iter().filter_map(|backend| self.by_backend.get(backend)).flatten().any(has_more)
     }
 }
 
-/// Whether a new route leaves out something that a running route to the same backend has.
-fn opens_a_backend<S: Rules>(new: &RoutePlan<S>, running: &[RoutePlan<S>]) -> bool {
-    let lacks = |old: &RoutePlan<S>| {
-        new.settings.laxer_than(&old.settings).iter().any(|key| new.levels.get(key) < old.levels.get(key))
-    };
-    running.iter().any(|old| shares_a_backend(old, new) && lacks(old))
+/// Routes as a client's name chooses among them: an exact name first, then a wildcard, then no name.
+struct Choice<'a, S> {
+    exact: HashMap<&'a HostPattern, Vec<&'a RoutePlan<S>>>,
+    wildcards: Vec<(&'a HostPattern, &'a RoutePlan<S>)>,
+    nameless: Vec<&'a RoutePlan<S>>,
 }
 
-/// Whether any client of `old`, which is gone, would be taken by a laxer one of `routes`.
-fn falls_to_a_laxer_route<S: Rules>(old: &RoutePlan<S>, routes: &[&RoutePlan<S>]) -> bool {
-    let takes_a_client = |name: Option<&HostPattern>| {
-        // As when a route is chosen: an exact name comes before a wildcard, and that before no name.
-        let distance = |route: &RoutePlan<S>| {
-            let names = route.settings.server_names();
-            let covering = names.iter().filter(|own| name.is_some_and(|name| own.0.covers(&name.0)));
-            covering.map(|own| u8::from(own.0.is_wildcard())).min().or(names.is_empty().then_some(2))
+impl<'a, S: Rules> Choice<'a, S> {
+    fn new(routes: impl Iterator<Item = &'a RoutePlan<S>>) -> Self {
+        let mut choice = Self { exact: HashMap::new(), wildcards: Vec::new(), nameless: Vec::new() };
+        for route in routes {
+            choice.nameless.extend(route.settings.server_names().is_empty().then_some(route));
+            for name in route.settings.server_names() {
+                match name.0.is_wildcard() {
+                    true => choice.wildcards.push((name, route)),
+                    false => choice.exact.entry(name).or_default().push(route),
+                }
+            }
+        }
+        choice
+    }
+
+    /// Whether a laxer route would take any client of `old`, which is gone.
+    fn loosens(&self, old: &RoutePlan<S>) -> bool {
+        let names = old.settings.server_names();
+        let loosens_for = |name: Option<&HostPattern>| {
+            let exact = name.and_then(|name| self.exact.get(name)).cloned().unwrap_or_default();
+            let covering =
+                self.wildcards.iter().filter(|(own, _)| name.is_some_and(|name| own.0.covers(&name.0)));
+            let ranks = [exact, covering.map(|(_, route)| *route).collect(), self.nameless.clone()];
+            // A route with an `alpn` of its own leaves some clients to the next rank.
+            let last = ranks
+                .iter()
+                .position(|rank| rank.iter().any(|route| route.protocols.is_empty()))
+                .unwrap_or(2);
+            ranks[..=last].iter().flatten().any(|route| !route.settings.laxer_than(&old.settings).is_empty())
         };
-        let furthest = routes
-            .iter()
-            .filter(|route| route.protocols.is_empty())
-            .filter_map(|route| distance(route))
-            .min();
-        let may_take = |route: &&&RoutePlan<S>| {
-            distance(route).is_some_and(|own| furthest.is_none_or(|limit| own <= limit))
-        };
-        routes.iter().filter(may_take).any(|route| !route.settings.laxer_than(&old.settings).is_empty())
-    };
-    match old.settings.server_names() {
-        [] => takes_a_client(None),
-        names => names.iter().map(Some).any(takes_a_client),
+        if names.is_empty() { loosens_for(None) } else { names.iter().map(Some).any(loosens_for) }
     }
 }

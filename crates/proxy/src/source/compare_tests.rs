@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::compare::{Doubt, hold_back};
+use super::compare::{Compared, Doubt, hold_back};
 use crate::config::plan::{Plan, RoutePlan};
 use crate::config::{Config, Rules, Serve, Tunnel, file};
 
@@ -137,25 +137,62 @@ fn routes_come_and_go_unless_that_opens_a_door() {
 }
 
 #[test]
+fn a_guarded_route_that_is_missing_from_the_end_of_the_file_may_be_still_to_come() {
+    let [open, open_last, guarded_last] =
+        [OPEN.into(), format!("{GUARDED}{OPEN}"), format!("{OPEN}{GUARDED}")]
+            .map(|routes| format!("[[listener]]\n{routes}"));
+    assert_runs::<Serve>(Doubt::EndsHere, &guarded_last, &open, &guarded_last);
+    assert_runs::<Serve>(Doubt::EndsHere, &open_last, &open, &open);
+}
+
+#[test]
 fn a_listener_that_has_moved_takes_what_tightens_and_nothing_that_only_loosens() {
     let before = "to = 'a:1'\nclient-ca = 'ca'\nallow = ['a', 'b']\nrequire = 'all'";
     let after = "to = 'a:1'\nclient-ca = 'ca'\nallow = 'a'\nrequire = 'none'";
     assert_runs::<Serve>(Doubt::Moved, before, after, &after.replace("none", "all"));
+    assert_runs::<Serve>(
+        Doubt::Moved,
+        before,
+        &before.replace("'b'", "'b', 'c'").replace("a:1", "b:1"),
+        before,
+    );
 }
 
 #[test]
 fn a_file_cut_at_any_byte_changes_no_guarded_route_and_adds_no_open_one() {
     let second = "[[listener.route]]\nto = 'db:1'\nclient-ca = 'ca'\ncrl = 'list'\nallow = 'c'\nserver-name = 'db'\ntickets = 0\n";
+    let doubts = [Doubt::CutShort, Doubt::EndsHere];
     for head in
         ["to = 'top:1'\n[[listener]]\n", "allow = 'a'\nclient-ca = 'ca'\n[[listener]]\nto = 'rest:1'\n"]
     {
         let text = format!("{head}idle-timeout = 3600\n{GUARDED}{second}");
         let running = routes::<Serve>(&text).unwrap();
-        for cut in (0..text.len()).filter_map(|length| routes(&text[..length])) {
-            let routes = hold_back(&running, &cut, Doubt::CutShort).routes;
-            let is_in =
-                |route: &RoutePlan<Serve>| routes.iter().any(|found| found.settings == route.settings);
-            assert!(running.iter().all(is_in) && routes.iter().all(|route| route.settings.is_guarded()));
+        // The reload itself sees to a number that is cut in two.
+        let lengths = (0..text.len()).filter(|&length| !text[length..].starts_with(char::is_numeric));
+        let cuts: Vec<_> = lengths.filter_map(|length| routes(&text[..length])).collect();
+        for doubt in doubts {
+            let mut baseline = running.clone();
+            // A file with only its top in it names no listener, so the reload compares nothing with it.
+            for cut in cuts.iter().filter(|cut| cut[0].place != "file").chain([&running]) {
+                let Compared { routes, dropped, .. } = hold_back(&baseline, cut, doubt);
+                let is_like = |old: &RoutePlan<Serve>, new: &RoutePlan<Serve>| {
+                    old.settings.to == new.settings.to
+                        && old.settings.laxer_than(&new.settings).is_empty()
+                        && new.settings.laxer_than(&old.settings).is_empty()
+                };
+                assert!(routes.iter().all(|new| running.iter().any(|old| is_like(old, new))));
+                let mut named = running.iter().filter(|old| doubt == Doubt::CutShort || !old.is_default);
+                assert!(named.all(|old| routes.iter().any(|new| is_like(old, new))));
+                baseline = [routes, dropped].concat();
+            }
         }
     }
+}
+
+#[test]
+fn an_open_route_that_was_dropped_by_a_half_written_file_returns_with_the_rest_of_it() {
+    let [whole, half] =
+        [OPEN, ""].map(|last| routes::<Serve>(&format!("[[listener]]\n{GUARDED}{last}")).unwrap());
+    let Compared { routes, dropped, .. } = hold_back(&whole, &half, Doubt::EndsHere);
+    assert_eq!(hold_back(&[routes, dropped].concat(), &whole, Doubt::EndsHere).routes.len(), 2);
 }

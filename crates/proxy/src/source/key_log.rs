@@ -17,7 +17,14 @@ struct KeyLogFile(File);
 
 pub(super) fn open(path: &Path) -> Result<Arc<dyn KeyLog>> {
     let open = || -> io::Result<File> {
-        let file = File::options().append(true).create(true).mode(OWNER_ONLY).open(path)?;
+        // A pipe that nobody reads must hold up neither a reload nor a worker.
+        let never_waits = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(OWNER_ONLY)
+            .custom_flags(never_waits)
+            .open(path)?;
         // A file that was already there keeps its mode unless it is set. A terminal's mode is not ours to set.
         if file.metadata()?.is_file() {
             file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;

@@ -28,7 +28,7 @@ pub(crate) struct Loaded<S> {
     loader: Loader,
     resolver: Resolver,
     config_file: FileCache<Arc<Reading<S>>>,
-    /// What a changed file is compared with: the last text that was not cut short, and each listener's routes then.
+    /// What a changed file is compared with: the last text that was not cut short, and each listener's routes.
     baseline: (String, Vec<Vec<RoutePlan<S>>>),
     faults: Faults,
     looks: u32,
@@ -63,6 +63,7 @@ impl<S: Load> Loaded<S> {
             looks: 0,
         };
         let reading = loaded.read()?;
+        reading.plan.mistake.clone().map_or(Ok(()), Err)?;
         reading
             .plan
             .listeners
@@ -104,24 +105,28 @@ impl<S: Load> Loaded<S> {
         }
         // The file was good once, so the cache has a reading of it.
         let reading = self.read().ok()?;
-        let is_cut_short = !is_asked
-            && reading.text.len() < self.baseline.0.len()
-            && self.baseline.0.starts_with(&reading.text);
-        if !is_cut_short {
+        let is_vouched_for =
+            self.source.file.as_ref().is_none_or(|path| self.loader.files.is_vouched_for(path));
+        let missing =
+            self.baseline.0.strip_prefix(&reading.text).filter(|rest| !is_vouched_for && !rest.is_empty());
+        let doubt = (!is_vouched_for).then_some(missing.map_or(Doubt::MayBeHalfWritten, |_| Doubt::CutShort));
+        // Half a number is still a number.
+        let is_cut_in_a_line =
+            missing.is_some_and(|rest| !rest.starts_with('\n') && !reading.text.ends_with('\n'));
+        let listeners = if is_cut_in_a_line { &[] } else { &reading.plan.listeners[..] };
+        if missing.is_none() {
             self.baseline.0.clone_from(&reading.text);
         }
-        let doubt =
-            (!is_asked).then_some(if is_cut_short { Doubt::CutShort } else { Doubt::MayBeHalfWritten });
 
         let (mut causes, mut swapped, mut all_loaded) =
             (self.needs_a_restart(&reading.plan), Vec::new(), true);
+        causes.extend(
+            is_cut_in_a_line.then(|| "the file stops in the middle of a line, so it waits for SIGHUP".into()),
+        );
         for index in 0..self.snapshots.len() {
-            match self.reload_listener(index, &reading.plan, doubt, &mut causes) {
+            match self.reload_listener(index, listeners, doubt, &mut causes) {
                 Ok(snapshot) => {
                     swapped.extend((!snapshot.is_like(&self.snapshots[index])).then_some(index));
-                    if !is_cut_short {
-                        self.baseline.1[index].clone_from(&snapshot.routes);
-                    }
                     self.snapshots[index] = snapshot;
                 }
                 Err(error) => {
@@ -163,27 +168,23 @@ impl<S: Load> Loaded<S> {
     fn reload_listener(
         &mut self,
         index: usize,
-        plan: &Plan<S>,
+        listeners: &[ListenerPlan<S>],
         doubt: Option<Doubt>,
         causes: &mut Vec<String>,
     ) -> Result<Snapshot<S>> {
         let (running, baseline) = (&self.snapshots[index], &self.baseline.1[index]);
-        let is_successor = |listener: &&ListenerPlan<S>| {
-            let mut routes = listener.routes.iter().flatten();
-            !self.is_bound(listener)
-                && routes.any(|new| baseline.iter().any(|old| compare::shares_a_backend(old, new)))
-        };
-        let wanted = match plan.listeners.iter().find(|listener| listener.id == running.id) {
-            Some(listener) => Some((listener, doubt)),
-            None => {
-                let doubt = doubt.filter(|doubt| *doubt == Doubt::CutShort).or(Some(Doubt::Moved));
-                plan.listeners.iter().find(is_successor).map(|listener| (listener, doubt))
+        let wanted = match listeners.iter().position(|listener| listener.id == running.id) {
+            Some(at) if at + 1 == listeners.len() && doubt == Some(Doubt::MayBeHalfWritten) => {
+                Some((&listeners[at], Some(Doubt::EndsHere)))
             }
+            Some(at) => Some((&listeners[at], doubt)),
+            None if doubt == Some(Doubt::CutShort) => None,
+            None => self.successor(index, listeners).map(|listener| (listener, Some(Doubt::Moved))),
         };
         if let Some((ListenerPlan { routes: Ok(routes), .. }, doubt)) = wanted {
-            let Compared { routes, held } = match doubt {
+            let Compared { routes, dropped, held } = match doubt {
                 Some(doubt) => compare::hold_back(baseline, routes, doubt),
-                None => Compared { routes: routes.clone(), held: Vec::new() },
+                None => Compared { routes: routes.clone(), dropped: Vec::new(), held: Vec::new() },
             };
             if !held.is_empty() && doubt != Some(Doubt::Moved) {
                 let held = list(&held, "; ");
@@ -191,11 +192,33 @@ impl<S: Load> Loaded<S> {
             }
             let loaded = Snapshot::load(running.id, &routes, &running.in_use, &mut self.loader);
             match loaded.and_then(|snapshot| snapshot.check(&mut self.resolver)) {
-                Ok(snapshot) => return Ok(snapshot),
+                Ok(snapshot) => {
+                    self.baseline.1[index] = [routes, dropped].concat();
+                    return Ok(snapshot);
+                }
                 Err(error) => causes.push(error.to_string()),
             }
         }
         Snapshot::load(running.id, &running.routes, &running.in_use, &mut self.loader)
+    }
+
+    /// The listener that a running one has become by moving. It has one of its backends, or else its place and its roots.
+    fn successor<'a>(&self, index: usize, listeners: &'a [ListenerPlan<S>]) -> Option<&'a ListenerPlan<S>> {
+        let running = &self.snapshots[index].routes;
+        let backends: BTreeSet<_> = running.iter().flat_map(compare::backends).collect();
+        let any_route = |listener: &ListenerPlan<S>, test: &dyn Fn(&RoutePlan<S>) -> bool| {
+            !self.is_bound(listener) && listener.routes.iter().flatten().any(test)
+        };
+        let has_a_backend =
+            |new: &RoutePlan<S>| compare::backends(new).iter().any(|backend| backends.contains(backend));
+        let guarded = running.iter().find(|old| old.settings.is_guarded());
+        let has_the_roots = |new: &RoutePlan<S>| {
+            guarded.is_some_and(|old| {
+                !new.settings.laxer_than(&old.settings).iter().any(|key| key.ends_with("ca"))
+            })
+        };
+        (listeners.iter().find(|listener| any_route(listener, &has_a_backend)))
+            .or(listeners.get(index).filter(|listener| any_route(listener, &has_the_roots)))
     }
 
     fn is_bound(&self, listener: &ListenerPlan<S>) -> bool {
@@ -205,7 +228,7 @@ impl<S: Load> Loaded<S> {
     /// Also gives the mistakes in the file's listeners.
     fn needs_a_restart(&self, plan: &Plan<S>) -> Vec<String> {
         let mistakes = plan.listeners.iter().filter_map(|listener| listener.routes.as_ref().err());
-        let mut causes: Vec<_> = mistakes.map(ToString::to_string).collect();
+        let mut causes: Vec<_> = mistakes.chain(&plan.mistake).map(ToString::to_string).collect();
         if plan.listeners.len() != self.snapshots.len()
             || !plan.listeners.iter().all(|listener| self.is_bound(listener))
         {

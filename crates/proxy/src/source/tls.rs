@@ -38,7 +38,8 @@ pub(super) fn apply<Side>(tls: &Tls, builder: Builder<Side>, loader: &mut Loader
         })?;
         builder = builder.qkd(policy, settings);
     }
-    if let Some(path) = &tls.key_log {
+    // As with the log, one that root made at a check could not be opened by the service's user.
+    if let Some(path) = tls.key_log.as_ref().filter(|path| !loader.is_check || path.exists()) {
         builder = builder.key_log(loader.key_logs.get(&loader.files, path.clone(), || key_log::open(path))?);
     }
     Ok(builder)

@@ -5,7 +5,6 @@ use std::time::SystemTime;
 
 use kemward_pki::{Crl, Trust};
 
-use super::cache::Trigger;
 use super::loader::{Attempt, Dated};
 use crate::config::{Error, Result, Tls};
 
@@ -19,7 +18,7 @@ pub(super) fn roots(path: Option<&Path>, attempt: &mut Attempt<'_>) -> Result<Tr
     };
     let mut roots = loader.roots.load(&mut loader.files, &[path], || Ok(Trust::load(path)?))?;
     if let Some(before) = attempt.before.roots.get(path)
-        && loader.files.trigger == Trigger::Watcher
+        && !loader.files.is_vouched_for(path)
         && roots.trusts_more_by_omission(before)
     {
         let cause = "has lost a certificate that restricts another, and may be half-written, so this waits for SIGHUP";
@@ -54,11 +53,22 @@ fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl
     let (lists, fault) = match (roots.with_crls(found.clone()), attempt.before.crls.get(path)) {
         (Err(error), Some(before)) => (before.clone(), Some(error.to_string())),
         (Err(error), None) => return Err(error.into()),
-        (Ok(_), Some(before)) => {
-            let keeps_missing = attempt.loader.files.trigger == Trigger::Watcher;
-            never_older(found, before.iter(), keeps_missing, path)
+        (Ok(_), before) => {
+            // A file of several lists that is caught half-written lacks some, and a CA that only its root's list
+            // revokes would be good again.
+            let kept = before.filter(|_| !attempt.loader.files.is_vouched_for(path)).into_iter().flatten();
+            let lost: Vec<_> =
+                kept.filter(|old| !found.iter().any(|list| list.has_scope_of(old))).cloned().collect();
+            let mut cause = (!lost.is_empty())
+                .then_some("has lost a CRL that is in use, and may be half-written; SIGHUP drops that list");
+            let mut lists = [found, lost].concat();
+            for used in attempt.before.crls.values().flatten() {
+                if replace_older(&mut lists, used) {
+                    cause = Some("holds a CRL that is older than the one in use from that issuer");
+                }
+            }
+            (lists, cause.map(|cause| format!("{} {cause}", path.display())))
         }
-        (Ok(_), None) => never_older(found, attempt.before.crls.values().flatten(), false, path),
     };
     attempt.now.faults.extend(fault.map(|fault| (path.into(), fault)));
     attempt.now.expires(Dated::Crl, path, lists.iter().map(Crl::expires));
@@ -66,31 +76,13 @@ fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl
     Ok(lists)
 }
 
-/// The lists in a file, but for those that `in_use` has a newer one of.
-///
-/// A file of several lists that is caught half-written lacks some, and a CA that only its root's list revokes
-/// would be good again. `keeps_missing` keeps those.
-fn never_older<'a>(
-    mut lists: Vec<Crl>,
-    in_use: impl Iterator<Item = &'a Crl>,
-    keeps_missing: bool,
-    path: &Path,
-) -> (Vec<Crl>, Option<String>) {
-    let mut fault = None;
-    for used in in_use {
-        let successors: Vec<_> = lists.iter().filter(|list| list.has_scope_of(used)).collect();
-        let cause = match successors[..] {
-            [] if keeps_missing => {
-                "has lost a CRL that is in use, and may be half-written; SIGHUP drops that list"
-            }
-            [_, ..] if successors.iter().all(|list| list.is_older_than(used)) => {
-                "holds a CRL that is older than the one in use from that issuer"
-            }
-            _ => continue,
-        };
-        fault = Some(format!("{} {cause}", path.display()));
+/// Puts `used` in the place of its issuer's lists, if they are all older.
+fn replace_older(lists: &mut Vec<Crl>, used: &Crl) -> bool {
+    let mut own = lists.iter().filter(|list| list.has_scope_of(used)).peekable();
+    let are_older = own.peek().is_some() && own.all(|list| list.is_older_than(used));
+    if are_older {
         lists.retain(|list| !list.has_scope_of(used));
         lists.push(used.clone());
     }
-    (lists, fault)
+    are_older
 }

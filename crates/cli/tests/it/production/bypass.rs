@@ -136,7 +136,8 @@ fn a_key_log_is_made_private_and_files_that_anyone_can_write_are_warned_of() {
     let scene = Scene::new();
     let (chain, user) = (scene.chain("P-256"), scene.client_chain("P-256"));
     let check = format!("serve --check {} --client-ca {} --key-log secrets", chain.present(), user.root);
-    assert!(!scene.run(&check).stderr.contains("can write"));
+    assert!(!scene.run(&check).stderr.contains("can write") && !scene.path("secrets").exists());
+    scene.write("secrets", "");
     for file in ["secrets", &chain.key, &user.root] {
         fs::set_permissions(scene.path(file), Permissions::from_mode(0o666)).unwrap();
     }

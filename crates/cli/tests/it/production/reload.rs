@@ -160,7 +160,7 @@ fn a_certificate_that_the_policy_rules_out_holds_up_no_crl() {
     publish();
     let routes = format!(
         "cert = 'both.pem'\nkey = 'both.pem'\nrequire = 'all'\n[[listener]]\n\
-         [[listener.route]]\nserver-name = 'first.example'\n\
+         [[listener.route]]\nserver-name = 'first.example'\nshares-backend = true\n\
          [[listener.route]]\nclient-ca = '{}'\ncrl = 'crl.pem'",
         user.root
     );

@@ -112,6 +112,13 @@ fn a_guard_that_is_gone_waits_for_sighup_while_a_crl_and_a_tightening_apply() {
 
     server.reloaded("crl.pem", "ok", || site.revoke(&site.bob));
     assert!(!site.admits(server.address, Some(&site.bob)) && !site.admits(server.address, None));
+    let held = site.scene.read("serve.toml");
+    server.reloaded("serve.toml", "failed", || {
+        site.scene.write("serve.toml", format!("{held}\nclient-ca = 'ha"))
+    });
+    server.reloaded("serve.toml", "failed", || server.signal("HUP"));
+    assert!(!site.admits(server.address, None));
+    site.scene.write("serve.toml", held);
     server.reloaded("serve.toml", "ok", || server.signal("HUP"));
     assert!(site.admits(server.address, None));
     server.assert_metrics(&["kemward_config_stale 0\n"]);
@@ -130,6 +137,19 @@ fn a_reload_refuses_a_way_round_a_guard_even_at_sighup() {
     server.reloaded("serve.toml", "failed", || server.signal("HUP"));
     assert_mentions(&last_reason(&server), &["get round `client-ca`"]);
     assert!(!site.admits(server.address, None));
+}
+
+#[test]
+fn neither_a_route_that_is_held_back_nor_a_bad_running_flag_holds_up_a_tightening() {
+    let site = Site::new();
+    let route = |name| format!("[[listener.route]]\nserver-name = '{name}'\n{}", site.guarded());
+    let server = site.serve(&format!("[[listener]]\n{ANY_PORT}{}{}", route("localhost"), route("b")));
+    let text =
+        format!("max-handshakes = 0\n[[listener]]\n{ANY_PORT}{}", route("localhost").replace(", 'bob'", ""));
+    let text = text + &route("b").replace("allow = ['alice', 'bob']\n", "");
+    server.reloaded("serve.toml", "failed", || site.scene.write("serve.toml", text));
+    assert_mentions(&last_reason(&server), &["`max-handshakes`", "has lost `allow`"]);
+    assert!(!site.admits(server.address, Some(&site.bob)));
 }
 
 #[test]
@@ -237,7 +257,10 @@ fn a_standard_error_that_nobody_reads_holds_up_no_revocation() {
         let _ = std::io::Write::write_all(&mut noise, b"GET / HTTP/1.0\r\n\r\n")
             .and_then(|()| noise.read(&mut [0]));
     }
-    // The reload has a warning to print.
+    // One reload has a key log that nobody reads, and the next has a warning to print.
+    succeed(&mut site.scene.command(Command::new("mkfifo"), "pipe"));
+    site.scene.write("serve.toml", format!("{ANY_PORT}key-log = 'pipe'\n{}", site.guarded()));
+    thread::sleep(Duration::from_secs(2));
     site.scene.write("serve.toml", format!("{ANY_PORT}key-log = 'secrets'\n{}", site.guarded()));
     site.revoke(&site.bob);
     let is_refused = eventually(|| (!site.admits(address, Some(&site.bob))).then_some(()));

@@ -63,6 +63,11 @@ fn each_failure_has_its_message_and_leaves_the_output_as_it_was() {
     );
     assert_eq!((names(&desk), desk.read("message").as_str()), (before, MESSAGE));
 
+    let appended = shell(&desk, "$K decrypt -i alice -o /dev/stderr sealed 2>>message");
+    assert!(
+        appended.status.success()
+            && std::fs::read(desk.path("message")).unwrap().starts_with(MESSAGE.as_bytes())
+    );
     desk.ok("decrypt -i alice -o message sealed");
     assert!(desk.bytes("message") == contents() && mode(&desk, "message") == 0o600);
 }
