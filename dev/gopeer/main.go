@@ -1,5 +1,5 @@
-// Gopeer is a second implementation of KEMTLS and HQRT, for tests only. It was written from docs/kemtls-spec.md,
-// docs/hqrt.md and RFC 8446, without sight of the engine, and should be kept that way.
+// Gopeer is a second implementation of KEMTLS and HQRT, for tests only. It was written from docs/experimental/kemtls-spec.md,
+// docs/experimental/hqrt.md and RFC 8446, without sight of the engine, and should be kept that way.
 //
 //	gopeer -listen 127.0.0.1:0 -cert CHAIN -key KEY [-ca CLIENT_ROOT]     echoes, one connection at a time
 //	gopeer -connect ADDRESS -ca ROOT [-cert CHAIN -key KEY]               sends standard input

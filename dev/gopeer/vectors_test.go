@@ -21,7 +21,7 @@ import (
 	"time"
 )
 
-const vectorsFile = "../../docs/kemtls-vectors.json"
+const vectorsFile = "../../docs/experimental/kemtls-vectors.json"
 
 var update = flag.Bool("update", false, "write "+vectorsFile)
 

@@ -1,4 +1,4 @@
-//! The file in which `connect` keeps tickets and servers' chains. docs/resumption.md gives its format.
+//! The file in which `connect` keeps tickets and servers' chains. docs/guide/resumption.md gives its format.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};

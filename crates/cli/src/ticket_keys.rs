@@ -1,4 +1,4 @@
-//! The file of ticket keys. docs/resumption.md gives its format.
+//! The file of ticket keys. docs/guide/resumption.md gives its format.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

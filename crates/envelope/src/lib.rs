@@ -2,7 +2,7 @@
 //!
 //! [`wrap`] and [`unwrap`] protect one key with X25519 and ML-KEM-768 together. [`Writer`] and [`Reader`]
 //! encrypt streams of any size, as Kemward files or as age files, and [`rewrap()`] moves such a file to other
-//! recipients. docs/encryption-spec.md gives the formats.
+//! recipients. docs/reference/encryption-spec.md gives the formats.
 //!
 //! ```
 //! use std::io::{Read, Write};

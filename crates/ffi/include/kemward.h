@@ -1,4 +1,4 @@
-/* Generated from crates/ffi/src. docs/c.md gives the rules that every function follows. */
+/* Generated from crates/ffi/src. docs/guide/c.md gives the rules that every function follows. */
 
 #ifndef KEMWARD_H
 #define KEMWARD_H
@@ -165,7 +165,7 @@ enum KemwardStatus kemward_connection_new(const struct KemwardContext *context,
 // Wipes and frees a connection.
 void kemward_connection_free(struct KemwardConnection *connection);
 
-// Sets an option. docs/c.md lists them.
+// Sets an option. docs/guide/c.md lists them.
 enum KemwardStatus kemward_connection_set(struct KemwardConnection *connection,
                                           const char *option,
                                           const uint8_t *value,
@@ -221,7 +221,7 @@ enum KemwardStatus kemward_connection_output(struct KemwardConnection *connectio
                                              struct KemwardOutput *output,
                                              struct KemwardOutput *error);
 
-// Gives a value, such as the protection `report`. docs/c.md lists them.
+// Gives a value, such as the protection `report`. docs/guide/c.md lists them.
 enum KemwardStatus kemward_connection_get(struct KemwardConnection *connection,
                                           const char *what,
                                           struct KemwardOutput *value,

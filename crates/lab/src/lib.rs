@@ -1,6 +1,6 @@
 //! Experiments on the real engine, over an emulated network, beside the figures that were published.
 //!
-//! [`run`] writes `index.html`, `results.json` and `samples.csv`. docs/lab.md gives the method.
+//! [`run`] writes `index.html`, `results.json` and `samples.csv`. docs/guide/lab.md gives the method.
 
 mod catalog;
 mod experiments;

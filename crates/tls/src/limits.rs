@@ -1,4 +1,4 @@
-//! Bounds on what a peer can make this side hold or do. docs/limits.md gives the reasons.
+//! Bounds on what a peer can make this side hold or do. docs/reference/limits.md gives the reasons.
 
 use std::time::Duration;
 

@@ -10,7 +10,7 @@ use crate::auth::{Identities, Method};
 use crate::hello::Negotiated;
 use crate::qkd::extension::Agreement;
 
-/// What protects a connection. It serializes to the fields of docs/protection-report.md.
+/// What protects a connection. It serializes to the fields of docs/reference/protection-report.md.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Protection {

@@ -1,4 +1,4 @@
-//! Measures Kemward beside its peers and prints ratios. docs/performance.md gives the method.
+//! Measures Kemward beside its peers and prints ratios. docs/reference/performance.md gives the method.
 
 mod algorithms;
 mod clock;

@@ -1,4 +1,4 @@
-//! Fuzz targets, and the generators of their seeds. `scripts/fuzz` runs them; see docs/testing.md.
+//! Fuzz targets, and the generators of their seeds. `scripts/fuzz` runs them; see docs/internals/testing.md.
 //!
 //! To add a target, write its two functions and name them in `TARGETS`.
 

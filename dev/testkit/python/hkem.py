@@ -1,4 +1,4 @@
-"""HKEM/v1 and the Kemward file format, from docs/encryption-spec.md. For tests only.
+"""HKEM/v1 and the Kemward file format, from docs/reference/encryption-spec.md. For tests only.
 
 Usage: hkem.py wrap|wrap-short|unwrap|encrypt|decrypt KEY_FILE IN OUT
        hkem.py vectors

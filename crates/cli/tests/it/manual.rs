@@ -138,7 +138,8 @@ fn the_commands_of_every_page_work() {
         let _ = stream.write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 3\r\n\r\nok\n");
     });
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let guides = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = |folder| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let guides = entries(root.join("docs")).filter(|path| path.is_dir()).flat_map(entries);
     let mut count = 0;
     for path in
         guides.chain([root.join("README.md")]).filter(|path| path.extension().unwrap_or_default() == "md")

@@ -143,7 +143,10 @@ fn rfc_9881_bad_keys_are_refused() {
         let loaded = PrivateKey::from_der(&der);
         if is_fips() && number == 3 {
             // This key's t0 is wrong, and the module neither checks t0 nor offers a way to compute it.
-            assert!(loaded.is_ok(), "the module now checks t0, so docs/algorithms.md can drop that limit");
+            assert!(
+                loaded.is_ok(),
+                "the module now checks t0, so docs/reference/algorithms.md can drop that limit"
+            );
             continue;
         }
         assert!(

@@ -107,7 +107,7 @@ fn a_writer_whose_destination_failed_cannot_be_finished() {
 #[test]
 fn the_published_vectors_open() {
     let vectors: Value =
-        serde_json::from_str(include_str!("../../../../docs/encryption-vectors.json")).unwrap();
+        serde_json::from_str(include_str!("../../../../docs/reference/encryption-vectors.json")).unwrap();
     let bytes = |value: &Value| hex::decode(value.as_str().unwrap()).unwrap();
     let identity = identities(vectors["identity"].as_str().unwrap()).unwrap().remove(0);
     let key = AeadKey::new(Aead::Aes256Gcm, &bytes(&vectors["payload_key"])).unwrap();

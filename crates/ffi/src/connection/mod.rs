@@ -56,7 +56,7 @@ pub extern "C" fn kemward_connection_free(connection: Option<Box<KemwardConnecti
     drop(connection);
 }
 
-/// Sets an option. docs/c.md lists them.
+/// Sets an option. docs/guide/c.md lists them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemward_connection_set(
     connection: Option<&mut KemwardConnection>,
@@ -195,7 +195,7 @@ pub unsafe extern "C" fn kemward_connection_output(
     }
 }
 
-/// Gives a value, such as the protection `report`. docs/c.md lists them.
+/// Gives a value, such as the protection `report`. docs/guide/c.md lists them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemward_connection_get(
     connection: Option<&mut KemwardConnection>,

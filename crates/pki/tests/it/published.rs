@@ -1,4 +1,4 @@
-//! The published certificates. docs/algorithms.md gives these counts.
+//! The published certificates. docs/reference/algorithms.md gives these counts.
 
 use std::fs;
 use std::path::Path;

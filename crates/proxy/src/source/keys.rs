@@ -43,7 +43,7 @@ fn check_authenticates(path: &Path, algorithm: KeyAlgorithm) -> Result {
     ))
 }
 
-/// Reads a file of ticket keys. docs/resumption.md gives its format.
+/// Reads a file of ticket keys. docs/guide/resumption.md gives its format.
 pub fn read_ticket_keys(path: &Path) -> Result<TicketKeys> {
     files::warn_if_anyone_can_write(path);
     let mut blocks = files::read_labelled(path, TICKET_KEYS_LABEL).map_err(|error| {

@@ -24,7 +24,7 @@ const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const MILLISECOND: Duration = Duration::from_millis(1);
 const KEY_BITS: RangeInclusive<usize> = 256..=8 * MAX_WANTED_BYTES;
 
-/// The key manager, the peers and how keys are used. `docs/qkd.md` describes the file.
+/// The key manager, the peers and how keys are used. `docs/experimental/qkd.md` describes the file.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) sae: String,

@@ -1,6 +1,6 @@
 //! HQRT: an ML-KEM secret of its own in the first handshake and in each of its tickets.
 //!
-//! docs/hqrt.md gives the wire format and the key schedule.
+//! docs/experimental/hqrt.md gives the wire format and the key schedule.
 
 mod client;
 mod server;

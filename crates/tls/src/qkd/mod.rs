@@ -1,6 +1,6 @@
 //! Keys from quantum key distribution, mixed into a connection's post-quantum secret.
 //!
-//! The engine asks a [`KeyManager`] for them through requests. docs/qkd-spec.md gives the exchange.
+//! The engine asks a [`KeyManager`] for them through requests. docs/experimental/qkd-spec.md gives the exchange.
 
 mod chain;
 mod client;

@@ -1,4 +1,4 @@
-//! The stages and labels that KEMTLS adds. docs/kemtls-spec.md gives them.
+//! The stages and labels that KEMTLS adds. docs/experimental/kemtls-spec.md gives them.
 
 use kemward_crypto::{CipherSuite, Digest, Secret};
 

@@ -1,4 +1,4 @@
-//! docs/kemtls-vectors.json, which the Go peer wrote, through the key schedule.
+//! docs/experimental/kemtls-vectors.json, which the Go peer wrote, through the key schedule.
 //!
 //! Only the messages and the shared secrets are taken from a vector. Every other value is computed from
 //! them and compared.
@@ -164,7 +164,8 @@ impl<'a> Vector<'a> {
 
 #[test]
 fn the_schedule_gives_every_secret_of_the_published_vectors() {
-    let file: Value = serde_json::from_str(include_str!("../../../../docs/kemtls-vectors.json")).unwrap();
+    let file: Value =
+        serde_json::from_str(include_str!("../../../../docs/experimental/kemtls-vectors.json")).unwrap();
     let vectors = file["vectors"].as_array().unwrap();
     assert_eq!(vectors.len(), 6);
     let mut ticket_key = None;

@@ -1,4 +1,4 @@
-//! The keys that seal tickets. docs/resumption.md gives the formats.
+//! The keys that seal tickets. docs/guide/resumption.md gives the formats.
 
 use std::fmt;
 use std::sync::{PoisonError, RwLock};

@@ -1,4 +1,4 @@
-//! Each limit of docs/limits.md: input at it passes, and input past it is refused.
+//! Each limit of docs/reference/limits.md: input at it passes, and input past it is refused.
 
 use std::sync::Arc;
 use std::time::SystemTime;

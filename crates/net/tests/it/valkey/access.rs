@@ -42,7 +42,7 @@ fn the_acl_in_the_manual_is_enough_and_a_missing_right_is_named() {
     let Some(server) = Valkey::start("--cluster-enabled yes --cluster-port SPARE_PORT") else { return };
     server.order("CLUSTER ADDSLOTSRANGE 0 16383");
     server.wait_for("CLUSTER INFO", "cluster_state:ok");
-    let manual = include_str!("../../../../../docs/fleet.md");
+    let manual = include_str!("../../../../../docs/guide/fleet.md");
     server.order(manual.lines().find(|line| line.trim().starts_with("ACL SETUSER")).unwrap());
     let store = patient(&format!("valkey://kemward:PASSWORD@127.0.0.1:{}", server.port)).start().unwrap();
     assert_works(&store, &store);

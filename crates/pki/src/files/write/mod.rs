@@ -1,5 +1,5 @@
 //! The one writer of whole files. A reader sees the old file or the new one, never part of either, and
-//! success means that the new one is on disk. docs/keys.md gives the rules.
+//! success means that the new one is on disk. docs/guide/keys.md gives the rules.
 
 mod access;
 mod folder;

@@ -1,6 +1,6 @@
 //! KEMTLS: a peer proves its key by decapsulating a secret that the later keys depend on.
 //!
-//! docs/kemtls-spec.md gives the flows. Those with a stored key are in `pdk`.
+//! docs/experimental/kemtls-spec.md gives the flows. Those with a stored key are in `pdk`.
 
 pub mod client;
 pub mod server;

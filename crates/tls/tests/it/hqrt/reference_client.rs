@@ -1,4 +1,4 @@
-//! A second HQRT client, written from docs/hqrt.md. It knows its own ephemeral secrets, so it can also
+//! A second HQRT client, written from docs/experimental/hqrt.md. It knows its own ephemeral secrets, so it can also
 //! play the attacker who has recorded a connection and later breaks X25519.
 
 use std::time::SystemTime;

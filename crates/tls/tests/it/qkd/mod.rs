@@ -1,4 +1,4 @@
-//! The QKD exchange between two engines. `specification` checks it against docs/qkd-spec.md.
+//! The QKD exchange between two engines. `specification` checks it against docs/experimental/qkd-spec.md.
 
 mod one_time_pad;
 mod specification;

@@ -1,4 +1,4 @@
-//! A second client, written from docs/qkd-spec.md. It knows every secret of its own handshake, and resumes with
+//! A second client, written from docs/experimental/qkd-spec.md. It knows every secret of its own handshake, and resumes with
 //! a ticket of the engine's client so that it need not sign.
 
 use std::time::SystemTime;

@@ -4,7 +4,7 @@ import java.util.Optional;
 import javax.net.ssl.SSLSession;
 import org.kemward.internal.tls.Report;
 
-/** The protection report: what really protects a connection. docs/protection-report.md defines each field. */
+/** The protection report: what really protects a connection. docs/reference/protection-report.md defines each field. */
 public final class Protection {
     private final Report report;
 

@@ -129,7 +129,7 @@ class LaunchTest {
         scene.kemward("key generate --algorithm hkem --out backup.key");
         scene.kemward("key public backup.key --out backup.pub");
         List<String[]> examples = Pattern.compile("(?s)```java\n(.*?// Prints: ([^\n]*).*?)```")
-                .matcher(Files.readString(Path.of("../docs/java.md"))).results()
+                .matcher(Files.readString(Path.of("../docs/guide/java.md"))).results()
                 .map(found -> new String[] {found.group(1), found.group(2)}).toList();
         assertFalse(examples.isEmpty());
         for (String[] example : examples) {
