@@ -8,6 +8,7 @@ A name that a crate's root re-exports counts as its module's. Comments and tests
 import re
 import sys
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 CRATES = Path(__file__).resolve().parent.parent / "crates"
@@ -58,7 +59,7 @@ def main() -> int:
         except CycleError as error:
             cycle = error.args[1][::-1]
             print(f"{crate} has an import cycle: {' -> '.join(cycle)}")
-            print("\n".join(f"    {graph[one][other]}" for one, other in zip(cycle, cycle[1:], strict=False)))
+            print("\n".join(f"    {graph[one][other]}" for one, other in pairwise(cycle)))
             status = 1
     return status
 

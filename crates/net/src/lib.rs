@@ -31,6 +31,8 @@ mod driver;
 mod error;
 #[cfg(feature = "qkd")]
 pub mod qkd;
+#[cfg(feature = "session-file")]
+pub mod session_file;
 pub mod tokio;
 #[cfg(feature = "valkey")]
 pub mod valkey;

@@ -17,16 +17,6 @@ mod stored;
 #[allow(dead_code)]
 mod support;
 
-// The session file belongs to the command, which has no library.
-#[path = "../../../crates/cli/src/lock.rs"]
-mod lock;
-#[path = "../../../crates/cli/src/message.rs"]
-#[allow(dead_code)]
-mod message;
-#[path = "../../../crates/cli/src/session_file.rs"]
-#[allow(dead_code)]
-mod session_file;
-
 use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs, process};

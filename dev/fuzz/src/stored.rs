@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
+use kemward_net::session_file::SessionFile;
 use kemward_tls::ticket::{MemorySessions, Session, SessionStore, TicketKeys, TicketSealer};
 
 use crate::Seeds;
 use crate::input::{Input, field, pem, shown, temporary_file};
-use crate::session_file::SessionFile;
 use crate::support::modes::{MODES, Mode};
 use crate::support::reference::{message, sha256};
 use crate::support::{NAME, Pair, Side};

@@ -7,6 +7,8 @@ pub(crate) mod bundles;
 pub(crate) mod encrypted;
 mod key_file;
 pub(crate) mod keys;
+#[cfg(unix)]
+mod lock;
 mod pem;
 mod plain;
 mod secret_text;
@@ -28,6 +30,8 @@ pub use self::keys::{
     public_key_pem, read_private_key, read_private_key_with, read_public_key, read_public_key_with,
     write_private_key, write_private_key_as, write_private_keys,
 };
+#[cfg(unix)]
+pub use self::lock::FileLock;
 pub(crate) use self::plain::plain_text;
 pub use self::secret_text::{
     PASSPHRASE_VARIABLE, passphrase_in_environment, read_passphrase, read_secret_text,
