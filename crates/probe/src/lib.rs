@@ -1,4 +1,5 @@
-//! Finds out how quantum-safe a TLS server is, and what would fix it.
+//! Finds out how quantum-safe a TLS server is, and what would fix it. A [`Report`] finds out the same about a
+//! proxy's clients, from its logs.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -8,36 +9,8 @@
 //! println!("{assessment}");
 //! ```
 
-mod assessment;
-mod findings;
-mod handshake;
-mod hello;
-mod link;
-mod survey;
+mod report;
+mod scan;
 
-use std::time::Duration;
-
-pub use assessment::{Assessment, Verdict};
-use kemward_tls::Trust;
-pub use survey::probe;
-
-/// How to probe.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Options {
-    /// For each connection, from start to end.
-    pub timeout: Duration,
-    /// With roots, a chain counts as quantum-safe only if it leads to one. Without, it is judged as it is sent.
-    pub trust: Option<Trust>,
-    /// The name to ask for, in place of the host's.
-    pub name: Option<String>,
-    /// Whether to send an empty line as early data, on a ticket from a classical handshake.
-    pub tests_early_data: bool,
-}
-
-impl Options {
-    /// No roots, and no early data.
-    pub fn new(timeout: Duration) -> Self {
-        Self { timeout, trust: None, name: None, tests_early_data: false }
-    }
-}
+pub use report::Report;
+pub use scan::{Assessment, Options, Verdict, probe};

@@ -47,7 +47,7 @@ impl Report {
                 )));
             }
         }
-        let mut report = kemward_proxy::report::Report::new(self.would_require, self.max_clients);
+        let mut report = kemward_probe::Report::new(self.would_require, self.max_clients);
         for path in &self.logs {
             let unreadable = |error| Failure::new(format_args!("cannot read {}: {error}", word(path)));
             let (log, size) = open(path).map_err(unreadable)?;

@@ -11,6 +11,7 @@ mod client;
 mod compare;
 #[cfg(test)]
 mod compare_tests;
+mod identity;
 mod key_log;
 mod keys;
 mod loader;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 
 pub(crate) use cache::Trigger;
 pub use client::load_client;
+pub use identity::BackendIdentity;
 pub use keys::{TICKET_KEYS_LABEL, read_ticket_keys};
 use loader::Attempt;
 pub(crate) use loader::Dated;

@@ -1,0 +1,236 @@
+//! Copies both ways between a TLS stream and a plain one.
+//!
+//! Each direction ends by itself, so a half-close passes through. A failed read ends the relay, since all
+//! that came before it has been passed on. A failed write does not: the side that stopped listening may
+//! have sent bytes that are still to be delivered.
+
+use std::borrow::BorrowMut;
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use kemward_net::MAX_WRITE;
+use kemward_net::tokio::TlsStream;
+use kemward_tls::qkd::Status;
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Instant, sleep_until};
+
+use crate::Fault;
+use crate::handler::chores::Chores;
+use crate::upstream::socket::{LINGER, Socket};
+
+thread_local! {
+    /// Plaintext is sealed as soon as it is read, so one buffer serves all of a worker's connections.
+    static PLAINTEXT: RefCell<Vec<u8>> = RefCell::new(vec![0; MAX_WRITE]);
+}
+
+/// Why a relay did not end cleanly.
+pub(crate) enum Break {
+    Tls(io::Error),
+    /// The TLS peer ended its own direction cleanly, but did not take all that was sent to it.
+    Undelivered(io::Error),
+    Plain(io::Error),
+    Idle(Duration),
+    /// A reload has shut the TLS peer out.
+    Withdrawn(Box<Fault>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Open,
+    /// The destination must take all that was written before more is read.
+    Flushing,
+    /// The source has ended, and the destination is being told.
+    Closing,
+    /// The destination is gone. The source is still read, or it might never get round to reading.
+    Discarding,
+    Done,
+}
+
+struct Relay<'a, T, P> {
+    tls: &'a mut TlsStream<T>,
+    plain: &'a mut P,
+    /// From TLS to plain.
+    inbound: Flow,
+    outbound: Flow,
+    /// Data from the TLS peer waits for the plain side to take it.
+    is_backed_up: bool,
+    failed_write: Option<Break>,
+}
+
+/// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
+pub(crate) async fn relay<T, P>(
+    tls: &mut TlsStream<T>,
+    plain: &mut P,
+    idle: Duration,
+    mut on_rekey: impl FnMut(&Status),
+) -> Result<(), Break>
+where
+    T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
+    P: AsyncRead + AsyncWrite + Unpin,
+{
+    // Part of an early reply may be waiting. Where tickets are held back, nothing is.
+    let outbound = if tls.holds_tickets() { Flow::Open } else { Flow::Flushing };
+    let mut chores = Chores::new(tls);
+    let mut relay =
+        Relay { tls, plain, inbound: Flow::Open, outbound, is_backed_up: false, failed_write: None };
+    let mut deadline = Instant::now() + idle;
+    let mut timer = pin!(sleep_until(deadline));
+    let mut lingering = false;
+    poll_fn(|cx| {
+        // Any wake-up but a timer's means that bytes moved, if only part of a record.
+        let mut active = !timer.is_elapsed() && !chores.is_due();
+        // One step each in turn, so that a busy direction cannot use up the task's budget alone.
+        loop {
+            let moved = relay.step_inbound(cx)?.is_ready() | relay.step_outbound(cx)?.is_ready();
+            chores.take_rekey(relay.tls).into_iter().for_each(&mut on_rekey);
+            if !moved {
+                break;
+            }
+            active = true;
+        }
+        chores.meet_deadline(relay.tls, cx);
+        if chores.should_send_tickets(relay.tls, active, cx)
+            && !relay.is_backed_up
+            && relay.outbound == Flow::Open
+        {
+            relay.outbound = Flow::Flushing;
+            cx.waker().wake_by_ref();
+        }
+        match (relay.inbound, relay.outbound) {
+            (Flow::Done, Flow::Done) => return Poll::Ready(relay.failed_write.take().map_or(Ok(()), Err)),
+            (Flow::Done | Flow::Discarding, Flow::Done | Flow::Discarding) if !lingering => {
+                lingering = true;
+                deadline = Instant::now() + LINGER;
+                timer.as_mut().reset(deadline);
+            }
+            _ if active && !lingering => deadline = Instant::now() + idle,
+            _ => {}
+        }
+        // The timer is moved only when it fires, not at every read.
+        while timer.is_elapsed() || timer.as_mut().poll(cx).is_ready() {
+            if timer.deadline() >= deadline {
+                return Poll::Ready(Err(relay.failed_write.take().unwrap_or(Break::Idle(idle))));
+            }
+            timer.as_mut().reset(deadline);
+        }
+        Poll::Pending
+    })
+    .await
+}
+
+/// Copies from `plain` to a stream whose handshake is not complete. Ready when `plain` gives no more.
+///
+/// The end or failure of `plain` is not passed on: the relay meets it again.
+pub(crate) fn seal_available(
+    plain: &mut (impl AsyncRead + Unpin),
+    tls: &mut (impl AsyncWrite + Unpin),
+    cx: &mut Context<'_>,
+) -> Poll<io::Result<()>> {
+    PLAINTEXT.with_borrow_mut(|buffer| {
+        loop {
+            ready!(Pin::new(&mut *tls).poll_flush(cx))?;
+            let mut buffer = ReadBuf::new(buffer);
+            if ready!(Pin::new(&mut *plain).poll_read(cx, &mut buffer)).is_err() || buffer.filled().is_empty()
+            {
+                return Poll::Ready(Ok(()));
+            }
+            if Pin::new(&mut *tls).poll_write(cx, buffer.filled())? != Poll::Ready(buffer.filled().len()) {
+                return Poll::Ready(Err(io::Error::other("a flushed stream did not take a whole write")));
+            }
+        }
+    })
+}
+
+/// A step is `Ready` when it got somewhere.
+impl<T, P> Relay<'_, T, P>
+where
+    T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
+    P: AsyncRead + AsyncWrite + Unpin,
+{
+    fn step_inbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Break>> {
+        let plain = Pin::new(&mut *self.plain);
+        let written = match self.inbound {
+            Flow::Done => return Poll::Pending,
+            Flow::Closing if self.outbound == Flow::Done => ready!(plain.poll_flush(cx)).map(|()| Flow::Done),
+            Flow::Closing => ready!(plain.poll_shutdown(cx)).map(|()| Flow::Done),
+            // Standard output holds bytes back, a prompt for example, until it is flushed.
+            Flow::Flushing => ready!(plain.poll_flush(cx)).map(|()| Flow::Open),
+            flow => {
+                let data = ready!(Pin::new(&mut *self.tls).poll_fill_buf(cx)).map_err(Break::Tls)?;
+                self.is_backed_up = true;
+                let (taken, next) = match flow {
+                    Flow::Discarding => (data.len(), Ok(if data.is_empty() { Flow::Done } else { flow })),
+                    _ if data.is_empty() => (0, Ok(Flow::Closing)),
+                    _ => match ready!(plain.poll_write(cx, data)) {
+                        Ok(0) => (0, Err(io::ErrorKind::WriteZero.into())),
+                        Ok(taken) => (taken, Ok(Flow::Flushing)),
+                        Err(error) => (0, Err(error)),
+                    },
+                };
+                self.is_backed_up = false;
+                Pin::new(&mut *self.tls).consume(taken);
+                next
+            }
+        };
+        self.inbound = written.unwrap_or_else(|error| {
+            self.failed_write.get_or_insert(Break::Plain(error));
+            Flow::Discarding
+        });
+        Poll::Ready(Ok(()))
+    }
+
+    fn step_outbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Break>> {
+        let written = match self.outbound {
+            Flow::Done => return Poll::Pending,
+            Flow::Closing => {
+                // Under QKD the close may wait for messages, which must not be held back with it.
+                if self.tls.qkd_status().is_none() {
+                    self.tls.get_mut().borrow_mut().expect_fin();
+                }
+                // All data has gone. Whether a peer that misses our close_notify had ended cleanly
+                // itself is for the other direction to find.
+                let _ = match self.inbound {
+                    Flow::Done => ready!(pin!(self.tls.close()).poll(cx)),
+                    _ => ready!(Pin::new(&mut *self.tls).poll_shutdown(cx)),
+                };
+                Ok(Flow::Done)
+            }
+            Flow::Flushing => ready!(Pin::new(&mut *self.tls).poll_flush(cx)).map(|()| Flow::Open),
+            Flow::Open | Flow::Discarding => ready!(self.read_plain(cx))?,
+        };
+        self.outbound = written.unwrap_or_else(|error| {
+            self.failed_write.get_or_insert(Break::Undelivered(error));
+            Flow::Discarding
+        });
+        Poll::Ready(Ok(()))
+    }
+
+    /// Reads once and, unless discarding, writes that to the flushed TLS stream. The inner result is the write's.
+    fn read_plain(&mut self, cx: &mut Context<'_>) -> Poll<Result<io::Result<Flow>, Break>> {
+        let room = match self.outbound {
+            Flow::Discarding => MAX_WRITE,
+            _ => match ready!(self.tls.poll_room(cx)) {
+                Ok(room) => room,
+                Err(error) => return Poll::Ready(Ok(Err(error))),
+            },
+        };
+        PLAINTEXT.with_borrow_mut(|buffer| {
+            let mut buffer = ReadBuf::new(&mut buffer[..room]);
+            ready!(Pin::new(&mut *self.plain).poll_read(cx, &mut buffer)).map_err(Break::Plain)?;
+            Poll::Ready(Ok(match (self.outbound, buffer.filled()) {
+                (Flow::Discarding, []) => Ok(Flow::Done),
+                (Flow::Discarding, _) => Ok(Flow::Discarding),
+                (_, []) => Ok(Flow::Closing),
+                (_, data) => match Pin::new(&mut *self.tls).poll_write(cx, data) {
+                    Poll::Ready(Ok(taken)) if taken == data.len() => Ok(Flow::Flushing),
+                    Poll::Ready(Err(error)) => Err(error),
+                    _ => Err(io::Error::other("a flushed stream did not take a whole write")),
+                },
+            }))
+        })
+    }
+}

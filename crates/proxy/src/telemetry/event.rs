@@ -1,0 +1,294 @@
+//! What the log says, as JSON and for people.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::SystemTime;
+
+use kemward_net::Protection;
+use kemward_tls::qkd::Status;
+use kemward_tls::{Authentication, EarlyData, HandshakeKind, Qkd};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::Fault;
+use crate::handler::client::Dialled;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Handshake,
+    /// An established connection ended without both sides closing it.
+    Abort,
+    /// The backend could not be reached.
+    Backend,
+    /// A connection could not be accepted.
+    Accept,
+    /// A file was read again.
+    Reload,
+    /// A QKD key was mixed in, or could not be had.
+    Qkd,
+    /// The process is stopping, and waits for its connections.
+    Drain,
+}
+
+pub(crate) struct Event<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) listener: Option<SocketAddr>,
+    pub(crate) protection: Option<&'a Protection>,
+    peer: Option<SocketAddr>,
+    caller: Option<SocketAddr>,
+    file: Option<&'a str>,
+    pub(crate) rekey: Option<&'a Status>,
+    connections: Option<usize>,
+    fault: Option<Cow<'a, Fault>>,
+}
+
+impl<'a> Event<'a> {
+    fn new(kind: Kind, peer: Option<SocketAddr>, fault: Option<Fault>) -> Self {
+        let fault = fault.map(Cow::Owned);
+        Self {
+            kind,
+            listener: None,
+            protection: None,
+            peer,
+            caller: None,
+            file: None,
+            rekey: None,
+            connections: None,
+            fault,
+        }
+    }
+
+    pub(crate) fn handshake(peer: Option<SocketAddr>, ended: Result<&'a Protection, &'a Fault>) -> Self {
+        let protection = ended.map_or_else(Fault::refused, Some);
+        Self { protection, fault: ended.err().map(Cow::Borrowed), ..Self::new(Kind::Handshake, peer, None) }
+    }
+
+    pub(crate) fn dialled(dialled: &'a Dialled) -> Self {
+        match dialled {
+            Ok((tls, server)) => Self::handshake(Some(*server), Ok(tls.protection())),
+            Err((fault, server)) => Self::handshake(*server, Err(fault)),
+        }
+    }
+
+    /// A handshake that failed after its protection was known: a server turned the client down, or a client
+    /// whose early data was accepted never finished.
+    pub(crate) fn failed_late(peer: SocketAddr, protection: &'a Protection, fault: &'a Fault) -> Self {
+        Self { protection: Some(protection), ..Self::handshake(Some(peer), Err(fault)) }
+    }
+
+    /// Adds the address of the plain connection that a tunnel carries.
+    pub(crate) fn called_from(self, caller: SocketAddr) -> Self {
+        Self { caller: Some(caller), ..self }
+    }
+
+    pub(crate) fn at(self, listener: SocketAddr) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
+    pub(crate) fn abort(peer: SocketAddr, fault: Fault) -> Self {
+        Self::new(Kind::Abort, Some(peer), Some(fault))
+    }
+
+    pub(crate) fn backend(peer: SocketAddr, fault: Fault) -> Self {
+        Self::new(Kind::Backend, Some(peer), Some(fault))
+    }
+
+    pub(crate) fn accept(fault: Fault) -> Self {
+        Self::new(Kind::Accept, None, Some(fault))
+    }
+
+    pub(crate) fn reload(file: &'a str, fault: Option<Fault>) -> Self {
+        Self { file: Some(file), ..Self::new(Kind::Reload, None, fault) }
+    }
+
+    pub(crate) fn rekey(peer: SocketAddr, status: &'a Status) -> Self {
+        Self {
+            rekey: Some(status),
+            ..Self::new(Kind::Qkd, Some(peer), status.reason.as_ref().map(Fault::new))
+        }
+    }
+
+    pub(crate) fn drain(connections: usize) -> Self {
+        Self { connections: Some(connections), ..Self::new(Kind::Drain, None, None) }
+    }
+
+    /// Whether this is about the service itself, and so is printed even with `--quiet`.
+    pub(crate) fn needs_the_operator(&self) -> bool {
+        matches!(self.kind, Kind::Backend | Kind::Accept | Kind::Reload | Kind::Drain)
+            || self.withdrawn_names().is_some()
+    }
+
+    fn withdrawn_names(&self) -> Option<&[String]> {
+        self.fault.as_deref().filter(|_| self.kind == Kind::Abort)?.withdrawn_names()
+    }
+
+    pub(crate) fn outcome(&self) -> &'static str {
+        match &self.fault {
+            None => "ok",
+            Some(fault) if fault.refused().is_some() => "refused",
+            Some(_) => "failed",
+        }
+    }
+
+    /// One line, with its newline.
+    pub(crate) fn json(&self) -> Vec<u8> {
+        let is_handshake = self.kind == Kind::Handshake;
+        let line = Line {
+            event: self.kind,
+            time: Now,
+            peer_address: self.peer,
+            caller_address: self.caller,
+            listener: self.listener,
+            connections: self.connections,
+            file: self.file,
+            outcome: (is_handshake || self.kind == Kind::Reload).then(|| self.outcome()),
+            reason: self.fault.as_deref().map(Fault::reason),
+            hint: self.fault.as_deref().and_then(Fault::hint),
+            peer_names: self.withdrawn_names(),
+            qkd: self.rekey.map(|status| status.state),
+            qkd_keys: self.rekey.map(|status| status.keys),
+            protection: self.protection,
+            unknown: (is_handshake && self.protection.is_none()).then(unknown_protection),
+        };
+        let mut bytes = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut bytes, &line).expect("a line has only strings for keys");
+        bytes.push(b'\n');
+        bytes
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    event: Kind,
+    time: Now,
+    peer_address: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caller_address: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listener: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connections: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peer_names: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    qkd: Option<Qkd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    qkd_keys: Option<u32>,
+    #[serde(flatten)]
+    protection: Option<&'a Protection>,
+    #[serde(flatten)]
+    unknown: Option<Value>,
+}
+
+/// The fields of a [`Protection`], for a handshake that never got one.
+fn unknown_protection() -> Value {
+    json!({
+        "peer_names": null, "handshake": null, "authentication": null, "group": null, "cipher_suite": null,
+        "retry": null, "hqrt": null, "qkd": null, "early_data": null, "server_name": null, "alpn": null,
+        "signature_scheme": null, "authentication_kem": null, "cached_certificate": null,
+        "quantum_safe": {
+            "confidentiality": null, "forward_secrecy": null, "server_authentication": null,
+            "client_authentication": null, "early_data": null,
+        },
+    })
+}
+
+/// Shows the current time as RFC 3339 has it.
+pub(crate) struct Now;
+
+impl fmt::Display for Now {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH)).fmt(f)
+    }
+}
+
+impl Serialize for Now {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One line for a terminal, without its newline.
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{Now} ")?;
+        if let Some(peer) = self.peer {
+            write!(f, "{peer} ")?;
+        }
+        if let Some(Status { state, keys, reason, .. }) = self.rekey {
+            return match reason {
+                Some(reason) => write!(f, "no QKD key, so it goes on under its present keys: {reason}"),
+                None if *state == Qkd::Reserve => write!(f, "QKD key {keys}, from the reserve, is in use"),
+                None => write!(f, "QKD key {keys} is in use"),
+            };
+        }
+        if let Some(count) = self.connections {
+            return write!(
+                f,
+                "stopping once the open connections ({count}) have ended; a second signal stops at once"
+            );
+        }
+        let word = if self.kind == Kind::Abort { "aborted" } else { self.outcome() };
+        match (&self.fault, self.protection) {
+            (Some(fault), _) => {
+                write!(f, "{word}: {}", fault.reason())?;
+                fault.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
+            }
+            (None, None) => self.file.map_or(Ok(()), |file| write!(f, "reloaded {}", file.escape_debug())),
+            (None, Some(protection)) => summarise(protection, f),
+        }
+    }
+}
+
+fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let verdict = |safe| if safe { "quantum-safe" } else { "classical" };
+    let safe = &protection.quantum_safe;
+    write!(
+        f,
+        "ok: {}, {}; {} key exchange",
+        protection.group,
+        protection.cipher_suite,
+        verdict(safe.confidentiality)
+    )?;
+    for (side, safe) in [("server", safe.server_authentication), ("client", safe.client_authentication)] {
+        if let Some(safe) = safe {
+            write!(f, ", {} {side} authentication", verdict(safe))?;
+        }
+    }
+    match protection.authentication {
+        Authentication::Kem => f.write_str("; KEMTLS")?,
+        Authentication::KemPdk => f.write_str("; KEMTLS with a stored key")?,
+        _ => {}
+    }
+    if protection.cached_certificate {
+        f.write_str("; cached certificate")?;
+    }
+    if protection.handshake == HandshakeKind::Resumed {
+        f.write_str("; resumed")?;
+    }
+    if protection.hqrt {
+        f.write_str("; HQRT")?;
+    }
+    match protection.qkd {
+        Qkd::Keyed => f.write_str("; QKD key")?,
+        Qkd::Otp => f.write_str("; QKD one-time pad")?,
+        Qkd::Reserve => f.write_str("; QKD key from the reserve")?,
+        Qkd::Fallback => f.write_str("; no QKD key")?,
+        _ => {}
+    }
+    match (protection.early_data, safe.early_data) {
+        (EarlyData::Accepted, Some(safe)) => write!(f, "; {} early data", verdict(safe))?,
+        (EarlyData::Rejected, _) => f.write_str("; early data rejected")?,
+        _ => {}
+    }
+    protection.peer_names.first().map_or(Ok(()), |name| write!(f, "; peer {name:?}"))
+}

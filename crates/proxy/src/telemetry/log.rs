@@ -1,0 +1,219 @@
+//! The log. Workers append lines to a bounded queue, and a thread of its own does the writing.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
+
+use crate::telemetry::event::{Event, Now};
+use crate::{LogFile, Metrics};
+
+const MAX_QUEUED: usize = 4 << 20;
+/// Under load, lines gather for this long, so that each costs no wake-up and no system call.
+const GATHER: Duration = Duration::from_millis(5);
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Where events go: a line of JSON to a file, and a line of text to `tracing`.
+pub struct Log {
+    json: Option<Sink>,
+    quiet: bool,
+    metrics: Arc<Metrics>,
+    is_counting: bool,
+}
+
+impl Log {
+    /// With `quiet`, standard error gets only what concerns the whole service, such as a dead backend.
+    pub fn new(json: Option<LogFile>, quiet: bool) -> io::Result<Self> {
+        let json_notice = |lines| format!("{{\"event\":\"dropped\",\"time\":\"{Now}\",\"lines\":{lines}}}\n");
+        Ok(Self {
+            json: json.map(|file| Sink::spawn(file, json_notice)).transpose()?,
+            quiet,
+            metrics: Arc::default(),
+            is_counting: false,
+        })
+    }
+
+    /// Also counts each event into `metrics`.
+    pub fn counting(self, metrics: Arc<Metrics>) -> Self {
+        Self { metrics, is_counting: true, ..self }
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.json.iter().chain(STANDARD_ERROR.get()).map(|sink| sink.0.lock().dropped_ever).sum()
+    }
+
+    pub(crate) fn record(&self, event: &Event<'_>) {
+        if self.is_counting {
+            self.metrics.count(event);
+        }
+        if let Some(json) = &self.json {
+            json.push(&event.json());
+        }
+        if !self.quiet || event.needs_the_operator() {
+            tracing::info!("{event}");
+        }
+    }
+
+    /// Waits, briefly, until all lines are written.
+    pub(crate) fn flush(&self) {
+        self.json.iter().for_each(Sink::flush);
+    }
+}
+
+static STANDARD_ERROR: OnceLock<Sink> = OnceLock::new();
+
+/// A writer for a `tracing` subscriber. Once it [queues](StandardError::queue), a reader that stalls costs lines,
+/// and holds up no handshake and no reload.
+pub struct StandardError;
+
+impl StandardError {
+    /// From now on, a thread of its own does the writing.
+    pub fn queue() -> io::Result<()> {
+        let sink = Sink::spawn(io::stderr(), |lines| format!("{Now} {lines} lines were dropped here\n"))?;
+        STANDARD_ERROR.get_or_init(|| sink);
+        Ok(())
+    }
+
+    /// Waits, briefly, until all lines are written.
+    pub fn wait_until_written() {
+        STANDARD_ERROR.get().into_iter().for_each(Sink::flush);
+    }
+}
+
+impl Write for StandardError {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        match STANDARD_ERROR.get() {
+            Some(sink) => sink.push(lines),
+            // A closed standard error is no failure.
+            None => drop(io::stderr().write_all(lines)),
+        }
+        Ok(lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Sink(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    lines: Vec<u8>,
+    dropped: usize,
+    dropped_ever: u64,
+    /// The writer has written everything, and waits to be told of more.
+    writer_sleeps: bool,
+    closed: bool,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write_to(&self, mut out: impl Write, notice: fn(usize) -> String) {
+        let mut batch = Vec::new();
+        // Lines that a failing `out` has lost since it last worked.
+        let mut lost = 0;
+        loop {
+            let mut queue = self.lock();
+            while queue.lines.is_empty() {
+                if queue.closed {
+                    return;
+                }
+                queue.writer_sleeps = true;
+                self.changed.notify_all();
+                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+            }
+            mem::swap(&mut batch, &mut queue.lines);
+            let dropped = lost + mem::take(&mut queue.dropped);
+            drop(queue);
+
+            let length = batch.len();
+            if dropped > 0 {
+                batch.extend(notice(dropped).bytes());
+            }
+            lost = match out.write_all(&batch) {
+                Ok(()) => 0,
+                Err(error) => {
+                    if lost == 0 {
+                        tracing::warn!("cannot write the log, so lines are lost: {error}");
+                    }
+                    let lines = batch[..length].iter().filter(|&&byte| byte == b'\n').count();
+                    self.lock().dropped_ever += lines as u64;
+                    dropped + lines
+                }
+            };
+            batch.clear();
+            thread::sleep(GATHER);
+        }
+    }
+}
+
+impl Sink {
+    /// `notice` makes the line that counts dropped ones.
+    fn spawn(out: impl Write + Send + 'static, notice: fn(usize) -> String) -> io::Result<Self> {
+        let shared = Arc::new(Shared::default());
+        let sink = Self(shared.clone());
+        thread::Builder::new().name("log".into()).spawn(move || shared.write_to(out, notice))?;
+        Ok(sink)
+    }
+
+    fn push(&self, line: &[u8]) {
+        let mut queue = self.0.lock();
+        if queue.lines.len() + line.len() > MAX_QUEUED {
+            queue.dropped += 1;
+            queue.dropped_ever += 1;
+            return;
+        }
+        queue.lines.extend_from_slice(line);
+        if mem::take(&mut queue.writer_sleeps) {
+            drop(queue);
+            self.0.changed.notify_all();
+        }
+    }
+
+    fn flush(&self) {
+        drop(self.0.changed.wait_timeout_while(self.0.lock(), FLUSH_PATIENCE, |queue| !queue.writer_sleeps));
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        self.0.lock().closed = true;
+        self.0.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_stuck_file_blocks_nobody_and_every_line_is_written_or_counted() {
+        let (mut reader, writer) = io::pipe().unwrap();
+        let sink = Sink::spawn(writer, |lines| format!("{lines}\n")).unwrap();
+        let line = "x".repeat(1023) + "\n";
+        let pushed = 4 * MAX_QUEUED / line.len();
+        (0..pushed).for_each(|_| sink.push(line.as_bytes()));
+        drop(sink);
+
+        let mut text = String::new();
+        reader.read_to_string(&mut text).unwrap();
+        assert!(text.len() < 3 * MAX_QUEUED);
+        assert_eq!(text.lines().map(|line| line.parse().unwrap_or(1)).sum::<usize>(), pushed);
+    }
+}

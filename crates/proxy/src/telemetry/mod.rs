@@ -1,0 +1,8 @@
+//! The log, the metrics, and the errors that they report.
+
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod gauges;
+pub(crate) mod log;
+pub(crate) mod log_file;
+pub(crate) mod metrics;
