@@ -18,6 +18,7 @@ mod inspect;
 mod kemtls;
 mod keys;
 mod lab;
+mod links;
 mod manual;
 mod migration;
 mod mistakes;

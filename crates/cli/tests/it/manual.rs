@@ -21,7 +21,8 @@ const PROGRAMS: [&str; 6] = ["kemward ", "curl ", "printf ", "head ", "echo ", "
 const NOT_RUN: [(&str, &str); 3] =
     [("kemward lab", "lab::"), ("valkeys://", "fleet::"), ("--ocsp", "production::")];
 
-const LOCAL: [(&str, &str); 7] = [
+const LOCAL: [(&str, &str); 8] = [
+    ("--admin 127.0.0.1:9090", "--admin 127.0.0.1:0"),
     ("0.0.0.0:", "127.0.0.1:"),
     ("db.example:", "localhost:"),
     ("/etc/", "etc/"),

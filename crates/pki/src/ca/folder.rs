@@ -1,4 +1,4 @@
-//! An authority's files. docs/guide/certificates.md describes the layout.
+//! An authority's files. docs/reference/ca.md describes the layout.
 //!
 //! Every file is written whole or not at all, under the folder's lock, and before anything that rests
 //! on it leaves the process.

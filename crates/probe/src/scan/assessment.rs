@@ -22,7 +22,7 @@ pub enum Verdict {
     Inconclusive,
 }
 
-/// What a probe found. It serializes to the fields of docs/guide/migration.md, where null means "not found out".
+/// What a probe found. It serializes to the fields of docs/reference/probe.md, where null means "not found out".
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Assessment {
     pub(crate) target: String,

@@ -1,4 +1,4 @@
-//! The TOML file of `--config`. docs/guide/production.md gives its format.
+//! The TOML file of `--config`. docs/reference/configuration.md gives its format.
 
 use std::collections::HashSet;
 use std::fmt::Display;

@@ -1,4 +1,4 @@
-//! The authorities behind a server that was given no certificate. docs/guide/certificates.md describes the layout.
+//! The authorities behind a server that was given no certificate. docs/reference/ca.md describes the layout.
 
 mod migration;
 mod stock;
