@@ -51,6 +51,15 @@ pub enum Error {
     /// A signature did not verify.
     #[error("the signature is not valid")]
     BadSignature,
+    /// The work takes the private key itself, which lives in a device or behind a service.
+    #[error("the private key is not held in this process")]
+    KeyIsExternal,
+    /// The device or service that holds a key failed, for the reason that it gave.
+    #[error("the external key failed: {0:?}")]
+    ExternalKeyFailed(String),
+    /// An external signer returned a signature that its public key does not verify.
+    #[error("the external signer returned a signature that does not match its public key")]
+    SignerMismatch,
     /// Sealed data did not authenticate.
     #[error("decryption failed")]
     Decrypt,

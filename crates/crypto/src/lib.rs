@@ -23,6 +23,7 @@ mod one_time;
 pub mod random;
 mod secret;
 mod sign;
+mod signer;
 mod table;
 
 pub use aead::{Aead, AeadKey, NONCE_LEN, TAG_LEN};
@@ -33,4 +34,5 @@ pub use key::{KeyForm, PrivateKey, PublicKey};
 pub use one_time::one_time_tag;
 pub use secret::{Secret, constant_time_eq};
 pub use sign::certificate::certificate_verifiers;
+pub use signer::{Decapsulator, KeyError, KeyHandle, Signer};
 pub use table::{CipherSuite, Group, KeyAlgorithm, KeySizes, SignatureScheme, Standing, is_fips};

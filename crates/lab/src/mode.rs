@@ -78,7 +78,7 @@ impl Mode {
         let chain = issue(self.flow != Flow::StoredKey, Leaf::server([SERVER_NAME]))?;
         let key = chain
             .as_ref()
-            .map_or_else(|| PrivateKey::generate(self.leaf), |chain| Ok(chain.key().clone()))?;
+            .map_or_else(|| PrivateKey::generate(self.leaf), |chain| chain.key().private_key().cloned())?;
         let client_chain = issue(self.mutual, Leaf::client(["client"]))?;
         Ok(Site { mode: self.clone(), key, chain, client_chain, trust: authority.trust(), qkd: Qkd::Off })
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use kemward_crypto::{KeyAlgorithm, PrivateKey, SignatureScheme};
+use kemward_crypto::{KeyAlgorithm, KeyHandle, PrivateKey, SignatureScheme};
 use rustls_pki_types::{CertificateDer, ServerName};
 
 use crate::cert::Cert;
@@ -30,7 +30,7 @@ struct Inner {
     chain: Vec<CertificateDer<'static>>,
     /// How many of `chain` are the leaf and its issuers. The others are spares, such as cross-certificates.
     path_length: usize,
-    key: PrivateKey,
+    key: KeyHandle,
     file: Option<PathBuf>,
     names: Vec<String>,
     hosts: Vec<Host>,
@@ -53,19 +53,24 @@ impl Credential {
     ) -> Result<Self, Error> {
         let (chain, key) = (chain.as_ref(), key.as_ref());
         let certificates = files::read_certificates(chain)?;
-        Self::assemble(&certificates, files::read_private_key_with(key, passphrase)?, Some((chain, key)))
+        Self::assemble(
+            &certificates,
+            files::read_private_key_with(key, passphrase)?.into(),
+            Some((chain, key)),
+        )
     }
 
     /// Pairs a key with the certificate that it belongs to, and puts that one's issuers in order after it.
     ///
+    /// The key is a `PrivateKey`, or a [`KeyHandle`] for one in a device or behind a service.
     /// Repeated certificates are dropped. Dates are left to [`Credential::check_dates`].
-    pub fn new(chain: Vec<CertificateDer<'static>>, key: PrivateKey) -> Result<Self, Error> {
-        Self::assemble(&chain, key, None)
+    pub fn new(chain: Vec<CertificateDer<'static>>, key: impl Into<KeyHandle>) -> Result<Self, Error> {
+        Self::assemble(&chain, key.into(), None)
     }
 
     fn assemble(
         chain: &[CertificateDer<'static>],
-        key: PrivateKey,
+        key: KeyHandle,
         paths: Option<(&Path, &Path)>,
     ) -> Result<Self, Error> {
         let file = paths.map(|(chain, _)| chain.to_owned());
@@ -118,7 +123,7 @@ impl Credential {
         key_path: impl AsRef<Path>,
         force: bool,
     ) -> Result<(), Error> {
-        let (chain, key) = (files::certificates_pem(self.chain())?, files::key_pem(self.key())?);
+        let (chain, key) = (files::certificates_pem(self.chain())?, files::key_pem(self.private_key()?)?);
         files::write_pair((chain_path.as_ref(), chain.as_bytes()), (key_path.as_ref(), key.as_bytes()), force)
     }
 
@@ -127,9 +132,14 @@ impl Credential {
         &self.0.chain
     }
 
-    /// The leaf's private key.
-    pub fn key(&self) -> &PrivateKey {
+    /// The leaf's key, wherever it lives.
+    pub fn key(&self) -> &KeyHandle {
         &self.0.key
+    }
+
+    /// The leaf's private key, unless it lives in a device or behind a service.
+    pub fn private_key(&self) -> Result<&PrivateKey, Error> {
+        self.0.key.private_key().or(Err(Error::KeyIsExternal))
     }
 
     /// The leaf's DNS (in lower case), IP and URI alternative names.
@@ -250,7 +260,7 @@ pub(crate) fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
     }
 }
 
-fn mismatch(leaf: &Cert<'_>, key: &PrivateKey, paths: Option<(&Path, &Path)>) -> Error {
+fn mismatch(leaf: &Cert<'_>, key: &KeyHandle, paths: Option<(&Path, &Path)>) -> Error {
     let place =
         |path: Option<&Path>| path.map(|path| format!(" in {}", text::path(path))).unwrap_or_default();
     let (chain_path, key_path) = paths.unzip();

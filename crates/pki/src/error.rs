@@ -59,6 +59,9 @@ pub enum Error {
         /// Describes the chain's first certificate.
         certificate: String,
     },
+    /// The work takes a private key that lives in a device or behind a service.
+    #[error("the private key is not held in this process")]
+    KeyIsExternal,
     /// One of this side's own certificates is malformed or out of date.
     #[error("{}{cause}", prefix(path.as_deref()))]
     #[non_exhaustive]

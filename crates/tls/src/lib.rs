@@ -57,7 +57,10 @@ pub use connection::{Connection, Event};
 pub use error::{Error, Incompatible};
 pub use hello::select::PeerOffer;
 pub use kemward_crypto::random::warm_up;
-pub use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, PrivateKey, PublicKey, Secret, SignatureScheme};
+pub use kemward_crypto::{
+    CipherSuite, Decapsulator, Group, KeyAlgorithm, KeyError, KeyHandle, PrivateKey, PublicKey, Secret,
+    SignatureScheme, Signer,
+};
 pub use kemward_pki::{CertificateDer, ChainError, Credential, OcspResponse, ServerName, Trust};
 pub use pattern::NamePattern;
 pub use policy::{Preference, Refusal, Require, Shortfall};

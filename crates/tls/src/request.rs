@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use kemward_crypto::{PrivateKey, Secret, SignatureScheme};
+use kemward_crypto::{KeyError, KeyHandle, PublicKey, Secret, SignatureScheme};
 use kemward_pki::{CertificateDer, ChainError, Credential, ServerName, Trust, VerifiedChain};
 
 use crate::error::Result;
@@ -49,14 +49,14 @@ enum Reply {
 
 /// A signature to make.
 pub struct SignRequest {
-    pub(crate) key: PrivateKey,
+    pub(crate) key: KeyHandle,
     pub(crate) scheme: SignatureScheme,
     pub(crate) message: Vec<u8>,
 }
 
 /// A ciphertext to open.
 pub struct DecapsulateRequest {
-    pub(crate) key: PrivateKey,
+    pub(crate) key: KeyHandle,
     pub(crate) ciphertext: Vec<u8>,
 }
 
@@ -90,14 +90,14 @@ enum StoreCall {
 }
 
 impl Request {
-    /// Does the work. Only a call to an outside store or key manager ever waits.
+    /// Does the work. Only a call to an outside key, store or key manager ever waits.
     pub async fn perform(self) -> Answer {
         Answer(match self {
             Self::Sign(SignRequest { key, scheme, message }) => {
-                Reply::Signature(key.sign(scheme, &message).map_err(Error::from))
+                Reply::Signature(key.sign(scheme, &message).await.map_err(Error::from))
             }
             Self::Decapsulate(DecapsulateRequest { key, ciphertext }) => {
-                Reply::Secret(key.decapsulate(&ciphertext).map_err(Error::from_kem))
+                Reply::Secret(key.decapsulate(&ciphertext).await.map_err(Error::from_kem))
             }
             Self::CheckChain(ChainRequest { trust, chain, server, now }) => {
                 let outcome = match server {
@@ -120,9 +120,49 @@ impl Request {
         })
     }
 
-    /// Whether the work takes about a millisecond of CPU or more, and so belongs off an event loop.
+    /// Whether the work holds its thread for about a millisecond or more, and so belongs off an event loop.
     pub fn is_slow(&self) -> bool {
-        matches!(self, Self::Sign(SignRequest { key, .. }) | Self::Decapsulate(DecapsulateRequest { key, .. }) if key.algorithm().is_slow())
+        matches!(self, Self::Sign(SignRequest { key, .. }) | Self::Decapsulate(DecapsulateRequest { key, .. }) if key.is_blocking())
+    }
+}
+
+impl SignRequest {
+    /// The public half of the key that must sign.
+    pub fn public_key(&self) -> &PublicKey {
+        self.key.public_key()
+    }
+
+    /// The signature scheme to use.
+    pub fn scheme(&self) -> SignatureScheme {
+        self.scheme
+    }
+
+    /// The whole message to sign, which is not hashed yet.
+    pub fn message(&self) -> &[u8] {
+        &self.message
+    }
+
+    /// Answers with the caller's own signature. An error, or a signature that does not verify, ends the handshake.
+    pub fn answer(self, signature: std::result::Result<Vec<u8>, KeyError>) -> Answer {
+        let checked = self.key.check_signature(self.scheme, &self.message, signature);
+        Answer(Reply::Signature(checked.map_err(Error::from)))
+    }
+}
+
+impl DecapsulateRequest {
+    /// The public half of the key that the ciphertext is for.
+    pub fn public_key(&self) -> &PublicKey {
+        self.key.public_key()
+    }
+
+    /// The ciphertext, as the peer sent it.
+    pub fn ciphertext(&self) -> &[u8] {
+        &self.ciphertext
+    }
+
+    /// Answers with the secret that the caller recovered. An error ends the handshake.
+    pub fn answer(self, secret: std::result::Result<Secret, KeyError>) -> Answer {
+        Answer(Reply::Secret(secret.map_err(|cause| Error::Crypto(cause.into()))))
     }
 }
 

@@ -133,7 +133,7 @@ impl SessionStore for Forgetful {
 }
 
 pub fn rustls_server(credential: &Credential) -> Result<Arc<rustls::ServerConfig>> {
-    let key = PrivatePkcs8KeyDer::from(credential.key().to_pkcs8().expose().to_vec());
+    let key = PrivatePkcs8KeyDer::from(credential.private_key().unwrap().to_pkcs8().expose().to_vec());
     let builder =
         rustls::ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
     let mut config =

@@ -55,5 +55,8 @@ pub fn request_seeds() -> Seeds {
             .unwrap();
         [files::read_request(&file).unwrap(), fs::read(&file).unwrap()]
     };
-    [P256.server.key(), ML_DSA.server.key()].into_iter().flat_map(seed).collect()
+    [P256.server.private_key().unwrap(), ML_DSA.server.private_key().unwrap()]
+        .into_iter()
+        .flat_map(seed)
+        .collect()
 }

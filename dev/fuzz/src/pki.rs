@@ -20,7 +20,7 @@ pub fn file(input: &[u8]) -> bool {
 }
 
 pub fn file_seeds() -> Seeds {
-    let (key, chain) = (P256.server.key().to_pkcs8(), P256.server.chain());
+    let (key, chain) = (P256.server.private_key().unwrap().to_pkcs8(), P256.server.chain());
     let text =
         [pem("PRIVATE KEY", key.expose()), pem("CERTIFICATE", &chain[0]), pem("CERTIFICATE", &chain[1])]
             .concat();
@@ -63,9 +63,12 @@ pub fn chain_seeds() -> Seeds {
     for pki in [&*P256, &ML_DSA, &MIXED] {
         let root = pki.authority.root();
         for credential in [&pki.server, &pki.client] {
-            let start =
-                [&tomorrow.to_be_bytes()[..], &field(credential.key().to_pkcs8().expose()), &field(root)]
-                    .concat();
+            let start = [
+                &tomorrow.to_be_bytes()[..],
+                &field(credential.private_key().unwrap().to_pkcs8().expose()),
+                &field(root),
+            ]
+            .concat();
             seeds.push(
                 [start.clone(), credential.chain().iter().flat_map(|der| field(der)).collect()].concat(),
             );

@@ -71,7 +71,7 @@ impl Wire {
     }
 
     pub fn to_server(piece: usize) -> Self {
-        let key = PrivatePkcs8KeyDer::from(CREDENTIAL.key().to_pkcs8().expose().to_vec());
+        let key = PrivatePkcs8KeyDer::from(CREDENTIAL.private_key().unwrap().to_pkcs8().expose().to_vec());
         let config = rustls::ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()
             .unwrap()

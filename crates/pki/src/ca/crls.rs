@@ -136,7 +136,7 @@ impl Registry {
         for (((signer, validity, coverage), issuer), own) in signers.iter().zip(&issuers).zip(&own) {
             lists.push(pem(&Crl::from_der(&sign_list(
                 issuer,
-                signer.key(),
+                signer.private_key()?,
                 number,
                 *validity,
                 *coverage,

@@ -90,7 +90,11 @@ impl Folder {
         for (credential, chain, key) in
             [(root, ROOT, ROOT_KEY), (intermediate, INTERMEDIATE, INTERMEDIATE_KEY)]
         {
-            write_secret(self.path.join(key), key_pem_with(credential.key(), passphrase)?.as_bytes(), false)?;
+            write_secret(
+                self.path.join(key),
+                key_pem_with(credential.private_key()?, passphrase)?.as_bytes(),
+                false,
+            )?;
             write_public(self.path.join(chain), certificates_pem(credential.chain())?.as_bytes())?;
         }
         write_public(self.path.join(FORMAT), format!("{VERSION}\n").as_bytes())

@@ -115,7 +115,7 @@ impl Authority {
             validity: leaf.dates(now, issuer.validity.not_after)?,
             constraints: issuer.extensions.name_constraints.or(root.extensions.name_constraints),
         };
-        let certificate = draft.sign(Some(&issuer), self.intermediate.key())?;
+        let certificate = draft.sign(Some(&issuer), self.intermediate.private_key()?)?;
         if let Some(folder) = &self.folder {
             let folder = folder.lock()?;
             if !folder.intermediates()?.0.iter().any(|tier| *tier.certificate == *issuer.der) {

@@ -44,7 +44,7 @@ impl Registry {
         let role = Role::Intermediate { id: &new_id()?, purpose: None };
         let constraints = old_cert.extensions.name_constraints;
         let draft = Draft { role, key: key.public_key(), validity, constraints };
-        let certificate = draft.sign(Some(&issuer), root.key())?;
+        let certificate = draft.sign(Some(&issuer), root.private_key()?)?;
         folder.replace_intermediate(&certificate, &files::keys::key_pem_with(&key, secret.as_ref())?)
     }
 

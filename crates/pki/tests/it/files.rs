@@ -41,7 +41,7 @@ fn loads_each_form_of_key_that_openssl_writes() {
                 mint.openssl(&format!("{conversion} -in leaf.key -outform {form} -out converted"));
                 let credential = Credential::load(mint.path(chain), mint.path("converted"))
                     .unwrap_or_else(|error| panic!("{key}, {conversion}, {form}: {error}"));
-                mint.write("ours", credential.key().to_pkcs8().expose());
+                mint.write("ours", credential.private_key().unwrap().to_pkcs8().expose());
             }
             assert_eq!(
                 mint.openssl(&format!("{reader} -in ours -pubout")),

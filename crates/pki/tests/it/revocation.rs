@@ -190,7 +190,10 @@ fn a_kem_leaf_needs_key_encipherment() {
         assert_eq!(issued.warnings(SystemTime::now()), [""; 0]);
         let verified = verify(&authority.trust(), issued.chain(), "db.example").unwrap();
         let (ciphertext, secret) = verified.public_key().encapsulate().unwrap();
-        assert!(verified.is_quantum_safe() && issued.key().decapsulate(&ciphertext).unwrap() == secret);
+        assert!(
+            verified.is_quantum_safe()
+                && issued.private_key().unwrap().decapsulate(&ciphertext).unwrap() == secret
+        );
     }
     assert_refused(issue("X25519MLKEM768"), "has no OID");
     assert_refused(Authority::generate(&Options::new(KeyAlgorithm::ML_KEM_768)), "cannot sign");

@@ -63,7 +63,7 @@ impl<'a> Folder<'a> {
             Ok(ServerConfig::builder_with_provider(tls::provider())
                 .with_safe_default_protocol_versions()?
                 .with_client_cert_verifier(verifier)
-                .with_single_cert(credential.chain().to_vec(), tls::private_key(credential.key()))?)
+                .with_single_cert(credential.chain().to_vec(), tls::private_key(credential.private_key()?))?)
         };
         build().map(Arc::new).map_err(|cause| Error::file(self.dir, cause))
     }

@@ -138,7 +138,7 @@ fn tls(folder: &TempDir) -> Arc<ServerConfig> {
     roots.add(authority.root().clone()).unwrap();
     let verifier =
         WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
-    let key = PrivateKeyDer::Pkcs8(own.key().to_pkcs8().expose().to_vec().into());
+    let key = PrivateKeyDer::Pkcs8(own.private_key().unwrap().to_pkcs8().expose().to_vec().into());
     let builder =
         ServerConfig::builder_with_provider(provider).with_protocol_versions(&[&rustls::version::TLS12]);
     Arc::new(

@@ -8,7 +8,7 @@ use super::{Builder, Common, ConfigError};
 use crate::auth::pdk::server::HeldKey;
 use crate::hello::select::Selector;
 use crate::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, Scope, TicketSealer};
-use crate::{Feature, PeerOffer, Preference, PrivateKey, Require, limits};
+use crate::{Feature, KeyHandle, PeerOffer, Preference, Require, limits};
 
 const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const MOST_EARLY_DATA: u32 = 1 << 20;
@@ -99,8 +99,8 @@ impl Builder<ServerSide> {
     }
 
     /// Adds a KEM key that has no certificate, for clients that pinned it. It may be an earlier certificate's.
-    pub fn kem_key(mut self, key: PrivateKey) -> Self {
-        self.side.held_keys.push(HeldKey::new(key, true));
+    pub fn kem_key(mut self, key: impl Into<KeyHandle>) -> Self {
+        self.side.held_keys.push(HeldKey::new(key.into(), true));
         self
     }
 

@@ -17,7 +17,7 @@ pub fn provider() -> CryptoProvider {
 }
 
 fn key(credential: &Credential) -> PrivateKeyDer<'static> {
-    PrivateKeyDer::Pkcs8(credential.key().to_pkcs8().expose().to_vec().into())
+    PrivateKeyDer::Pkcs8(credential.private_key().unwrap().to_pkcs8().expose().to_vec().into())
 }
 
 fn roots(pki: &Pki) -> Arc<rustls::RootCertStore> {

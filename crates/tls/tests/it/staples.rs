@@ -126,7 +126,7 @@ fn an_unknown_or_forged_response_is_never_stapled() {
     let mut responder = Responder::new();
     let good = responder.respond(GOOD, [PAST, EARLIER.0], 10);
     let unknown = responder.respond(UNKNOWN, [PAST, LATER.0], 20);
-    responder.key = responder.pki.server.key().clone();
+    responder.key = responder.pki.server.private_key().unwrap().clone();
     for bad in [unknown, responder.respond(GOOD, [PAST, LATER.0], 30)] {
         responder.assert_staples(&[&bad], EARLIER.1 - 1, None);
         responder.assert_staples(&[&good, &bad], EARLIER.1 - 1, Some(&good));

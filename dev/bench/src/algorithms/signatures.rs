@@ -21,7 +21,7 @@ pub fn generate(setup: &Setup, _: Side) -> Result<Workload> {
 }
 
 pub fn sign(setup: &Setup, side: Side) -> Result<Workload> {
-    let key = setup.credential.key().clone();
+    let key = setup.credential.private_key().unwrap().clone();
     let (scheme, der) = (key.default_scheme(), key.to_pkcs8());
     let der = der.expose();
     match key.algorithm() {
@@ -52,7 +52,7 @@ pub fn sign(setup: &Setup, side: Side) -> Result<Workload> {
 }
 
 pub fn verify(setup: &Setup, side: Side) -> Result<Workload> {
-    let private_key = setup.credential.key();
+    let private_key = setup.credential.private_key().unwrap();
     let (key, scheme) = (private_key.public_key().clone(), private_key.default_scheme());
     let signed = private_key.sign(scheme, MESSAGE)?;
     let library: &'static dyn VerificationAlgorithm = match key.algorithm() {

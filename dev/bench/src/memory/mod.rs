@@ -35,7 +35,7 @@ pub fn beside_floor(setup: &Setup, side: Side) -> Result<Workload> {
         return server_handshakes(setup, side);
     }
     let share = GROUP.generate()?;
-    let key = (!setup.resumes()).then(|| setup.credential.key().clone());
+    let key = (!setup.resumes()).then(|| setup.credential.private_key().unwrap().clone());
     repeat(move || {
         let signature = key.as_ref().map(|key| key.sign(key.default_scheme(), SIGNED)).transpose()?;
         Ok((GROUP.encapsulate(share.public_key())?, signature))

@@ -53,7 +53,7 @@ impl Stock {
             validity: until(now, DAYS, root.expires())?,
             constraints: Some(&constraints),
         };
-        let certificate = draft.sign(Some(&parse(&root.chain()[0])?), root.key())?;
+        let certificate = draft.sign(Some(&parse(&root.chain()[0])?), root.private_key()?)?;
         Self::under_intermediate(&Credential::new(vec![certificate], key)?, &root.chain()[0], algorithm, now)
     }
 
@@ -72,7 +72,7 @@ impl Stock {
                 validity: until(start, LEAF_DAYS, end)?,
                 constraints: issuer.extensions.name_constraints,
             };
-            draft.sign(Some(&issuer), intermediate.key())
+            draft.sign(Some(&issuer), intermediate.private_key()?)
         };
         let starts = (0..DAYS).step_by(DAYS_BETWEEN_LEAVES).map(|day| now + day * DAY);
         let leaves =

@@ -1,4 +1,4 @@
-use kemward_crypto::PrivateKey;
+use kemward_crypto::KeyHandle;
 use kemward_pki::VerifiedChain;
 
 use super::{authenticate, decapsulate, encapsulate, ending};
@@ -65,7 +65,7 @@ impl Implicit {
 struct ExpectEncapsulation {
     implicit: Implicit,
     secret: Box<AuthenticatedSecret>,
-    key: PrivateKey,
+    key: KeyHandle,
 }
 
 impl State for ExpectEncapsulation {

@@ -5,7 +5,7 @@
 pub mod client;
 pub mod server;
 
-use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, Secret};
+use kemward_crypto::{KeyAlgorithm, KeyHandle, PublicKey, Secret};
 
 use super::Keys;
 use super::certificate::Accepted;
@@ -70,7 +70,7 @@ pub(super) fn encapsulate(key: &PublicKey, keys: &mut Keys, link: &mut Link<'_>)
 }
 
 /// Opens a KEMEncapsulation, which the caller has added to the transcript.
-pub(super) fn decapsulate(message: Message<'_>, key: PrivateKey, then: impl Then<Secret>) -> Result<Next> {
+pub(super) fn decapsulate(message: Message<'_>, key: KeyHandle, then: impl Then<Secret>) -> Result<Next> {
     let ciphertext = message.body().all(|body| match body.vector::<1>()?.is_empty() {
         true => Ok(body.vector::<2>()?.bytes().to_vec()),
         false => Err(body.malformed()),

@@ -1,4 +1,4 @@
-use kemward_crypto::{PrivateKey, Secret};
+use kemward_crypto::{KeyHandle, Secret};
 use kemward_pki::{Trust, VerifiedChain};
 
 use super::{authenticate, decapsulate, encapsulate, ending};
@@ -13,7 +13,7 @@ use crate::wire::{Kind, Message};
 
 pub(in crate::auth) fn start(
     handshake: Box<ServerHandshake>,
-    key: PrivateKey,
+    key: KeyHandle,
     identities: Identities,
     client_trust: Option<Trust>,
 ) -> Result<Next> {
@@ -22,7 +22,7 @@ pub(in crate::auth) fn start(
 
 struct ExpectEncapsulation {
     handshake: Box<ServerHandshake>,
-    key: PrivateKey,
+    key: KeyHandle,
     identities: Identities,
     client_trust: Option<Trust>,
 }

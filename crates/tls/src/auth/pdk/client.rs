@@ -1,4 +1,4 @@
-use kemward_crypto::{PrivateKey, Secret};
+use kemward_crypto::{KeyHandle, Secret};
 
 use super::Offer;
 use super::offer::OnTrial;
@@ -19,7 +19,7 @@ pub fn start(handshake: Box<ClientHandshake>, offer: Offer) -> Result<Next> {
     }
 }
 
-struct ExpectEncapsulation(PrivateKey, ExpectFinished);
+struct ExpectEncapsulation(KeyHandle, ExpectFinished);
 
 impl State for ExpectEncapsulation {
     fn expects(&self) -> &'static [Kind] {

@@ -1,6 +1,6 @@
 use std::time::SystemTime;
 
-use kemward_crypto::{CipherSuite, PrivateKey, Secret};
+use kemward_crypto::{CipherSuite, KeyHandle, Secret};
 use kemward_pki::{Trust, VerifiedChain};
 
 use super::{EARLY_CERTIFICATE_LEN, early_traffic, key_fingerprint};
@@ -24,13 +24,13 @@ use crate::{DecapsulateRequest, Error, ServerConfig, request};
 #[derive(Clone)]
 pub struct HeldKey {
     fingerprint: Fingerprint,
-    pub key: PrivateKey,
+    pub key: KeyHandle,
     /// This side's verdict on the key's chain. A bare key has none to weaken it.
     is_quantum_safe: bool,
 }
 
 impl HeldKey {
-    pub fn new(key: PrivateKey, is_quantum_safe: bool) -> Self {
+    pub fn new(key: KeyHandle, is_quantum_safe: bool) -> Self {
         Self { fingerprint: key_fingerprint(key.public_key()), key, is_quantum_safe }
     }
 

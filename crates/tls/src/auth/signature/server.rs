@@ -1,4 +1,4 @@
-use kemward_crypto::{PrivateKey, SignatureScheme};
+use kemward_crypto::{KeyHandle, SignatureScheme};
 use kemward_pki::{Trust, VerifiedChain};
 
 use super::{CLIENT, SERVER, Signed, check_signature, send_signature, signed_content};
@@ -13,7 +13,7 @@ use crate::{SignRequest, request};
 
 pub(in crate::auth) fn start(
     mut handshake: Box<ServerHandshake>,
-    (key, scheme): (PrivateKey, SignatureScheme),
+    (key, scheme): (KeyHandle, SignatureScheme),
     identities: Identities,
     client_trust: Option<Trust>,
 ) -> Result<Next> {
