@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{Chain, Cursor, Read};
 
+use kemward_pki::files::decode_text;
 use zeroize::Zeroize;
 
 use crate::{Error, age, container, hkem};
@@ -63,11 +64,25 @@ pub fn of(start: &[u8]) -> Result<Format, Error> {
     if let Some((_, format)) = marks.iter().find(|(mark, _)| start.starts_with(mark)) {
         return Ok(*format);
     }
-    let text: Vec<u8> = start.iter().copied().take(START_LEN as usize).filter(survives_as_text).collect();
-    let is_wide = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] | [_, 0, ..]);
-    match text.trim_ascii_start() {
+    let start = &start[..start.len().min(START_LEN as usize)];
+    let text = decode_text(start);
+    let has_byte_order_mark =
+        !start.first().is_some_and(u8::is_ascii) && text.starts_with(|first: char| first.is_ascii());
+    // This recognises UTF-16 with no byte order mark, only to name the cause.
+    let is_widened = |mark: &[u8]| {
+        start.iter().take(2).any(|&byte| byte == 0)
+            && start.iter().filter(|&&byte| byte != 0).take(mark.len()).eq(mark)
+    };
+    let names = marks.map(|(mark, _)| &mark[..mark.len().min(container::NAME.len())]);
+    match text.as_bytes().trim_ascii_start() {
         text if text.starts_with(age::ARMOR) => Ok(Format::ArmoredAge),
-        text if is_wide && marks.iter().any(|(mark, _)| text.starts_with(&mark[..mark.len().min(12)])) => {
+        _ if is_widened(age::ARMOR) => {
+            Err(Error::damaged("it is UTF-16 with no byte order mark; save it as UTF-8"))
+        }
+        text if names
+            .iter()
+            .any(|name| is_widened(name) || has_byte_order_mark && text.starts_with(name)) =>
+        {
             Err(Error::Mangled)
         }
         _ if start.starts_with(b"age-encryption.org/v1\r") => Err(Error::Mangled),
@@ -86,9 +101,4 @@ pub fn of(start: &[u8]) -> Result<Format, Error> {
 fn is_converted(rest: &[u8]) -> bool {
     rest.first().is_some_and(|&byte| !byte.is_ascii() || byte == b'?')
         && rest.iter().take(6).any(|&byte| byte == b'\n')
-}
-
-/// Dropping the other bytes turns ASCII in UTF-16, or behind a byte order mark, into plain ASCII.
-pub fn survives_as_text(byte: &u8) -> bool {
-    (1..0x80).contains(byte)
 }

@@ -189,9 +189,8 @@ fn has_prefix(line: &str, prefix: &str) -> bool {
 /// Parses each line but comments, if any looks like an age key. A line that fails is an error, so no key is left out.
 fn age_lines<T>(file: &KeyFile<'_>, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, Error> {
     let lines = || {
-        (1..).zip(file.text().split(|&byte| byte == b'\n')).filter_map(|(number, line)| {
-            let uncommented = line.split(|&byte| byte == b'#').next()?.trim_ascii();
-            let text = str::from_utf8(uncommented).unwrap_or("?").trim_matches(['"', '\'']);
+        (1..).zip(file.lines()).filter_map(|(number, line)| {
+            let text = line.split('#').next()?.trim().trim_matches(['"', '\'']);
             // `age-keygen` prints this line beside the file.
             let text = text.strip_prefix("Public key: ").map_or(text, |_| "");
             (!text.is_empty()).then_some((number, text))

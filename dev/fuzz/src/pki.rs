@@ -14,6 +14,8 @@ pub fn file(input: &[u8]) -> bool {
     shown(files::labels(&file));
     shown(files::read_private_key(&file));
     shown(files::read_public_key(&file));
+    shown(files::read_crls(&file));
+    shown(files::read_text(&file));
     shown(Trust::load(&file));
     shown(inspect::explain(&file, SystemTime::now(), None, &|_, _| None));
     shown(Credential::load(&file, &file)).is_some()
@@ -27,8 +29,11 @@ pub fn file_seeds() -> Seeds {
     let with_line_ends = |end| String::from_utf8_lossy(&text).replace('\n', end).into_bytes();
     let armoured = pem("X", &text);
     let bare_base64 = armoured.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"-"));
-    let mut seeds = ["\n", "\r\n", "\\n", "\\u000a", "\n# ", "\u{a0}"].map(with_line_ends).to_vec();
+    let mut seeds = ["\n", "\r\n", "\\n", "\\u000a", "\n# ", "\u{a0}", "\n\u{feff}  ", "\r", "\u{2014}\n"]
+        .map(with_line_ends)
+        .to_vec();
     seeds.push([0xff, 0xfe].into_iter().chain(text.iter().flat_map(|byte| [*byte, 0])).collect());
+    seeds.push(text.iter().flat_map(|byte| [*byte, 0]).collect());
     seeds.push(bare_base64.flatten().copied().collect());
     seeds.push([key.expose(), &chain[0], &chain[1]].concat());
     seeds

@@ -20,7 +20,9 @@ fn holds_key(text: &[u8]) -> bool {
 
 /// It does not matter whether the key, or the rest of the file, can be used.
 pub fn is_key_file(path: &Path) -> bool {
-    let is_key = |file: KeyFile<'_>| holds_key(file.text()) || file.private_keys(None).is_ok();
+    let is_key = |file: KeyFile<'_>| {
+        file.lines().any(|line| holds_key(line.as_bytes())) || file.private_keys(None).is_ok()
+    };
     path.is_file() && KeyFile::read(path).is_ok_and(is_key)
 }
 

@@ -3,11 +3,11 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use age::armor::ArmoredReader;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-use crate::format::survives_as_text;
 use crate::{Error, Format};
 
-/// A line has 64 characters. This leaves room for UTF-16 and indentation.
+/// A line has 64 characters. This leaves room for indentation.
 const MAX_LINE_LEN: u64 = 1024;
 
 pub enum Unarmored<R> {
@@ -20,9 +20,8 @@ impl<R: Read> Unarmored<R> {
         if format != Format::ArmoredAge {
             return Self::Binary(source);
         }
-        Self::Text(
-            ArmoredReader::new(CleanLines { source: BufReader::new(source), line: Cursor::default() }).into(),
-        )
+        let source = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(source));
+        Self::Text(ArmoredReader::new(CleanLines { source, line: Cursor::default() }).into())
     }
 }
 
@@ -35,9 +34,9 @@ impl<R: Read> Read for Unarmored<R> {
     }
 }
 
-/// The lines that are not blank, trimmed and in ASCII.
+/// The lines that are not blank, trimmed.
 pub struct CleanLines<R> {
-    source: BufReader<R>,
+    source: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     line: Cursor<Vec<u8>>,
 }
 
@@ -55,7 +54,10 @@ impl<R: Read> Read for CleanLines<R> {
             match line.len() as u64 {
                 0 => break,
                 MAX_LINE_LEN => return Err(Error::damaged("a line of its armor is far too long").into()),
-                _ => line.retain(survives_as_text),
+                _ if !line.is_ascii() => {
+                    return Err(Error::damaged("its armor has a character that is not ASCII").into());
+                }
+                _ => {}
             }
             if let text @ [_, ..] = line.trim_ascii() {
                 self.line = Cursor::new([text, b"\n"].concat());

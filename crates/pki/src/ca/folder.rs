@@ -377,5 +377,5 @@ pub(super) fn unknown_format(path: &Path, found: &str, known: &str) -> Error {
 }
 
 pub(super) fn read_line(path: &Path) -> Result<String, Error> {
-    Ok(String::from_utf8_lossy(&files::plain_text(&files::read(path)?)).trim().into())
+    Ok(files::read_text(path)?.trim().into())
 }

@@ -1,9 +1,8 @@
-//! Splits a file into labelled blocks, whatever its encoding.
+//! Splits a file into labelled blocks, whether it is PEM or DER.
 
 use zeroize::Zeroizing;
 
-use super::plain::plain_text;
-use super::{bundles, pem};
+use super::{bundles, decode_text, pem};
 use crate::text;
 use crate::tlv::{BIT_STRING, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
 use crate::trust::Settings;
@@ -42,6 +41,11 @@ impl Block {
         self.der.as_ref().map(|der| &der[..]).map_err(String::clone)
     }
 
+    /// A key under OpenSSL's old encryption is unusable but whole, so it does not spoil the certificates beside it.
+    pub fn is_damaged(&self) -> bool {
+        self.der.as_ref().is_err_and(|cause| cause != pem::LEGACY_ENCRYPTION)
+    }
+
     /// Where a message should send the reader.
     pub fn place(&self, number: usize) -> String {
         let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
@@ -50,14 +54,13 @@ impl Block {
 }
 
 pub(crate) fn split(bytes: &[u8]) -> Vec<Block> {
-    let text = plain_text(bytes);
-    // DER goes first: a certificate could hold PEM text in one of its fields.
-    let found = binary_blocks(bytes).or_else(|| pem::blocks(&text)).or_else(|| {
-        // Base64 with no armour: of DER, or of a whole PEM file as in a Kubernetes secret.
-        let inner = pem::base64(&text).ok()?;
-        binary_blocks(&inner).or_else(|| pem::blocks(&plain_text(&inner)))
+    // DER goes first, because a certificate could hold PEM text in one of its fields.
+    let found = binary_blocks(bytes).unwrap_or_else(|| match str::from_utf8(bytes) {
+        // This saves a copy of a large CRL.
+        Ok(text) => pem::blocks(text),
+        Err(_) => pem::blocks(&decode_text(bytes)),
     });
-    found.into_iter().flatten().flat_map(bundles::unpack).collect()
+    found.into_iter().flat_map(bundles::unpack).collect()
 }
 
 fn binary_blocks(bytes: &[u8]) -> Option<Vec<Block>> {

@@ -2,7 +2,7 @@
 
 use kemward_crypto::PublicKey;
 
-use super::blocks::{Block, CERTIFICATE, CRL, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
+use super::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
 use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
 use crate::trust::{Purpose, Settings};
 
@@ -102,6 +102,7 @@ pub(crate) fn advice(label: &str) -> Option<&'static str> {
         }
         "PUTTY KEY" => "this is an SSH key; convert it with `puttygen FILE -O private-openssh -o NEW`",
         DISTRUSTED => "to overrule its trust settings, drop them with `openssl x509 -in FILE`",
+        _ if label.ends_with(COMMENTED_OUT) => "to use a block, remove the text before its -----BEGIN",
         _ => return None,
     })
 }

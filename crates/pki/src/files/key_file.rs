@@ -8,13 +8,13 @@ use kemward_crypto::{PrivateKey, PublicKey};
 use zeroize::Zeroizing;
 
 use super::encrypted::NoPassphrase;
-use super::{Contents, MAX_FILE_SIZE, PassphraseSource, keys, plain_text};
+use super::{Contents, MAX_FILE_SIZE, PassphraseSource, decode_text, keys, text};
 use crate::Error;
 
 /// The contents of a key or certificate file, which are wiped on drop.
 pub struct KeyFile<'a> {
     pub(crate) contents: Contents<'a>,
-    text: Zeroizing<Vec<u8>>,
+    text: Zeroizing<String>,
 }
 
 impl<'a> KeyFile<'a> {
@@ -32,7 +32,7 @@ impl<'a> KeyFile<'a> {
     }
 
     fn new(path: &'a Path, bytes: &[u8]) -> Self {
-        Self { contents: Contents::new(path, bytes), text: plain_text(bytes) }
+        Self { contents: Contents::new(path, bytes), text: decode_text(bytes) }
     }
 
     /// Whether it holds any PEM block or DER value.
@@ -40,9 +40,9 @@ impl<'a> KeyFile<'a> {
         !self.contents.blocks.is_empty()
     }
 
-    /// Its text, with what editors and shells do to text undone, and `\n` at the end of each line.
-    pub fn text(&self) -> &[u8] {
-        &self.text
+    /// The lines of its [text](decode_text), trimmed.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        text::lines(&self.text)
     }
 
     /// Its different private keys. None at all is an error.

@@ -1,6 +1,6 @@
 //! Reading and writing key and certificate files.
 //!
-//! One reader serves every caller. It takes PEM or DER as editors, shells and secret stores leave it.
+//! One reader serves every caller. It takes PEM or DER, and repairs neither.
 
 pub(crate) mod blocks;
 pub(crate) mod bundles;
@@ -10,8 +10,7 @@ pub(crate) mod keys;
 #[cfg(unix)]
 mod lock;
 mod pem;
-mod plain;
-mod secret_text;
+mod text;
 mod write;
 
 use std::fs::File;
@@ -32,17 +31,17 @@ pub use self::keys::{
 };
 #[cfg(unix)]
 pub use self::lock::FileLock;
-pub(crate) use self::plain::plain_text;
-pub use self::secret_text::{
-    PASSPHRASE_VARIABLE, passphrase_in_environment, read_passphrase, read_secret_text,
+pub use self::text::{
+    PASSPHRASE_VARIABLE, decode_text, passphrase_in_environment, read_passphrase, read_secret_text, read_text,
 };
 pub use self::write::{
     Access, AtomicFile, create_folder, remove_leftovers, write, write_public, write_secret,
 };
 pub(crate) use self::write::{create_private_folder, lock_folder, mend_pair, place, write_pair};
+use crate::Error;
 use crate::cert::Cert;
+use crate::text::{list, printable};
 use crate::trust::Settings;
-use crate::{Error, text};
 
 const MAX_FILE_SIZE: usize = 4 << 20;
 pub(crate) const MAX_CRL_FILE_SIZE: usize = 256 << 20;
@@ -142,26 +141,12 @@ fn read_all<T>(
     contents.some(what, contents.parse(|found| found == label, |_, der| parse(der))?)
 }
 
-/// A text file, in whatever encoding an editor or shell saved it, with `\n` between its lines.
-pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
-    let bytes = read(path.as_ref())?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    // Windows PowerShell's `>` writes UTF-16.
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
 /// The blocks of a file, which is read once because it may be a pipe.
 pub(crate) struct Contents<'a> {
     pub path: &'a Path,
     pub blocks: Vec<Block>,
-    is_blank: bool,
+    /// What to say if there are no blocks.
+    no_blocks: &'static str,
 }
 
 impl<'a> Contents<'a> {
@@ -184,19 +169,26 @@ impl<'a> Contents<'a> {
     }
 
     fn new(path: &'a Path, bytes: &[u8]) -> Self {
-        let blocks = blocks::split(bytes);
-        Self { path, is_blank: blocks.is_empty() && plain_text(bytes).trim_ascii().is_empty(), blocks }
+        let no_blocks = match bytes {
+            _ if bytes.len() < 64 && decode_text(bytes).trim().is_empty() => "the file is empty",
+            _ if text::lacks_byte_order_mark(bytes) => text::NO_BYTE_ORDER_MARK,
+            _ => "it has no -----BEGIN line and is not complete DER",
+        };
+        Self { path, blocks: blocks::split(bytes), no_blocks }
     }
 
-    /// Parses each block with a wanted label. Damage in the others does not matter.
+    /// Parses each block with a wanted label. Any damaged block is an error, because it may have been a wanted one.
     fn parse<'b, T>(
         &'b self,
         is_wanted: impl Fn(&str) -> bool,
         parse: impl Fn(&Block, &'b [u8]) -> Result<T, String>,
     ) -> Result<Vec<T>, Error> {
-        ((1..).zip(&self.blocks).filter(|(_, block)| is_wanted(&block.label)))
+        ((1..).zip(&self.blocks).filter(|(_, block)| is_wanted(&block.label) || block.is_damaged()))
             .map(|(number, block)| {
                 (block.contents().and_then(|der| parse(block, der)))
+                    .map_err(|cause| {
+                        bundles::advice(&block.label).filter(|_| block.is_damaged()).map_or(cause, Into::into)
+                    })
                     .map_err(|cause| Error::file(self.path, format!("{}: {cause}", block.place(number))))
             })
             .collect()
@@ -217,19 +209,14 @@ impl<'a> Contents<'a> {
     }
 
     fn describe(&self) -> String {
-        match self.blocks[..] {
-            [] if self.is_blank => return "the file is empty".into(),
-            [] => return "it has no -----BEGIN line and is not complete DER".into(),
-            _ => {}
+        if self.blocks.is_empty() {
+            return self.no_blocks.into();
         }
         let mut labels: Vec<_> = self.blocks.iter().map(|block| &block.label).collect();
         labels.dedup();
         let advice = labels.iter().find_map(|label| bundles::advice(label));
         let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
-        format!(
-            "it holds {}{advice}",
-            text::list(labels.into_iter().map(|label| text::printable(label)), ", ")
-        )
+        format!("it holds {}{advice}", list(labels.into_iter().map(|label| printable(label)), ", "))
     }
 }
 
@@ -240,7 +227,10 @@ pub fn warn_if_anyone_can_write(path: &Path) {
         .metadata()
         .is_ok_and(|about| about.is_file() && std::os::unix::fs::MetadataExt::mode(&about) & 0o002 != 0)
     {
-        tracing::warn!("everyone on this machine can write to {}; `chmod o-w` stops that", text::path(path));
+        tracing::warn!(
+            "everyone on this machine can write to {}; `chmod o-w` stops that",
+            crate::text::path(path)
+        );
     }
 }
 

@@ -169,6 +169,9 @@ fn explain_contents(
     }
 
     let explain_block = |block: &Block| {
+        if block.label.ends_with(COMMENTED_OUT) {
+            return Ok(other(block));
+        }
         if let Some(advice) = bundles::advice(&block.label).filter(|_| block.label != bundles::DISTRUSTED) {
             return Err(advice.into());
         }
@@ -179,7 +182,6 @@ fn explain_contents(
             ENCRYPTED_KEY => keys::encrypted(block, passphrase.map(|source| source.passphrase(path))),
             label if is_private_key(label) => keys::private(block, block.contents()?),
             label if is_public_key(label) => keys::public(block, block.contents()?),
-            label if label.ends_with(COMMENTED_OUT) => Ok(other(block)),
             label => extension(label, block.contents()?).unwrap_or_else(|| Ok(other(block))),
         }
     };

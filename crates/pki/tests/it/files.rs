@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use base64ct::{Base64, Encoding};
 use kemward_pki::files::{read_certificates, read_labelled, read_private_key, read_public_key, write_secret};
 use kemward_pki::inspect::explain;
-use kemward_pki::{Credential, Trust};
+use kemward_pki::{CertificateDer, Credential, Trust};
 use kemward_testkit::vectors;
 use proptest::prelude::*;
 
@@ -73,7 +73,7 @@ fn loads_the_ml_dsa_files_of_other_vendors() {
     assert_eq!(loaded, 30);
 }
 
-/// `text` as editors, shells, configuration files and secret stores change it.
+/// `text` as editors and shells save it.
 fn as_people_save_it(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     let wide = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
     vec![
@@ -88,22 +88,9 @@ fn as_people_save_it(text: &str) -> Vec<(&'static str, Vec<u8>)> {
             format!("Bag Attributes: é\n{}", text.replace("-\n-", "-\nsubject=x\n-") + "bye").into(),
         ),
         ("YAML block", format!("tls: |\n  {}", text.replace('\n', "\n  ")).into()),
-        ("one line", text.replace('\n', " ").into()),
-        ("no-break spaces", text.replace('\n', "\u{a0}\n").into()),
-        ("JSON", format!("{{\"pem\": \"{}\"}}", text.replace('\n', "\\r\\n").replace('/', "\\/")).into()),
-        ("JSON twice", format!("{:?}", format!("{text:?}")).into()),
-        ("JSON list of lines", format!("{:#?}", text.lines().collect::<Vec<_>>()).into()),
-        ("YAML in quotes", format!("a: \"{}\"", text.replace(' ', "\\\n  \\ ")).into()),
-        ("YAML folded", format!("a: '{}'", text.replace('\n', "\n\n").replace(' ', "\n  ")).into()),
-        ("XML", format!("<pem>{}</pem>", text.replace('\n', "&#13;&#10;")).into()),
-        ("URL", text.replace('\n', "%0A").replace(' ', "%20").replace('+', "%2B").replace('/', "%2F").into()),
-        ("quoted reply", format!("> > {}", text.replace('\n', "\n> > ")).into()),
-        ("signed mail", format!("- {}", text.replace("\n-", "\n- -")).into()),
-        ("quoted-printable", text.replace('=', "=3D").replace("MI", "M=\r\nI").into()),
-        ("blog's dashes", text.replace("-----", "\u{2014}\u{2013}").into()),
-        ("word processor's dashes", text.replace("--", "\u{2014}").into()),
-        ("a dash missed", text[1..].into()),
-        ("Kubernetes secret", Base64::encode_string(text.as_bytes()).into()),
+        ("cat of files with byte order marks", text.replace("-\n-", "-\n\u{feff}-").into()),
+        ("headings", format!("--- BEGIN our roots ---\n{text}--- END our roots ---\n-----\n").into()),
+        ("a comment in Latin-1", [b"# caf\xe9\n", text.as_bytes()].concat()),
     ]
 }
 
@@ -124,11 +111,79 @@ fn a_file_as_people_save_it_loads_like_a_clean_one() {
     }
 }
 
+/// The certificates that OpenSSL finds in a file.
+fn seen_by_openssl(mint: &Mint, name: &str) -> Vec<CertificateDer<'static>> {
+    mint.openssl(&format!("crl2pkcs7 -nocrl -certfile {name} -outform DER -out seen.der"));
+    read_certificates(mint.path("seen.der")).unwrap()
+}
+
 #[test]
-fn a_root_that_is_commented_out_is_not_read() {
+fn a_root_that_is_commented_out_is_not_read_here_or_by_openssl() {
     let Some(mint) = Mint::with_chain() else { return };
-    let path = mint.write("roots", format!("# {}{}", mint.read("root.pem"), mint.read("middle.pem")));
-    assert_eq!(read_certificates(path).unwrap(), mint.chain("middle"));
+    let (root, middle) = (mint.read("root.pem"), mint.read("middle.pem"));
+    for mark in
+        ["#", "# ", "  // ", ";", "> ", "-- ", "REM ", "old: ", "# -----END CERTIFICATE-----", "# x\r"]
+    {
+        let every_line: String = root.lines().map(|line| format!("{mark}{line}\n")).collect();
+        for off in [format!("{mark}{root}"), every_line] {
+            for text in [format!("{off}{middle}"), format!("{middle}{off}")] {
+                let ours = read_certificates(mint.write("roots", &text)).unwrap();
+                assert_eq!(ours, mint.chain("middle"), "{mark:?}");
+                assert_eq!(ours, seen_by_openssl(&mint, "roots"), "{mark:?}");
+            }
+            assert_refused(Trust::load(mint.write("roots", off)), "CERTIFICATE (commented out)");
+        }
+    }
+}
+
+#[test]
+fn an_escaped_or_retyped_block_is_an_error_that_names_it_and_the_cause() {
+    let Some(mint) = Mint::with_chain() else { return };
+    let (first, text) = (mint.read("middle.pem"), mint.read("root.pem"));
+    let wide = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    let cases: [(Vec<u8>, &str); _] = [
+        (wide(u16::to_le_bytes), "UTF-16 with no byte order mark"),
+        (wide(u16::to_be_bytes), "UTF-16 with no byte order mark"),
+        (format!("{{\"pem\": {text:?}}}").into(), "escapes"),
+        (format!("{:#?}", text.lines().collect::<Vec<_>>()).into(), "escapes"),
+        (format!("a: \"{}\"", text.replace(' ', "\\\n  \\ ")).into(), "escapes"),
+        (format!("<pem>{}</pem>", text.replace('\n', "&#10;")).into(), "escapes"),
+        (text.replace('\n', "%0A").replace(' ', "%20").into(), "escapes"),
+        (text.replacen("MII", "M\\/I", 1).into(), "escapes"),
+        (text.replace("-----", "\u{2014}\u{2013}").into(), "typographic dashes"),
+        (text.replace("--", "\u{2014}").into(), "typographic dashes"),
+        (text.replace('\n', "\u{a0}\n").into(), "no-break space"),
+        (text.replace(' ', "\u{a0}").into(), "no-break space"),
+        (text.replacen("MII", "\u{a0}MII", 1).into(), "no-break space"),
+        (format!("\u{a0}{text}").into(), "no-break space"),
+        (text.replace('\n', " ").into(), "not alone on its line"),
+        (text.replace(' ', "\n  ").into(), "BEGIN line is cut short"),
+        (text[1..].into(), "mistyped"),
+        (format!("-{text}").into(), "mistyped"),
+        (text.replace("-----END", "# -----END").into(), "END line"),
+        (text.replacen("CERTIFICATE", "CERTIFCATE", 1).into(), "another label"),
+        (text.replace("BEGIN", "begin").replace("END ", "end ").into(), "no BEGIN line"),
+        (Base64::encode_string(text.as_bytes()).into(), "base64 -d"),
+    ];
+    for (altered, cause) in cases {
+        assert_refused(Trust::load(mint.write("roots", &altered)), cause);
+        let path = mint.write("roots", [first.as_bytes(), &altered].concat());
+        assert_refused(Trust::load(&path), "roots: block 2 (");
+        assert_refused(Trust::load(&path), cause);
+    }
+    let marked = [&[0xff, 0xfe], &wide(u16::to_le_bytes)[..], first.as_bytes()].concat();
+    assert_refused(Trust::load(mint.write("roots", marked)), "mixes encodings");
+}
+
+#[test]
+fn a_trust_file_that_stops_inside_a_block_is_never_a_shorter_list() {
+    let Some(mint) = Mint::with_chain() else { return };
+    let (first, second) = (mint.read("middle.pem"), mint.read("root.pem"));
+    for first in [&first[..], first.trim_end()] {
+        for len in 1..second.trim_end().len() {
+            assert_refused(Trust::load(mint.write("roots", [first, &second[..len]].concat())), "block 2 (");
+        }
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 /// A handshake's line holds a peer's names, which a certificate of 64 KiB bounds.
@@ -12,17 +13,13 @@ pub(super) fn each(log: impl Read, mut visit: impl FnMut(Option<&[u8]>)) -> io::
     let (start, log) = peek(Box::new(log))?;
     let (start, log) =
         if start == [0x1f, 0x8b] { peek(Box::new(MultiGzDecoder::new(log)))? } else { (start, log) };
-    // Windows PowerShell's `>` writes UTF-16.
-    let unit: Option<fn([u8; 2]) -> u16> = match start[..] {
-        [0xff, 0xfe] | [b'{', 0] => Some(u16::from_le_bytes),
-        [0xfe, 0xff] | [0, b'{'] => Some(u16::from_be_bytes),
-        _ => None,
-    };
+    if matches!(start[..], [b'{', 0] | [0, b'{']) {
+        return Err(io::Error::other("it is UTF-16 with no byte order mark; save it as UTF-8"));
+    }
+    // Windows PowerShell's `>` writes UTF-16 with a byte order mark. Other bytes pass unchanged.
+    let log = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(log);
     let (mut log, mut line) = (BufReader::with_capacity(1 << 16, log), Vec::new());
-    while let Some(fits) = match unit {
-        Some(unit) => next_wide(&mut log, unit, &mut line)?,
-        None => next(&mut log, &mut line)?,
-    } {
+    while let Some(fits) = next(&mut log, &mut line)? {
         // Logs that were joined have a mark at each seam, and copytruncate can leave a run of zeros.
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         let text = text[text.iter().take_while(|&&byte| byte == 0).count()..].trim_ascii();
@@ -56,22 +53,4 @@ fn next(log: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<bool>> 
         }
     }
     log.skip_until(b'\n').map(|_| Some(false))
-}
-
-fn next_wide(
-    log: &mut impl BufRead,
-    unit: fn([u8; 2]) -> u16,
-    line: &mut Vec<u8>,
-) -> io::Result<Option<bool>> {
-    let (mut units, mut pair) = (Vec::new(), [0; 2]);
-    loop {
-        match log.read_exact(&mut pair).map(|()| unit(pair)) {
-            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
-            Err(_) if units.is_empty() => return Ok(None),
-            Err(_) | Ok(0x0a | 0x0d) => break,
-            Ok(letter) => units.extend((units.len() < MAX_LINE).then_some(letter)),
-        }
-    }
-    *line = String::from_utf16_lossy(&units).into();
-    Ok(Some(units.len() < MAX_LINE))
 }

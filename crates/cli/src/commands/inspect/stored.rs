@@ -30,8 +30,8 @@ pub fn encrypted(description: Description) -> Item {
 
 /// The age keys on a file's lines, whatever else it holds. One that cannot be read has no verdict.
 pub fn age_keys(file: &KeyFile<'_>) -> Option<Item> {
-    let lines = file.text().split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
-    let words = lines.filter_map(|line| Some(line.split_whitespace().next()?.trim_matches(['"', '\''])));
+    let words =
+        file.lines().filter_map(|line| Some(line.split_whitespace().next()?.trim_matches(['"', '\''])));
     let starts = |word: &str, prefix: &str| {
         word.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
     };
