@@ -353,6 +353,11 @@ impl Connection {
         self.established().ok()?.deadline()
     }
 
+    /// If a key waits for tickets: when it must be erased, and a way to do so without the connection.
+    pub fn eraser(&self) -> Option<(SystemTime, crate::Eraser)> {
+        self.established().ok()?.eraser()
+    }
+
     fn established(&self) -> Result<&Established> {
         self.check_alive()?;
         if let Phase::Established(established) = &self.phase { Ok(established) } else { Err(TOO_EARLY) }

@@ -151,6 +151,10 @@ impl Established {
         tickets.into_iter().chain(self.exchange.as_ref().and_then(|exchange| exchange.deadline())).min()
     }
 
+    pub fn eraser(&self) -> Option<(SystemTime, crate::Eraser)> {
+        self.collector.as_ref()?.eraser()
+    }
+
     /// Wipes the secrets that only tickets need, once no more can come.
     pub fn expire(&mut self, now: SystemTime) {
         self.collector.take_if(|collector| collector.is_done(now));

@@ -3,6 +3,7 @@ use std::time::Duration;
 use kemward_crypto::{EphemeralKey, Group, Secret};
 
 use super::{Settings, ticket_psk};
+use crate::erasable::ErasableKey;
 use crate::error::Result;
 use crate::schedule::ResumptionSecret;
 use crate::ticket::Strength;
@@ -70,13 +71,14 @@ impl Offer {
         let key = self.key.filter(|key| key.group().code() == code && !resumed && tickets <= limits::TICKETS);
         let key = key.ok_or(Error::Illegal("its HQRT answer does not fit the offer"))?;
         let secret = key.decapsulate(ciphertext).map_err(Error::from_kem)?;
-        Ok(Some((secret, TicketKey { key, tickets })))
+        Ok(Some((secret, TicketKey { kem: key.group(), key: ErasableKey::new(key), tickets })))
     }
 }
 
 /// The decapsulation key, kept after the handshake until the announced tickets have come.
 pub struct TicketKey {
-    key: EphemeralKey,
+    kem: Group,
+    pub(crate) key: ErasableKey,
     pub tickets: u8,
 }
 
@@ -85,7 +87,7 @@ impl TicketKey {
     pub const LIFETIME: Duration = Duration::from_secs(10);
 
     pub fn kem(&self) -> Group {
-        self.key.group()
+        self.kem
     }
 
     /// The key of a ticket with these extensions. `None` for one without HQRT, which is of no use.
@@ -96,7 +98,7 @@ impl TicketKey {
         extensions: &Extensions<'_>,
     ) -> Result<Option<Secret>> {
         let Some(ciphertext) = extensions.get(Extension::Hqrt, Reader::filled::<2>)? else { return Ok(None) };
-        let secret = self.key.decapsulate(ciphertext.bytes()).map_err(Error::from_kem)?;
-        Ok(Some(ticket_psk(resumption, nonce, &secret)))
+        let secret = self.key.lock().as_ref().map(|key| key.decapsulate(ciphertext.bytes()));
+        Ok(secret.transpose().map_err(Error::from_kem)?.map(|secret| ticket_psk(resumption, nonce, &secret)))
     }
 }

@@ -43,11 +43,15 @@ impl Collector {
     }
 
     pub fn deadline(&self) -> Option<SystemTime> {
-        self.kem_key.as_ref().map(|(_, deadline)| *deadline)
+        self.kem_key.as_ref().filter(|(kept, _)| kept.key.lock().is_some()).map(|(_, deadline)| *deadline)
+    }
+
+    pub fn eraser(&self) -> Option<(SystemTime, crate::Eraser)> {
+        self.kem_key.as_ref().map(|(kept, deadline)| (*deadline, kept.key.eraser()))
     }
 
     pub fn is_done(&self, now: SystemTime) -> bool {
-        self.tickets_left == 0 || self.deadline().is_some_and(|deadline| now >= deadline)
+        self.tickets_left == 0 || self.kem_key.as_ref().is_some_and(|(_, deadline)| now >= *deadline)
     }
 
     pub fn collect(
