@@ -1,46 +1,72 @@
-//! What stops a start, and why there is no key.
+//! The errors of setting up, and of asking for a key.
 
 use std::fmt::Display;
-use std::path::Path;
-
-use crate::text::printable;
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 /// Why a configuration, a pool or the simulator cannot be set up.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub(crate) String);
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    /// A line of a TOML file is wrong. The first line is number 1.
+    #[error("{}: line {line}: {cause}", printable(&path.to_string_lossy()))]
+    Setting { path: PathBuf, line: usize, cause: String },
+    /// A file or a folder cannot be used.
+    #[error("{}: {cause}", printable(&path.to_string_lossy()))]
+    File { path: PathBuf, cause: String },
+    /// Reading or writing a file, or issuing one of the simulator's certificates, failed.
+    #[error(transparent)]
+    Pki(#[from] kemward_pki::Error),
+    /// The simulator cannot listen on an address.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    /// The system refused a new thread.
+    #[error("cannot start a thread for QKD: {0}")]
+    Thread(io::Error),
+}
 
 impl Error {
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
-        Self(format!("{}: {cause}", printable(&path.to_string_lossy())))
-    }
-}
-
-impl From<kemward_pki::Error> for Error {
-    fn from(error: kemward_pki::Error) -> Self {
-        Self(error.to_string())
+        Self::File { path: path.into(), cause: cause.to_string() }
     }
 }
 
 /// Why there is no key. Its text holds no secret and is safe to log.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Unavailable {
-    cause: String,
-    is_missing: bool,
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The key IDs are unknown or spent, so another key may work.
+    #[error("{0}")]
+    Missing(String),
+    /// The key manager or the reserve failed, or a limit was reached.
+    #[error("{0}")]
+    Failed(String),
 }
 
 impl Unavailable {
-    pub(crate) fn new(cause: impl Display) -> Self {
-        Self { cause: cause.to_string(), is_missing: false }
+    pub(crate) fn failed(cause: impl Display) -> Self {
+        Self::Failed(cause.to_string())
     }
 
-    pub(crate) fn missing(cause: impl Display) -> Self {
-        Self { is_missing: true, ..Self::new(cause) }
-    }
-
-    /// Whether only these IDs are at fault, being unknown or spent, so that another key may work.
+    /// Whether this is [`Unavailable::Missing`].
     pub fn is_missing(&self) -> bool {
-        self.is_missing
+        matches!(self, Self::Missing(_))
     }
+}
+
+const MAX_CHARACTERS: usize = 300;
+
+/// Makes untrusted text safe for one line of a terminal or log.
+pub(crate) fn printable(text: &str) -> String {
+    let mut characters = text.chars();
+    let mut shown = String::new();
+    for character in characters.by_ref().take(MAX_CHARACTERS) {
+        match character {
+            '\'' | '"' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    if characters.next().is_some() { shown + "..." } else { shown }
 }

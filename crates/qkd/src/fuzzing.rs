@@ -1,30 +1,18 @@
 //! The private parsers as fuzz targets. Each panics on a fault, and returns whether it took the input.
 
-use std::io::{self, Cursor};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use tokio::io::{Join, Sink, join, sink};
-
 use crate::etsi::url::Url;
-use crate::etsi::wire;
-use crate::http::Reader;
+use crate::etsi::{reply, wire};
 
-fn stream(input: &[u8]) -> Join<Cursor<&[u8]>, Sink> {
-    join(Cursor::new(input), sink())
-}
-
-fn at_once<T>(reading: impl Future<Output = io::Result<T>>) -> Option<T> {
-    match pin!(reading).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(result) => result.ok(),
-        Poll::Pending => panic!("the reader waits on a stream that has ended"),
-    }
-}
-
-/// One message, read as a request and as each kind of reply.
+/// A key manager's reply, read as each kind of body.
 pub fn http(input: &[u8]) -> bool {
-    let request = at_once(Reader::new(&mut stream(input)).request());
-    let Some(reply) = at_once(Reader::new(&mut stream(input)).response()) else { return request.is_some() };
+    let reply = match pin!(reply::read(&mut &*input)).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Ok(reply)) => reply,
+        Poll::Ready(Err(_)) => return false,
+        Poll::Pending => panic!("the reader waits on a stream that has ended"),
+    };
     assert!(reply.body.len() <= input.len());
     assert!(!wire::refusal(reply.status, &reply.body).contains(char::is_control));
     for (id, _) in wire::keys(&reply.body).iter().flatten() {

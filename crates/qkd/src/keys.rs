@@ -1,11 +1,6 @@
-//! Keys, and the trait for whatever supplies them.
-
-use std::pin::Pin;
+//! Keys, their purposes and the limits on their sizes.
 
 use kemward_crypto::Secret;
-use serde_json::{Map, Value};
-
-use crate::Unavailable;
 
 pub(crate) type Id = [u8; 16];
 
@@ -15,6 +10,8 @@ pub(crate) const MAX_IDS: usize = 16_384;
 pub(crate) const MAX_WANTED_BYTES: usize = 512 << 10;
 /// The most bytes in one [`Keys`], which leaves room to round up to whole keys.
 pub(crate) const MAX_BYTES: usize = 2 * MAX_WANTED_BYTES;
+/// The most that a configuration may ask the reserve to hold for one peer.
+pub(crate) const MAX_TARGET_BYTES: usize = 2 << 20;
 pub(crate) const MIN_PAD_BYTES: usize = 256;
 
 /// What keys are for, which decides their size and where they may come from.
@@ -23,7 +20,7 @@ pub(crate) const MIN_PAD_BYTES: usize = 256;
 pub enum Purpose {
     /// A connection's key: `key_bits` from the key manager, or else from the reserve.
     Traffic,
-    /// The same, drawn after the peer lacked a key: from the reserve, or else from the key manager.
+    /// A connection's key, drawn after the peer lacked the first one: from the reserve, or else from the key manager.
     Spare,
     /// A one-time pad: `pad_bytes` from the key manager alone.
     Pad,
@@ -48,18 +45,4 @@ impl Keys {
         keys.iter().for_each(|(_, key)| bytes.extend_from_slice(key.expose()));
         Self { ids: keys.iter().map(|(id, _)| *id).collect(), bytes: bytes.into(), is_from_reserve: false }
     }
-}
-
-pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Unavailable>> + Send + 'a>>;
-
-/// The local end of a QKD link. `peer` is the SAE ID at the other end, and the caller bounds the time.
-pub(crate) trait Source: Send + Sync {
-    /// Takes new keys: from one to `sets` sets, each of at least `bytes`.
-    fn draw<'a>(&'a self, peer: &'a str, bytes: usize, sets: usize) -> Pending<'a, Keys>;
-
-    /// Takes the keys that the peer drew, in the order of `ids`.
-    fn fetch<'a>(&'a self, peer: &'a str, ids: &'a [Id]) -> Pending<'a, Keys>;
-
-    /// The status fields of ETSI GS QKD 014, section 6.1, as far as they are known.
-    fn status<'a>(&'a self, peer: &'a str) -> Pending<'a, Map<String, Value>>;
 }

@@ -21,10 +21,9 @@ mod etsi;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod guards;
-mod http;
 mod keys;
-mod link;
+mod limits;
+mod peer_pool;
 mod pool;
 mod reserve;
 pub mod simulator;
@@ -36,4 +35,5 @@ pub use config::Config;
 pub use error::{Error, Unavailable};
 pub use keys::{Keys, Purpose};
 pub use pool::{Peer, Pool};
-pub use status::{PoolStatus, ReserveStatus, Status};
+pub use reserve::ReserveStatus;
+pub use status::{PoolStatus, Status};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, mpsc};
 
 use crate::config::canonical_name;
-use crate::link::{Link, Shared};
+use crate::peer_pool::{PeerPool, Shared};
 use crate::reserve::{Access, Reserve};
 use crate::worker::{Notifier, Worker};
 use crate::{Config, Error, Keys, Purpose, Status, Unavailable, etsi};
@@ -23,25 +23,19 @@ impl Pool {
     /// `notify` gets each kind of warning at most once a minute for each peer. It runs on a thread of
     /// its own, so no key waits for it. While it blocks, 256 warnings are queued and later ones are dropped.
     pub fn open(config: &Config, notify: impl Fn(&str) + Send + Sync + 'static) -> Result<Self, Error> {
-        Self::start(config, notify, Access::Use)
+        Self::start(config, notify, Access::ReadWrite)
     }
 
     /// The [status](Self::status) of a pool that another process or user may run. It creates and changes no file.
-    pub fn survey(
-        config: &Config,
-        notify: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Result<Vec<Status>, Error> {
-        Ok(Self::start(config, notify, Access::Look)?.status())
+    pub fn read_status(config: &Config) -> Result<Vec<Status>, Error> {
+        // Asking for a status gives no warnings.
+        Ok(Self::start(config, |_| (), Access::ReadOnly)?.status())
     }
 
-    fn start(
-        config: &Config,
-        notify: impl Fn(&str) + Send + Sync + 'static,
-        access: Access,
-    ) -> Result<Self, Error> {
+    fn start(config: &Config, notify: impl Fn(&str) + Send + 'static, access: Access) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             config: config.clone(),
-            source: Box::new(etsi::Client::new(config.key_manager.clone(), config.timeout)),
+            client: etsi::Client::new(config.key_manager.clone(), config.timeout),
             notifier: Notifier::start(notify)?,
             worker: Worker::start("kemward-qkd")?,
         });
@@ -49,11 +43,8 @@ impl Pool {
         for peer in &config.peers {
             let reserve =
                 config.reserve.as_ref().map(|reserve| Reserve::open(config, reserve, &peer.sae, access));
-            peers.push(Arc::new(Peer(Arc::new(Link::new(
-                shared.clone(),
-                peer.clone(),
-                reserve.transpose()?,
-            )))));
+            let pool = PeerPool::new(shared.clone(), peer.clone(), reserve.transpose()?);
+            peers.push(Arc::new(Peer(Arc::new(pool))));
         }
         Ok(Self { peers })
     }
@@ -67,8 +58,8 @@ impl Pool {
     /// Asks about each peer, and spends no key. It blocks for twice the timeout at most.
     pub fn status(&self) -> Vec<Status> {
         let ask = |peer: &Arc<Peer>| {
-            let (link, (sender, receiver)) = (peer.0.clone(), mpsc::channel());
-            peer.0.shared.worker.runtime.spawn(async move { sender.send(Status::of(&link).await).is_ok() });
+            let (pool, (sender, receiver)) = (peer.0.clone(), mpsc::channel());
+            peer.0.shared.worker.runtime.spawn(async move { sender.send(Status::of(&pool).await).is_ok() });
             receiver
         };
         let answers: Vec<_> = self.peers.iter().map(ask).collect();
@@ -79,7 +70,7 @@ impl Pool {
 /// The keys shared with one peer.
 ///
 /// Its futures work on any executor and end within the configured timeout. Dropping one loses its keys.
-pub struct Peer(Arc<Link>);
+pub struct Peer(Arc<PeerPool>);
 
 impl Peer {
     /// This side's SAE ID.
@@ -124,7 +115,7 @@ impl Peer {
         work: impl Future<Output = Result<T, Unavailable>> + Send + 'static,
     ) -> Result<T, Unavailable> {
         let task = self.0.shared.worker.runtime.spawn(work);
-        task.await.unwrap_or_else(|_| Err(Unavailable::new("the pool's thread failed")))
+        task.await.unwrap_or_else(|_| Err(Unavailable::failed("the pool's thread failed")))
     }
 }
 

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::link::Link;
+use crate::peer_pool::PeerPool;
+use crate::reserve::ReserveStatus;
 
 /// The state of the keys shared with one peer. All its text is safe to print.
 #[derive(Clone, Debug, Serialize)]
@@ -42,26 +43,12 @@ pub struct PoolStatus {
     pub low: bool,
 }
 
-/// What the reserve holds.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct ReserveStatus {
-    /// How many keys of `key_bits` it can give.
-    pub keys: usize,
-    /// How many it is filled to.
-    pub target: usize,
-    /// How many IDs are marked as spent.
-    pub spent: usize,
-    /// When the oldest key expires, in the form of RFC 3339.
-    pub next_expiry: Option<String>,
-}
-
 impl Status {
-    pub(crate) async fn of(link: &Link) -> Self {
-        let config = &link.shared.config;
-        let fields = link.key_manager_status().await;
-        let reserve = match &link.reserve {
-            Some(reserve) => reserve.status(link.deadline()).await.map(Some),
+    pub(crate) async fn of(pool: &PeerPool) -> Self {
+        let config = &pool.shared.config;
+        let fields = pool.key_manager_status().await;
+        let reserve = match &pool.reserve {
+            Some(reserve) => reserve.status(pool.deadline()).await.map(Some),
             None => Ok(None),
         };
         let errors = fields.as_ref().err().into_iter().chain(reserve.as_ref().err());
@@ -69,13 +56,13 @@ impl Status {
             errors: errors.map(ToString::to_string).collect(),
             key_manager: config.key_manager.url.to_string(),
             sae_id: config.sae.clone(),
-            peer_sae_id: link.peer.sae.clone(),
-            peer_names: link.peer.names.clone(),
+            peer_sae_id: pool.peer.sae.clone(),
+            peer_names: pool.peer.names.clone(),
             pool: PoolStatus {
                 key_bits: 8 * config.key_bytes,
-                keys_per_second: link.peer.keys_per_second,
-                warn_below: link.peer.warn_below,
-                low: fields.as_ref().is_ok_and(|fields| link.low_count(fields).is_some()),
+                keys_per_second: pool.peer.keys_per_second,
+                warn_below: pool.peer.warn_below,
+                low: fields.as_ref().is_ok_and(|fields| pool.low_count(fields).is_some()),
             },
             fields: fields.unwrap_or_default(),
             reserve: reserve.unwrap_or_default(),

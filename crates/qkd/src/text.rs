@@ -1,4 +1,4 @@
-//! Text from files and key managers.
+//! Reading files, and TOML with errors that name their line.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -7,23 +7,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, Deserializer};
 
-use crate::Error;
-
-const MAX_CHARACTERS: usize = 300;
-
-/// Makes untrusted text safe for one line of a terminal or log.
-pub(crate) fn printable(text: &str) -> String {
-    let mut characters = text.chars();
-    let mut shown = String::new();
-    for character in characters.by_ref().take(MAX_CHARACTERS) {
-        match character {
-            '\'' | '"' | '\\' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
-        }
-    }
-    if characters.next().is_some() { shown + "..." } else { shown }
-}
+use crate::error::{Error, printable};
 
 pub(crate) fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -34,7 +20,7 @@ pub(crate) fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A TOML file, which can say on which line a fault is.
+/// The text of a TOML file.
 pub(crate) struct Document<'a> {
     pub path: &'a Path,
     pub text: String,
@@ -42,21 +28,38 @@ pub(crate) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn read(path: &'a Path) -> Result<Self, Error> {
-        let text = kemward_pki::files::read_text(path)?;
-        // Text pasted from a web page has no-break spaces, which TOML allows only in strings and comments.
-        let is_pasted = text.contains('\u{a0}') && text.parse::<toml::Table>().is_err();
-        Ok(Self { path, text: if is_pasted { text.replace('\u{a0}', " ") } else { text } })
+        Ok(Self { path, text: kemward_pki::files::read_text(path)? })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(&self.text).map_err(|error| {
+        let table = DeTable::parse(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or_default();
+            // Text pasted from a web page has no-break spaces, which look like plain ones.
+            match self.text.lines().nth(self.line(span.start) - 1) {
+                Some(line) if line.contains('\u{a0}') => {
+                    let hint = "replace the line's no-break spaces (U+00A0) with plain ones";
+                    self.error(span, format_args!("{}; {hint}", printable(error.message())))
+                }
+                _ => self.error(span, printable(error.message())),
+            }
+        })?;
+        // The version is checked first, since a later version's settings would be reported as unknown.
+        if let Some(version) = table.get_ref().get("version")
+            && version.get_ref().as_integer().map(|number| number.as_str().parse()) != Some(Ok(1))
+        {
+            return Err(self.error(version.span(), "this release reads only version = 1"));
+        }
+        T::deserialize(Deserializer::from(table)).map_err(|error| {
             let cause = error.message().replace("expected i64", "expected a whole number");
-            self.fault(error.span().unwrap_or_default(), printable(&cause))
+            self.error(error.span().unwrap_or_default(), printable(&cause))
         })
     }
 
-    pub fn fault(&self, span: Range<usize>, cause: impl Display) -> Error {
-        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        Error::file(self.path, format_args!("line {line}: {cause}"))
+    pub fn error(&self, span: Range<usize>, cause: impl Display) -> Error {
+        Error::Setting { path: self.path.into(), line: self.line(span.start), cause: cause.to_string() }
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 }

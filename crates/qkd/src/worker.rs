@@ -12,7 +12,7 @@ use crate::Error;
 /// How many warnings can wait for a callback that is stuck. Later ones are dropped.
 const QUEUED_WARNINGS: usize = 256;
 
-/// Dropping it ends the thread and its tasks.
+/// A thread that runs a Tokio runtime. Dropping it ends the thread and its tasks.
 pub(crate) struct Worker {
     pub runtime: Handle,
     stop: oneshot::Sender<()>,
@@ -23,7 +23,7 @@ impl Worker {
     pub fn start(name: &str) -> Result<Self, Error> {
         let (stop, stopped) = oneshot::channel::<()>();
         let (started, handle) = mpsc::channel();
-        // Built on its own thread, since a runtime may not be dropped inside the caller's.
+        // The new thread builds the runtime, since Tokio panics if one is dropped inside another.
         let run = move || match Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
                 let _ = started.send(Ok(runtime.handle().clone()));
@@ -31,8 +31,8 @@ impl Worker {
             }
             Err(cause) => drop(started.send(Err(cause))),
         };
-        let thread = thread::Builder::new().name(name.into()).spawn(run).map_err(failed)?;
-        let runtime = handle.recv().map_err(std::io::Error::other).flatten().map_err(failed)?;
+        let thread = thread::Builder::new().name(name.into()).spawn(run).map_err(Error::Thread)?;
+        let runtime = handle.recv().map_err(std::io::Error::other).flatten().map_err(Error::Thread)?;
         Ok(Self { runtime, stop, thread })
     }
 
@@ -50,17 +50,13 @@ impl Notifier {
     pub fn start(notify: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
         let (sender, warnings) = mpsc::sync_channel::<String>(QUEUED_WARNINGS);
         let run = move || warnings.iter().for_each(|warning| notify(&warning));
-        thread::Builder::new().name("kemward-qkd-log".into()).spawn(run).map_err(failed)?;
+        thread::Builder::new().name("kemward-qkd-log".into()).spawn(run).map_err(Error::Thread)?;
         Ok(Self(sender))
     }
 
     pub fn send(&self, warning: String) {
         let _ = self.0.try_send(warning);
     }
-}
-
-fn failed(cause: std::io::Error) -> Error {
-    Error(format!("cannot start a thread for QKD: {cause}"))
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -13,9 +13,9 @@ pub fn http_seeds() -> Seeds {
     let mut seeds = Seeds::new();
     for body in bodies {
         let len = body.len();
-        for start in ["HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK", "POST /a/enc_keys HTTP/1.1"] {
+        for start in ["HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK", "HTTP/1.0 200 OK"] {
             let framings = [
-                format!("Content-Length: {len}\r\nExpect: 100-continue\r\n\r\n{body}"),
+                format!("Content-Length: {len}\r\n\r\n{body}"),
                 format!("Transfer-Encoding: chunked\r\n\r\n{len:x}\r\n{body}\r\n0\r\nA: b\r\n\r\n"),
                 format!("Connection: close\r\n\r\n{body}"),
             ];

@@ -78,7 +78,7 @@ fn simulate(command: Simulate) -> Result {
     options.faults.delay = command.delay.unwrap_or_default();
     options.faults.mismatch = command.mismatch.map_or(0, |count| count.unwrap_or(u64::MAX));
 
-    let simulator = Simulator::start(&options, |news| say(news))?;
+    let simulator = Simulator::start(&options)?;
     warn("this is a simulator: its keys are random numbers, not quantum ones");
     for (address, file) in simulator.addresses().into_iter().zip(["client.toml", "server.toml"]) {
         say(format_args!("listening on {address} for --qkd-config {}", word(&options.dir.join(file))));
@@ -89,7 +89,7 @@ fn simulate(command: Simulate) -> Result {
 }
 
 fn status(command: &Status) -> Result {
-    let statuses = Pool::survey(&Config::load(&command.qkd_config)?, |warning| warn(warning))?;
+    let statuses = Pool::read_status(&Config::load(&command.qkd_config)?)?;
     let shown: Vec<String> = if command.json {
         statuses.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?
     } else {

@@ -38,7 +38,7 @@ impl KeyLink {
         let folder = TempDir::new()?;
         let mut options = Options::new(folder.path(), [(Ipv4Addr::LOCALHOST, 0).into(); 2]);
         (options.keys, options.rate) = (keys, 256 * keys_per_second);
-        Ok(Self { _simulator: Simulator::start(&options, |_| {})?, folder })
+        Ok(Self { _simulator: Simulator::start(&options)?, folder })
     }
 
     /// A mutual ML-DSA-65 handshake with these settings, and the client's pool.

@@ -23,7 +23,7 @@ fn configs(one_time_pad: bool) -> (ClientConfig, ServerConfig, (Simulator, TempD
     let folder = TempDir::new().unwrap();
     let mut options = simulator::Options::new(folder.path(), ["127.0.0.1:0".parse().unwrap(); 2]);
     options.keys = 20_000;
-    let simulator = Simulator::start(&options, |_| {}).unwrap();
+    let simulator = Simulator::start(&options).unwrap();
     let (client, server) = start_ends(folder.path(), one_time_pad);
     (client, server, (simulator, folder))
 }

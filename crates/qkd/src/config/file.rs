@@ -7,11 +7,6 @@ pub type Text = Spanned<String>;
 pub type Number = Spanned<i64>;
 
 #[derive(Deserialize)]
-pub struct Versioned {
-    pub version: Number,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct File {
     #[serde(rename = "version")]

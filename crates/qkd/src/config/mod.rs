@@ -1,4 +1,4 @@
-//! The configuration file, checked.
+//! Reads the configuration file and checks each setting.
 
 mod file;
 
@@ -12,13 +12,11 @@ use kemward_pki::{ServerName, files};
 use toml::{Spanned, Value};
 
 use self::file::{Mode, Number, Text};
-use crate::Error;
+use crate::error::{Error, printable};
 use crate::etsi::{self, Endpoint, Url};
-use crate::keys::{MAX_WANTED_BYTES, MIN_PAD_BYTES};
-use crate::reserve::MAX_TARGET_BYTES;
-use crate::text::{Document, printable};
+use crate::keys::{MAX_TARGET_BYTES, MAX_WANTED_BYTES, MIN_PAD_BYTES};
+use crate::text::Document;
 
-const VERSION: i64 = 1;
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -77,7 +75,7 @@ impl Config {
     }
 }
 
-/// Spells a name as a verified chain does.
+/// Normalizes a name to the form that certificate verification reports.
 pub(crate) fn canonical_name(name: &str) -> String {
     let name = name.trim();
     match name.parse::<IpAddr>() {
@@ -95,11 +93,6 @@ struct Reader<'a>(Document<'a>);
 
 impl Reader<'_> {
     fn config(&self) -> Result<Config, Error> {
-        // First, since a later version's settings would be called unknown.
-        let file::Versioned { version } = self.0.parse()?;
-        if *version.get_ref() != VERSION {
-            return Err(self.fault(&version, format!("this release reads only version = {VERSION}")));
-        }
         let file: file::File = self.0.parse()?;
         let sae = self.sae(&file.sae_id)?;
         let key_bytes = self.bytes_of_bits("key_bits", &file.key_bits, KEY_BITS)?.unwrap_or(32);
@@ -125,7 +118,7 @@ impl Reader<'_> {
         match value.get_ref() {
             off if is_off(off) => Ok(None),
             Value::Integer(bytes @ 1..) => Ok(Some(bytes.unsigned_abs())),
-            _ => Err(self.fault(value, "rekey_bytes must be a number, such as 100_000_000, or \"off\"")),
+            _ => Err(self.error(value, "rekey_bytes must be a number, such as 100_000_000, or \"off\"")),
         }
     }
 
@@ -135,30 +128,32 @@ impl Reader<'_> {
             Value::String(text) => {
                 self.duration("rekey_interval", &Spanned::new(value.span(), text.clone()), YEAR).map(Some)
             }
-            _ => Err(self.fault(value, "rekey_interval must be a time, such as \"1h\", or \"off\"")),
+            _ => Err(self.error(value, "rekey_interval must be a time, such as \"1h\", or \"off\"")),
         }
     }
 
     fn key_manager(&self, table: &file::KeyManager) -> Result<Endpoint, Error> {
-        let url = Url::parse(table.url.get_ref()).map_err(|cause| self.fault(&table.url, cause))?;
+        let url = Url::parse(table.url.get_ref()).map_err(|cause| self.error(&table.url, cause))?;
         let name = table.server_name.as_ref().map_or(url.host.as_str(), |name| name.get_ref());
         let server_name = ServerName::try_from(name.to_owned()).map_err(|_| {
             let cause = format!("\"{}\" is not a host name or an address", printable(name));
-            self.fault(table.server_name.as_ref().unwrap_or(&table.url), cause)
+            self.error(table.server_name.as_ref().unwrap_or(&table.url), cause)
         })?;
         let certificates =
-            |text| files::read_certificates(self.path(text)?).map_err(|cause| self.fault(text, cause));
+            |text| files::read_certificates(self.path(text)?).map_err(|cause| self.error(text, cause));
         let verifier = match (&table.ca, &table.pinned_cert) {
-            (Some(ca), None) => etsi::tls::under(certificates(ca)?).map_err(|cause| self.fault(ca, cause))?,
+            (Some(ca), None) => {
+                etsi::tls::trusting(certificates(ca)?).map_err(|cause| self.error(ca, cause))?
+            }
             (None, Some(pinned)) => etsi::tls::pinned(certificates(pinned)?),
-            (Some(_), Some(pinned)) => return Err(self.fault(pinned, "give ca or pinned_cert, not both")),
-            (None, None) => return Err(self.fault(&table.url, "[key_manager] needs ca or pinned_cert")),
+            (Some(_), Some(pinned)) => return Err(self.error(pinned, "give ca or pinned_cert, not both")),
+            (None, None) => return Err(self.error(&table.url, "[key_manager] needs ca or pinned_cert")),
         };
         let chain = certificates(&table.cert)?;
         let key =
-            files::read_private_key(self.path(&table.key)?).map_err(|cause| self.fault(&table.key, cause))?;
+            files::read_private_key(self.path(&table.key)?).map_err(|cause| self.error(&table.key, cause))?;
         let tls = etsi::tls::client(verifier, chain, &key).map_err(|cause| {
-            self.fault(&table.key, format!("this key cannot be used with that cert: {cause}"))
+            self.error(&table.key, format!("this key cannot be used with that cert: {cause}"))
         })?;
         Ok(Endpoint {
             url,
@@ -179,21 +174,21 @@ impl Reader<'_> {
         for table in tables.get_ref() {
             let sae = self.sae(&table.sae_id)?;
             if !saes.insert(sae.clone()) {
-                return Err(self.fault(&table.sae_id, "this side or another peer has that sae_id"));
+                return Err(self.error(&table.sae_id, "this side or another peer has that sae_id"));
             }
             let mut names = Vec::new();
             for typed in table.names.get_ref() {
                 let name = canonical_name(typed.get_ref());
                 if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_graphic()) {
-                    return Err(self.fault(typed, "a name is a DNS name, an IP address or a URI, in ASCII"));
+                    return Err(self.error(typed, "a name is a DNS name, an IP address or a URI, in ASCII"));
                 }
                 if !all_names.insert(name.clone()) {
-                    return Err(self.fault(typed, format!("the name {} is listed twice", printable(&name))));
+                    return Err(self.error(typed, format!("the name {} is listed twice", printable(&name))));
                 }
                 names.push(name);
             }
             if names.is_empty() {
-                return Err(self.fault(&table.names, "give a name that the peer's certificate holds"));
+                return Err(self.error(&table.names, "give a name that the peer's certificate holds"));
             }
             peers.push(PeerConfig {
                 names,
@@ -207,7 +202,7 @@ impl Reader<'_> {
                 warn_below: self.number("warn_below", &table.warn_below, 0..=1_000_000_000)?.unwrap_or(100),
             });
         }
-        if peers.is_empty() { Err(self.fault(tables, "add a [[peer]]")) } else { Ok(peers) }
+        if peers.is_empty() { Err(self.error(tables, "add a [[peer]]")) } else { Ok(peers) }
     }
 
     fn reserve(&self, table: &file::Reserve, key_bytes: usize) -> Result<ReserveConfig, Error> {
@@ -226,17 +221,17 @@ impl Reader<'_> {
         let is_plain = id.bytes().all(|byte| matches!(byte, b' '..=b'~')) && id.trim() == id;
         // An ID is a segment of a URL's path, where dots alone have a meaning.
         if !is_plain || id.len() > 255 || id.trim_matches('.').is_empty() {
-            return Err(self.fault(text, "an sae_id is 1 to 255 ASCII characters, with no space at its ends"));
+            return Err(self.error(text, "an sae_id is 1 to 255 ASCII characters, with no space at its ends"));
         }
         Ok(id.clone())
     }
 
     fn path(&self, text: &Text) -> Result<PathBuf, Error> {
         if text.get_ref().is_empty() || text.get_ref().contains('\u{fffd}') {
-            return Err(self.fault(text, "the path is empty, or the file is not saved as UTF-8"));
+            return Err(self.error(text, "the path is empty, or the file is not saved as UTF-8"));
         }
         let path = self.0.path.parent().unwrap_or(Path::new("")).join(text.get_ref());
-        std::path::absolute(path).map_err(|cause| self.fault(text, cause))
+        std::path::absolute(path).map_err(|cause| self.error(text, cause))
     }
 
     fn number(
@@ -248,7 +243,7 @@ impl Reader<'_> {
         let Some(value) = value else { return Ok(None) };
         match usize::try_from(*value.get_ref()) {
             Ok(number) if range.contains(&number) => Ok(Some(number)),
-            _ => Err(self.fault(value, format!("{name} must be from {} to {}", range.start(), range.end()))),
+            _ => Err(self.error(value, format!("{name} must be from {} to {}", range.start(), range.end()))),
         }
     }
 
@@ -260,7 +255,7 @@ impl Reader<'_> {
     ) -> Result<Option<usize>, Error> {
         match (self.number(name, value, range)?, value) {
             (Some(bits), Some(value)) if !bits.is_multiple_of(8) => {
-                Err(self.fault(value, format!("{name} must be a multiple of 8")))
+                Err(self.error(value, format!("{name} must be a multiple of 8")))
             }
             (bits, _) => Ok(bits.map(|bits| bits / 8)),
         }
@@ -270,14 +265,14 @@ impl Reader<'_> {
         let parsed = humantime::parse_duration(text.get_ref()).ok();
         parsed.filter(|time| (MILLISECOND..=most).contains(time)).ok_or_else(|| {
             let hours = most.as_secs() / HOUR.as_secs();
-            self.fault(
+            self.error(
                 text,
                 format!("{name} must be a time such as \"500ms\" or \"2s\", from 1ms to {hours}h"),
             )
         })
     }
 
-    fn fault<T>(&self, value: &Spanned<T>, cause: impl std::fmt::Display) -> Error {
-        self.0.fault(value.span(), cause)
+    fn error<T>(&self, value: &Spanned<T>, cause: impl std::fmt::Display) -> Error {
+        self.0.error(value.span(), cause)
     }
 }

@@ -6,14 +6,15 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use socket2::SockRef;
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::Endpoint;
-use crate::http::{self, Reader, Response};
-use crate::text::printable;
+use super::reply::{self, Response};
+use crate::error::printable;
 use crate::worker::lock;
 
 const MAX_CONNECTIONS: usize = 32;
@@ -32,7 +33,7 @@ impl Connections {
         Self { idle: Mutex::default(), permits: Semaphore::new(MAX_CONNECTIONS) }
     }
 
-    /// A POST if there is a body, else a GET. The error completes "the key manager ...".
+    /// Sends a POST if there is a body, and else a GET. An error is the rest of a sentence that starts "the key manager".
     pub async fn call(&self, to: &Endpoint, path: &str, body: Option<&str>) -> Result<Response, String> {
         let _permit = self.permits.acquire().await;
         let mut stream = match self.reusable() {
@@ -49,11 +50,12 @@ impl Connections {
         let head =
             format!("{method} {path} HTTP/1.1\r\nHost: {host}\r\nAccept: application/json\r\n{content}\r\n");
         let exchange = async {
-            http::send(&mut stream, &head, body.unwrap_or_default().as_bytes()).await?;
-            Reader::new(&mut stream).response().await
+            stream.write_all((head + body.unwrap_or_default()).as_bytes()).await?;
+            stream.flush().await?;
+            reply::read(&mut stream).await
         };
         let response = exchange.await.map_err(|error| {
-            // After a restart of the key manager, the others are dead too.
+            // If the key manager has restarted, the idle connections are dead too.
             lock(&self.idle).clear();
             format!("gave no usable reply: {}", describe(&error))
         })?;
@@ -66,12 +68,12 @@ impl Connections {
     fn reusable(&self) -> Option<Stream> {
         let mut idle = lock(&self.idle);
         idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
-        std::iter::from_fn(|| idle.pop()).map(|(stream, _)| stream).find(is_quiet)
+        std::iter::from_fn(|| idle.pop()).map(|(stream, _)| stream).find(is_reusable)
     }
 }
 
-/// Asks the kernel, since the runtime may not have heard of a close yet.
-fn is_quiet(stream: &Stream) -> bool {
+/// Whether the connection is open with nothing to read. It asks the kernel, since Tokio may not have seen a close yet.
+fn is_reusable(stream: &Stream) -> bool {
     let peeked = SockRef::from(stream.get_ref().0).peek(&mut [MaybeUninit::uninit()]);
     peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }

@@ -24,7 +24,7 @@ pub fn root_store(roots: Vec<CertificateDer<'static>>) -> Result<Arc<RootCertSto
 }
 
 /// Accepts a certificate for the server's name under one of `roots`.
-pub fn under(roots: Vec<CertificateDer<'static>>) -> Result<Arc<dyn ServerCertVerifier>, Error> {
+pub fn trusting(roots: Vec<CertificateDer<'static>>) -> Result<Arc<dyn ServerCertVerifier>, Error> {
     match WebPkiServerVerifier::builder_with_provider(root_store(roots)?, provider()).build() {
         Ok(verifier) => Ok(verifier),
         Err(cause) => Err(Error::General(cause.to_string())),

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
+use http::uri::{Scheme, Uri};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 pub const API: &str = "/api/v1/keys";
+/// Every character but the unreserved ones of RFC 3986, section 2.3.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Clone, Debug)]
 pub struct Url {
@@ -16,36 +21,24 @@ impl Url {
     /// Takes the URL with or without the standard's own part of the path.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         const SHAPE: &str = "the url must look like \"https://HOST:PORT\", with no user, query or fragment";
-        let rest = match text.trim().split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => rest,
-            _ => return Err("the url must start with https://, since keys never travel in clear"),
+        let uri: Uri = text.trim().parse().map_err(|_| SHAPE)?;
+        let (Some(authority), true) = (uri.authority(), uri.scheme() == Some(&Scheme::HTTPS)) else {
+            return Err("the url must start with https://, since keys never travel in clear");
         };
-        if !rest.bytes().all(|byte| byte.is_ascii_graphic() && !b"@?#".contains(&byte)) {
+        let host = authority.host().trim_matches(['[', ']']);
+        if host.is_empty() || !text.is_ascii() || text.contains(['@', '?', '#']) {
             return Err(SHAPE);
         }
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().ok().filter(|&port| port != 0).ok_or(SHAPE)?),
-            None => (authority, 443),
-        };
-        let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-            Some(address) => address,
-            None if host.is_empty() || host.contains(':') => return Err(SHAPE),
-            None => host,
-        };
-        let path = path.trim_end_matches('/');
+        // The library reports a port that is out of range as no port.
+        let port = if authority == authority.host() { Some(443) } else { authority.port_u16() };
+        let port = port.filter(|&port| port != 0).ok_or(SHAPE)?;
+        let path = uri.path().trim_end_matches('/');
         let prefix = path.strip_suffix(API).or(path.strip_suffix("/api/v1")).unwrap_or(path);
-        Ok(Self { host: host.into(), port, authority: authority.into(), prefix: prefix.into() })
+        Ok(Self { host: host.into(), port, authority: authority.to_string(), prefix: prefix.into() })
     }
 
     pub fn path(&self, sae: &str, route: &str) -> String {
-        let encode = |byte: u8| match byte {
-            b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
-                char::from(byte).to_string()
-            }
-            _ => format!("%{byte:02X}"),
-        };
-        format!("{}{API}/{}/{route}", self.prefix, sae.bytes().map(encode).collect::<String>())
+        format!("{}{API}/{}/{route}", self.prefix, utf8_percent_encode(sae, ESCAPED))
     }
 }
 

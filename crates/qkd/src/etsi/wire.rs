@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use zeroize::Zeroize;
 
+use crate::error::printable;
 use crate::keys::Id;
-use crate::text::printable;
 
 const STATUS_FIELDS: [&str; 11] = [
     "source_KME_ID",

@@ -1,4 +1,4 @@
-//! Keys on disk for an outage. A key leaves the file, durably, before anyone sees it.
+//! Keys that are stored on disk for an outage. A key is durably removed from the file before it is handed out.
 
 mod store;
 
@@ -7,25 +7,40 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use kemward_crypto::Secret;
+use serde::Serialize;
 
 pub(crate) use self::store::Access;
 use self::store::{Entry, Store};
 use crate::config::ReserveConfig;
-use crate::guards::{Recent, Throttle};
-use crate::keys::{Id, Keys, MAX_BYTES, MAX_IDS};
+use crate::keys::{Id, Keys, MAX_BYTES, MAX_IDS, MAX_TARGET_BYTES};
+use crate::limits::{ReplayCache, Throttle};
 use crate::worker::lock;
-use crate::{Config, Error, ReserveStatus, Unavailable};
+use crate::{Config, Error, Unavailable};
 
-pub(crate) const MAX_TARGET_BYTES: usize = 2 << 20;
 /// The client decides how much a server keeps, up to these bounds. Beyond them the oldest entries go.
 const MAX_KEPT_BYTES: usize = 2 * MAX_TARGET_BYTES;
 const MAX_ENTRIES: usize = MAX_KEPT_BYTES / 32;
 
+/// A set is as many of the key manager's keys as make one key of `key_bits`.
 const SETS_PER_BATCH: usize = 8;
-/// How long a batch that was drawn and not kept holds the next one back.
+/// After a batch is drawn, the next one waits this long for it to be stored.
 const FILLING_TIME: Duration = Duration::from_secs(5);
-/// Keys expire, and other processes add and spend them.
+/// The keys are counted again this often, since they expire and other processes add and spend them.
 const RECOUNT_PERIOD: Duration = Duration::from_secs(1);
+
+/// What the reserve holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ReserveStatus {
+    /// How many keys of `key_bits` it can give.
+    pub keys: usize,
+    /// How many it is filled to.
+    pub target: usize,
+    /// How many IDs are marked as spent.
+    pub spent: usize,
+    /// When the oldest key expires, in the form of RFC 3339.
+    pub next_expiry: Option<String>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Reserve(Arc<Inner>);
@@ -36,11 +51,11 @@ struct Inner {
     key_bytes: usize,
     target: usize,
     expiry: Duration,
-    /// Keeps a slow disk to one thread.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    /// Only its holder does disk I/O, so a slow disk blocks one thread at most.
+    disk_lock: Arc<tokio::sync::Mutex<()>>,
     level: Mutex<Level>,
-    /// The IDs that this process spent last, against a file that is restored while it runs.
-    spent: Mutex<Recent>,
+    /// The IDs that this process spent last. They stay spent if the file is restored from a backup.
+    spent: Mutex<ReplayCache>,
 }
 
 #[derive(Default)]
@@ -70,7 +85,7 @@ impl Reserve {
             key_bytes: config.key_bytes,
             target: reserve.target,
             expiry: reserve.expiry,
-            turn: Arc::default(),
+            disk_lock: Arc::default(),
             level: Mutex::default(),
             spent: Mutex::default(),
         };
@@ -94,7 +109,7 @@ impl Reserve {
         self.0.target.saturating_sub(level.sets).clamp(1, SETS_PER_BATCH)
     }
 
-    /// Says that the batch did not come, so that another may be drawn.
+    /// Records that the batch has been stored or has failed, so that another may be drawn.
     pub fn end_batch(&self) {
         lock(&self.0.level).filling_since = None;
     }
@@ -106,25 +121,25 @@ impl Reserve {
     pub async fn draw(&self, deadline: Instant) -> Result<Keys, Unavailable> {
         self.run(deadline, |inner, contents| {
             let oldest = contents.sets(inner.key_bytes).next();
-            Ok(contents.spend(&oldest.ok_or_else(|| Unavailable::new("the reserve is empty"))?))
+            Ok(contents.spend(&oldest.ok_or_else(|| Unavailable::failed("the reserve is empty"))?))
         })
         .await
     }
 
-    /// `None` if the reserve knows none of the IDs.
+    /// Returns `None` if the reserve knows none of the IDs.
     pub async fn fetch(&self, ids: Vec<Id>, deadline: Instant) -> Result<Option<Keys>, Unavailable> {
         self.run(deadline, move |_, contents| {
             let known: HashMap<_, _> =
                 contents.entries.iter().zip(0..).map(|(entry, at)| (entry.id, at)).collect();
-            let places: Vec<usize> = ids.iter().filter_map(|id| known.get(id).copied()).collect();
-            if places.is_empty() {
+            let indices: Vec<usize> = ids.iter().filter_map(|id| known.get(id).copied()).collect();
+            if indices.is_empty() {
                 return Ok(None);
             }
-            let keys = contents.spend(&places);
+            let keys = contents.spend(&indices);
             if keys.ids == ids {
                 Ok(Some(keys))
             } else {
-                Err(Unavailable::missing("the reserve's key is spent"))
+                Err(Unavailable::Missing("the reserve's key is spent".into()))
             }
         })
         .await
@@ -152,17 +167,19 @@ impl Reserve {
     ) -> Result<T, Unavailable> {
         let inner = self.0.clone();
         let done = async move {
-            let turn = inner.turn.clone().lock_owned().await;
+            let guard = inner.disk_lock.clone().lock_owned().await;
             tokio::task::spawn_blocking(move || {
-                let _turn = turn;
+                let _guard = guard;
                 inner.transact(deadline, work)
             })
             .await
         };
         match tokio::time::timeout_at(deadline.into(), done).await {
             Ok(Ok(Ok(result))) => result,
-            Ok(Ok(Err(cause))) => Err(Unavailable::new(format_args!("the reserve cannot be used: {cause}"))),
-            _ => Err(Unavailable::new("the reserve cannot be used: it is locked, or its disk is slow")),
+            Ok(Ok(Err(cause))) => {
+                Err(Unavailable::failed(format_args!("the reserve cannot be used: {cause}")))
+            }
+            _ => Err(Unavailable::failed("the reserve cannot be used: it is locked, or its disk is slow")),
         }
     }
 }
@@ -174,13 +191,13 @@ impl Inner {
         deadline: Instant,
         work: impl FnOnce(&Self, &mut Contents) -> T,
     ) -> Result<T, Error> {
-        let file = (self.access == Access::Use).then(|| self.store.lock(deadline)).transpose()?;
+        let file = (self.access == Access::ReadWrite).then(|| self.store.lock(deadline)).transpose()?;
         let mut entries = self.store.read()?;
         let (count, now) = (entries.len(), now());
-        // In either direction, so that a clock that was far ahead gives no key a longer life.
+        // A time in the future counts as age too, so that a clock that was far ahead gives no key a longer life.
         entries.retain(|entry| Duration::from_millis(now.abs_diff(entry.kept_at)) < self.expiry);
         let mut contents = Contents { is_changed: entries.len() != count, entries, newly_spent: Vec::new() };
-        contents.spend_again(&lock(&self.spent));
+        contents.remove_restored(&lock(&self.spent));
         let result = work(self, &mut contents);
         if let Some(file) = file.filter(|_| contents.is_changed) {
             file.write(&contents.entries)?;
@@ -192,7 +209,7 @@ impl Inner {
 }
 
 impl Contents {
-    /// The places of the unspent keys, in groups of at least `bytes`.
+    /// The indices of the unspent keys, in groups of at least `bytes`.
     fn sets(&self, bytes: usize) -> impl Iterator<Item = Vec<usize>> {
         let mut unspent = self.entries.iter().enumerate().filter(|(_, entry)| entry.key.is_some());
         std::iter::from_fn(move || {
@@ -207,17 +224,17 @@ impl Contents {
     }
 
     /// Takes those of the keys that are still there, and leaves their IDs.
-    fn spend(&mut self, places: &[usize]) -> Keys {
+    fn spend(&mut self, indices: &[usize]) -> Keys {
         let take = |&at: &usize| Some((self.entries[at].id, self.entries[at].key.take()?));
-        let keys: Vec<_> = places.iter().filter_map(take).collect();
+        let keys: Vec<_> = indices.iter().filter_map(take).collect();
         self.is_changed |= !keys.is_empty();
         self.newly_spent.extend(keys.iter().map(|(id, _)| id));
         Keys { is_from_reserve: true, ..Keys::join(&keys) }
     }
 
-    /// Drops the keys that have come back since they were spent.
-    fn spend_again(&mut self, spent: &Recent) {
-        for entry in self.entries.iter_mut().filter(|entry| spent.holds_any(&[entry.id])) {
+    /// Removes the keys that this process has spent and that a restore has brought back.
+    fn remove_restored(&mut self, spent: &ReplayCache) {
+        for entry in self.entries.iter_mut().filter(|entry| spent.contains_any(&[entry.id])) {
             self.is_changed |= entry.key.take().is_some();
         }
     }
@@ -225,11 +242,11 @@ impl Contents {
     fn add(&mut self, keys: &Keys) -> Result<(), Unavailable> {
         let (bytes, count) = (keys.bytes.expose(), keys.ids.len());
         if !(1..=MAX_BYTES).contains(&bytes.len()) || count > MAX_IDS || !bytes.len().is_multiple_of(count) {
-            return Err(Unavailable::new("the reserve takes only whole keys of one size"));
+            return Err(Unavailable::failed("the reserve takes only whole keys of one size"));
         }
         let mut known: HashSet<_> = self.entries.iter().map(|entry| entry.id).collect();
         if !keys.ids.iter().all(|id| known.insert(*id)) {
-            return Err(Unavailable::missing("the reserve holds that key already, or has spent it"));
+            return Err(Unavailable::Missing("the reserve holds that key already, or has spent it".into()));
         }
         let kept_at = now();
         let entry = |(&id, key)| Entry { id, kept_at, key: Some(Secret::new(key)) };

@@ -47,9 +47,9 @@ impl Entry {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
-    Use,
+    ReadWrite,
     /// Creates and changes nothing, since another user may have to write the files.
-    Look,
+    ReadOnly,
 }
 
 pub struct Store {
@@ -58,7 +58,7 @@ pub struct Store {
     pair: Vec<u8>,
 }
 
-/// The right to replace the file, among all threads and processes.
+/// The exclusive lock on the folder, which a thread or process must hold to replace the file.
 pub struct Locked<'a> {
     store: &'a Store,
     folder: File,
@@ -71,15 +71,17 @@ impl Store {
         access: Access,
     ) -> Result<Self, Error> {
         let key = match access {
-            Access::Use => {
+            Access::ReadWrite => {
                 create_folder(&config.dir).map_err(|cause| Error::file(&config.dir, cause))?;
                 create_key(&config.key_file).and_then(|()| read_key(&config.key_file))?
             }
-            // It opens no file, and there is none before the key.
-            Access::Look if config.key_file.try_exists().is_ok_and(|exists| !exists) => Zeroizing::default(),
-            Access::Look => read_key(&config.key_file)?,
+            // A reserve with no key has no file yet, so this empty key never decrypts anything.
+            Access::ReadOnly if config.key_file.try_exists().is_ok_and(|exists| !exists) => {
+                Zeroizing::default()
+            }
+            Access::ReadOnly => read_key(&config.key_file)?,
         };
-        // An SAE ID holds no line break.
+        // The joined text is unambiguous, since an SAE ID holds no line break.
         let pair = Hash::Sha256.digest(format!("{own_sae}\n{peer_sae}").as_bytes()).to_vec();
         let key = HmacKey::new(Hash::Sha256, &key);
         Ok(Self { folder: config.dir.join(hex::encode(&pair[..16])), key, pair })
@@ -192,7 +194,7 @@ fn create_key(path: &Path) -> Result<(), Error> {
     if !path.exists() {
         let key = Secret::random(KEY_LEN).map_err(|cause| Error::file(path, cause))?;
         match files::write_labelled(path, KEY_LABEL, key.expose(), false) {
-            // Another process was first.
+            // Another process created the key first.
             Err(kemward_pki::Error::Exists { .. }) => {}
             other => other?,
         }
@@ -216,7 +218,7 @@ mod tests {
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples");
         let (dir, key_file) = (samples.join("reserve-v1"), samples.join("reserve-v1.key"));
         let config = ReserveConfig { dir, key_file, target: 1, expiry: Duration::MAX };
-        let store = Store::new(&config, ["sae1", "sae2"], Access::Look).unwrap();
+        let store = Store::new(&config, ["sae1", "sae2"], Access::ReadOnly).unwrap();
         let entries = store.read().unwrap();
         let found: Vec<_> = entries.iter().map(|entry| (entry.id, entry.key_bytes())).collect();
         assert_eq!(found, [([1; 16], &[][..]), ([2; 16], &[0xb2; 32])]);

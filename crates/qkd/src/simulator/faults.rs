@@ -1,4 +1,4 @@
-//! What goes wrong on purpose, and the file that changes it while the simulator runs.
+//! The injected faults, and the file that changes them while the simulator runs.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,7 +26,8 @@ pub struct Faults {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    version: Option<Spanned<u64>>,
+    #[serde(rename = "version")]
+    _version: Option<u64>,
     #[serde(default)]
     outage: bool,
     delay: Option<Spanned<String>>,
@@ -42,21 +43,20 @@ struct Settings {
     rate: Option<u64>,
 }
 
-pub(super) struct Control {
+pub(super) struct FaultsFile {
     path: PathBuf,
     text: String,
     settings: Settings,
-    notify: Box<dyn Fn(&str) + Send>,
 }
 
-impl Control {
-    pub fn create(path: PathBuf, faults: &Faults, notify: Box<dyn Fn(&str) + Send>) -> Result<Self, Error> {
+impl FaultsFile {
+    pub fn create(path: PathBuf, faults: &Faults) -> Result<Self, Error> {
         let (outage, delay) = (faults.outage, humantime::format_duration(faults.delay));
         let mismatch = i64::try_from(faults.mismatch).map_or("true".into(), |count| count.to_string());
         let text =
             format!(include_str!("faults.toml.in"), outage = outage, delay = delay, mismatch = mismatch);
         files::write_public(&path, text.as_bytes())?;
-        Ok(Self { path, text, settings: Settings { faults: faults.clone(), ..Settings::default() }, notify })
+        Ok(Self { path, text, settings: Settings { faults: faults.clone(), ..Settings::default() } })
     }
 
     /// Reads the file again. Without one there are no faults, and a wrong one changes nothing.
@@ -69,9 +69,9 @@ impl Control {
         match parse(&document) {
             Ok(settings) => {
                 self.settings = settings;
-                (self.notify)("faults.toml has changed, and is in force");
+                tracing::info!("faults.toml has changed, and is in force");
             }
-            Err(error) => (self.notify)(&format!("{error}; the faults stay as they were")),
+            Err(error) => tracing::warn!("{error}; the faults stay as they were"),
         }
         self.text = document.text;
     }
@@ -94,21 +94,18 @@ impl Control {
 
 fn parse(document: &Document<'_>) -> Result<Settings, Error> {
     let file: File = document.parse()?;
-    if let Some(version) = file.version.filter(|version| *version.get_ref() != 1) {
-        return Err(document.fault(version.span(), "this release reads only version = 1"));
-    }
     let delay = file.delay.map(|text| {
         humantime::parse_duration(text.get_ref())
-            .map_err(|_| document.fault(text.span(), "delay must be a time, such as \"500ms\""))
+            .map_err(|_| document.error(text.span(), "delay must be a time, such as \"500ms\""))
     });
     let mismatch = file.mismatch.map(|value| match *value.get_ref() {
         toml::Value::Boolean(all) => Ok(if all { u64::MAX } else { 0 }),
         toml::Value::Integer(count @ 0..) => Ok(count.unsigned_abs()),
-        _ => Err(document.fault(value.span(), "mismatch must be a count, true or false")),
+        _ => Err(document.error(value.span(), "mismatch must be a count, true or false")),
     });
     let only = file.only.map(|name| {
         (SAES.iter().position(|sae| sae == name.get_ref()))
-            .ok_or_else(|| document.fault(name.span(), "only must be \"client\" or \"server\""))
+            .ok_or_else(|| document.error(name.span(), "only must be \"client\" or \"server\""))
     });
     let faults = Faults {
         outage: file.outage,

@@ -68,7 +68,7 @@ impl<'a> Folder<'a> {
         build().map(Arc::new).map_err(|cause| Error::file(self.dir, cause))
     }
 
-    /// Of a configuration from an earlier run, only the URL changes.
+    /// Writes a side's configuration. If an earlier run wrote one, only its URL is replaced.
     pub fn write_config(&self, side: usize, address: SocketAddr) -> Result<(), Error> {
         let (own, peer, peer_name) = (SAES[side], SAES[1 - side], CERTIFICATE_NAMES[1 - side]);
         let path = self.dir.join(format!("{own}.toml"));

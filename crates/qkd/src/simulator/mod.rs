@@ -4,19 +4,19 @@
 
 mod faults;
 mod files;
+mod key_store;
 mod routes;
 mod server;
-mod stock;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use self::faults::Control;
 pub use self::faults::Faults;
+use self::faults::FaultsFile;
 use self::files::Folder;
-use self::server::Manager;
-use self::stock::Stock;
+use self::key_store::KeyStore;
+use self::server::KeyManager;
 use crate::Error;
 use crate::worker::Worker;
 
@@ -58,8 +58,8 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    /// Listens and writes the folder. `notify` hears of each change to `faults.toml`.
-    pub fn start(options: &Options, notify: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
+    /// Listens and writes the folder. Each change to `faults.toml` is logged through `tracing`.
+    pub fn start(options: &Options) -> Result<Self, Error> {
         let worker = Worker::start("kemward-qkd-sim")?;
         let bind = |address: SocketAddr| {
             let bound = TcpListener::bind(address).and_then(|listener| {
@@ -67,23 +67,23 @@ impl Simulator {
                 listener.set_nonblocking(true)?;
                 Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
             });
-            bound.map_err(|cause| Error(format!("cannot listen on {address}: {cause}")))
+            bound.map_err(|cause| Error::Listen { address, cause })
         };
         let listeners = [bind(options.listen[0])?, bind(options.listen[1])?];
         let addresses = [listeners[0].0, listeners[1].0];
 
         let folder = Folder::open(&options.dir)?;
-        let control = Control::create(options.dir.join("faults.toml"), &options.faults, Box::new(notify))?;
-        let (control, stock) = (Arc::new(Mutex::new(control)), Stock::new(options.keys, options.rate));
-        let stock = Arc::new(Mutex::new(stock));
+        let faults_file = FaultsFile::create(options.dir.join("faults.toml"), &options.faults)?;
+        let faults_file = Arc::new(Mutex::new(faults_file));
+        let store = Arc::new(Mutex::new(KeyStore::new(options.keys, options.rate)));
         for (side, (address, listener)) in listeners.into_iter().enumerate() {
             folder.write_config(side, address)?;
-            let manager = Manager {
+            let manager = KeyManager {
                 side,
                 tls: folder.server_config(address)?,
                 sae_certificate: folder.sae_certificate(side)?,
-                stock: stock.clone(),
-                control: control.clone(),
+                store: store.clone(),
+                faults_file: faults_file.clone(),
             };
             worker.runtime.spawn(Arc::new(manager).serve(listener));
         }

@@ -3,16 +3,17 @@
 use std::fmt::Display;
 
 use base64ct::{Base64, Encoding};
+use http::StatusCode;
+use http::request::Parts;
 use kemward_crypto::Secret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::SAES;
-use super::server::Manager;
-use super::stock::KEY_BITS;
+use super::key_store::KEY_BITS;
+use super::server::KeyManager;
 use crate::etsi::{API, wire};
-use crate::http::Request;
 use crate::keys::Id;
 use crate::worker::lock;
 
@@ -20,13 +21,13 @@ const MAX_PER_REQUEST: u64 = 128;
 const MIN_KEY_BITS: u64 = 64;
 const MAX_KEY_BITS: u64 = 8192;
 
-pub struct Refusal(pub u16, pub String);
+pub struct Refusal(pub StatusCode, pub String);
 
 pub type Answer = Result<Value, Refusal>;
 
 impl Refusal {
     pub fn bad(message: impl Display) -> Self {
-        Self(400, message.to_string())
+        Self(StatusCode::BAD_REQUEST, message.to_string())
     }
 }
 
@@ -51,10 +52,15 @@ struct KeyId {
     id: String,
 }
 
-impl Manager {
-    pub fn route(&self, request: &Request) -> Answer {
-        let not_found = || Refusal(404, format!("the routes are {API}/SAE_ID/status, enc_keys and dec_keys"));
-        let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+impl KeyManager {
+    pub fn route(&self, request: &Parts, body: &[u8]) -> Answer {
+        let not_found = || {
+            Refusal(
+                StatusCode::NOT_FOUND,
+                format!("the routes are {API}/SAE_ID/status, enc_keys and dec_keys"),
+            )
+        };
+        let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
         let rest = path.strip_prefix(API).and_then(|rest| rest.strip_prefix('/'));
         let (sae, route) = rest.and_then(|rest| rest.split_once('/')).ok_or_else(not_found)?;
         let peer = SAES[1 - self.side];
@@ -74,27 +80,27 @@ impl Manager {
                 size: number("size")?,
                 ..Default::default()
             }),
-            ("POST", "enc_keys") if request.body.is_empty() => self.enc_keys(KeyRequest::default()),
-            ("POST", "enc_keys") => self.enc_keys(parse(&request.body)?),
+            ("POST", "enc_keys") if body.is_empty() => self.enc_keys(KeyRequest::default()),
+            ("POST", "enc_keys") => self.enc_keys(parse(body)?),
             ("GET", "dec_keys") => self.dec_keys(parameter("key_ID").into_iter()),
-            ("POST", "dec_keys") => {
-                self.dec_keys(parse::<KeyIds>(&request.body)?.ids.iter().map(|key| &*key.id))
+            ("POST", "dec_keys") => self.dec_keys(parse::<KeyIds>(body)?.ids.iter().map(|key| &*key.id)),
+            (_, "status" | "enc_keys" | "dec_keys") => {
+                Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "the method is not allowed".into()))
             }
-            (_, "status" | "enc_keys" | "dec_keys") => Err(Refusal(405, "the method is not allowed".into())),
             _ => Err(not_found()),
         }
     }
 
     fn status(&self) -> Value {
-        let (own, peer, stock) = (SAES[self.side], SAES[1 - self.side], lock(&self.stock));
+        let (own, peer, store) = (SAES[self.side], SAES[1 - self.side], lock(&self.store));
         json!({
             "source_KME_ID": format!("simulated-{own}-kme"),
             "target_KME_ID": format!("simulated-{peer}-kme"),
             "master_SAE_ID": own,
             "slave_SAE_ID": peer,
             "key_size": KEY_BITS,
-            "stored_key_count": stock.count(),
-            "max_key_count": stock.capacity,
+            "stored_key_count": store.count(),
+            "max_key_count": store.capacity,
             "max_key_per_request": MAX_PER_REQUEST,
             "max_key_size": MAX_KEY_BITS,
             "min_key_size": MIN_KEY_BITS,
@@ -117,18 +123,19 @@ impl Manager {
         if request.extension_mandatory.is_some_and(|extensions| !extensions.is_empty()) {
             return Err(Refusal::bad("not all extension_mandatory parameters are supported"));
         }
-        let keys = lock(&self.stock).draw(1 - self.side, number, size);
-        keys.map(|keys| container(&keys)).map_err(|cause| Refusal(503, cause.into()))
+        let keys = lock(&self.store).draw(1 - self.side, number, size);
+        keys.map(|keys| container(&keys))
+            .map_err(|cause| Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into()))
     }
 
     fn dec_keys<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Answer {
         let ids: Option<Vec<_>> = ids.map(wire::parse_id).collect();
         let ids = ids.ok_or_else(|| Refusal::bad("a key_ID shall be a UUID"))?;
         check_count(ids.len() as u64)?;
-        let keys = lock(&self.stock).collect(self.side, &ids);
+        let keys = lock(&self.store).collect(self.side, &ids);
         let mut keys = keys.ok_or_else(|| Refusal::bad("one or more keys specified are not found on KME"))?;
-        if lock(&self.control).take_mismatch(self.side) {
-            // One wrong bit is the least that key confirmation must notice.
+        if lock(&self.faults_file).take_mismatch(self.side) {
+            // Only one bit is flipped, since key confirmation must notice even the smallest difference.
             keys.iter_mut().for_each(|(_, key)| key.expose_mut()[0] ^= 1);
         }
         Ok(container(&keys))

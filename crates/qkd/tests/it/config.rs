@@ -40,8 +40,7 @@ fn the_sample_loads_however_it_was_saved() {
     let windows = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let latin = [b"# caf\xe9\n", SAMPLE.as_bytes()].concat();
-    let pasted = SAMPLE.replace(" =", "\u{a0}=");
-    for saved in [SAMPLE.as_bytes(), windows.as_bytes(), pasted.as_bytes(), &utf16, &latin] {
+    for saved in [SAMPLE.as_bytes(), windows.as_bytes(), &utf16, &latin] {
         assert_eq!(summary(&load(&link, saved).unwrap()), (true, Some(5000), Some(Duration::from_secs(90))));
     }
 }
@@ -54,6 +53,9 @@ fn a_wrong_setting_is_refused_with_its_line() {
         ("mode", "mode = 'pad'", "`keyed` or `otp`"),
         ("mode", "mdoe = 'otp'", "unknown field `mdoe`"),
         ("mode", "mode = otp", "quoted"),
+        ("mode", "mode\u{a0}= 'otp'", "no-break spaces"),
+        ("mode", "mode =\u{a0}'otp'", "no-break spaces"),
+        ("mode", "\u{a0}mode = 'otp'", "no-break spaces"),
         ("sae_id", "sae_id = '..'", "an sae_id is"),
         ("key_bits", "key_bits = 128", "from 256 to 4194304"),
         ("key_bits", "key_bits = 257", "multiple of 8"),
@@ -65,6 +67,12 @@ fn a_wrong_setting_is_refused_with_its_line() {
         ("url", "url = 'http://127.0.0.1'", "https://"),
         ("url", "url = 'https://me:secret@127.0.0.1'", "no user"),
         ("url", "url = 'https://127.0.0.1:99999'", "HOST:PORT"),
+        ("url", "url = 'https://127.0.0.1:0'", "HOST:PORT"),
+        ("url", "url = 'https://127.0.0.1:'", "HOST:PORT"),
+        ("url", "url = 'https://:443'", "HOST:PORT"),
+        ("url", "url = 'https://::1'", "HOST:PORT"),
+        ("url", "url = 'https://127.0.0.1/a b'", "HOST:PORT"),
+        ("url", "url = 'https://127.0.0.1/#a'", "fragment"),
         ("ca", "ca = 'absent.pem'", "absent.pem"),
         ("server_name", "pinned_cert = 'kme-ca.pem'", "not both"),
         ("key =", "key = 'sae-server.key'", "cannot be used with that cert"),
@@ -85,4 +93,15 @@ fn a_wrong_setting_is_refused_with_its_line() {
         );
     }
     assert!(load(&link, "").unwrap_err().contains("missing field `version`"));
+}
+
+#[test]
+fn a_url_may_have_a_prefix_a_port_and_the_standards_path() {
+    let link = Link::new();
+    for typed in [" HTTPS://[::1]:1/kms/api/v1/keys/ ", "https://[::1]", "https://kme.example/api/v1"] {
+        let url = format!("url = '{typed}'");
+        let lines: Vec<_> =
+            SAMPLE.lines().map(|line| if line.starts_with("url") { &url } else { line }).collect();
+        assert!(load(&link, lines.join("\n")).is_ok(), "{typed}");
+    }
 }

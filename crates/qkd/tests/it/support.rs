@@ -84,7 +84,7 @@ impl Link {
         let folder = TempDir::new().unwrap();
         let mut options = Options::new(folder.path(), ["127.0.0.1:0".parse().unwrap(); 2]);
         change(&mut options);
-        Self { simulator: Simulator::start(&options, |_| ()).unwrap(), folder }
+        Self { simulator: Simulator::start(&options).unwrap(), folder }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -8,24 +8,24 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value};
 
 use crate::config::PeerConfig;
-use crate::guards::{Breaker, Budget, Recent, Throttle};
-use crate::keys::{Id, Keys, MAX_IDS, MIN_PAD_BYTES, Pending, Purpose, Source};
+use crate::keys::{Id, Keys, MAX_IDS, MIN_PAD_BYTES, Purpose};
+use crate::limits::{CircuitBreaker, ReplayCache, Throttle, TokenBucket};
 use crate::reserve::Reserve;
 use crate::worker::{Notifier, Worker, lock};
-use crate::{Config, Unavailable};
+use crate::{Config, Unavailable, etsi};
 
 const WARNING_PERIOD: Duration = Duration::from_secs(60);
 const STATUS_PERIOD: Duration = Duration::from_secs(10);
 
-/// What the links of one pool share.
+/// What all peers of one pool share.
 pub(crate) struct Shared {
     pub config: Config,
-    pub source: Box<dyn Source>,
+    pub client: etsi::Client,
     pub notifier: Notifier,
     pub worker: Worker,
 }
 
-pub(crate) struct Link {
+pub(crate) struct PeerPool {
     pub shared: Arc<Shared>,
     pub peer: PeerConfig,
     pub reserve: Option<Reserve>,
@@ -33,14 +33,19 @@ pub(crate) struct Link {
 }
 
 struct State {
-    budget: Budget,
-    breaker: Breaker,
-    recent: Recent,
+    bucket: TokenBucket,
+    breaker: CircuitBreaker,
+    recent: ReplayCache,
     status_calls: Throttle,
     warnings: [Throttle; 4],
-    is_announced_down: bool,
+    is_reported_down: bool,
 }
 
+/// A call to the key manager that has not run yet.
+trait Call<T>: Future<Output = Result<T, Unavailable>> {}
+impl<T, F: Future<Output = Result<T, Unavailable>>> Call<T> for F {}
+
+/// Each topic of warning is throttled separately.
 enum Topic {
     Down,
     Low,
@@ -48,15 +53,15 @@ enum Topic {
     Reserve,
 }
 
-impl Link {
+impl PeerPool {
     pub fn new(shared: Arc<Shared>, peer: PeerConfig, reserve: Option<Reserve>) -> Self {
         let state = Mutex::new(State {
-            budget: Budget::new(peer.keys_per_second, Instant::now()),
-            breaker: Breaker::new(shared.config.timeout),
-            recent: Recent::default(),
+            bucket: TokenBucket::new(peer.keys_per_second, Instant::now()),
+            breaker: CircuitBreaker::new(shared.config.timeout),
+            recent: ReplayCache::default(),
             status_calls: Throttle::default(),
             warnings: Default::default(),
-            is_announced_down: false,
+            is_reported_down: false,
         });
         Self { shared, peer, reserve, state }
     }
@@ -78,51 +83,55 @@ impl Link {
             return Ok(keys);
         }
         let fallback = self.reserve.as_ref().filter(|_| purpose == Purpose::Traffic);
-        // The last fifth of the time is for the disk.
+        // The last fifth of the timeout is left for reading the reserve.
         let live_deadline = deadline - fallback.map_or(Duration::ZERO, |_| self.shared.config.timeout / 5);
-        let drawn = Box::pin(async {
-            let keys = self.shared.source.draw(&self.peer.sae, self.size(purpose), sets).await?;
+        let drawn = async {
+            let keys = self.shared.client.enc_keys(&self.peer.sae, self.size(purpose), sets).await?;
             if !lock(&self.state).recent.add(&keys.ids) {
-                return Err(Unavailable::new(format_args!("{} sent one key ID twice", self.key_manager())));
+                return Err(Unavailable::failed(format_args!(
+                    "{} sent one key ID twice",
+                    self.key_manager()
+                )));
             }
             Ok(keys)
-        });
-        match (self.live(drawn, live_deadline).await, fallback) {
+        };
+        match (self.through_breaker(drawn, live_deadline).await, fallback) {
             (Ok(keys), _) => {
-                lock(&self.state).budget.charge(sets - 1);
+                lock(&self.state).bucket.charge(sets - 1);
                 Ok(keys)
             }
             (Err(cause), None) => Err(cause),
             (Err(cause), Some(reserve)) => (reserve.draw(deadline).await)
                 .inspect_err(|also| _ = self.warn(Topic::Reserve, also))
-                .map_err(|also| Unavailable::new(format_args!("{cause}; {also}"))),
+                .map_err(|also| Unavailable::failed(format_args!("{cause}; {also}"))),
         }
     }
 
     pub async fn fetch(self: Arc<Self>, purpose: Purpose, ids: Vec<Id>) -> Result<Keys, Unavailable> {
         let deadline = self.deadline();
         if !(1..=MAX_IDS).contains(&ids.len()) || ids.iter().collect::<HashSet<_>>().len() != ids.len() {
-            return Err(Unavailable::new(format_args!("an offer must name 1 to {MAX_IDS} distinct keys")));
+            return Err(Unavailable::failed(format_args!("an offer must name 1 to {MAX_IDS} distinct keys")));
         }
         if purpose == Purpose::Reserve {
             self.reserve()?;
         }
         self.spend_one()?;
-        let keys = match self.reserved(purpose, &ids, deadline).await? {
+        let keys = match self.fetch_reserved(purpose, &ids, deadline).await? {
             Some(keys) => keys,
-            // Where there is a reserve, the peer's next try comes from it.
-            None if purpose == Purpose::Traffic && self.reserve.is_some() => {
-                self.fetch_live(&ids, deadline).await.map_err(Unavailable::missing)?
-            }
+            // Any failure is reported as a missing key, so that the peer tries again with one from the reserve.
+            None if purpose == Purpose::Traffic && self.reserve.is_some() => self
+                .fetch_live(&ids, deadline)
+                .await
+                .map_err(|cause| Unavailable::Missing(cause.to_string()))?,
             None => self.fetch_live(&ids, deadline).await?,
         };
         let found = keys.bytes.expose().len();
         let usual = self.size(purpose).max(found / ids.len());
-        lock(&self.state).budget.charge((found / usual).saturating_sub(1));
+        lock(&self.state).bucket.charge((found / usual).saturating_sub(1));
         let least = if purpose == Purpose::Pad { MIN_PAD_BYTES } else { self.size(purpose) };
         if found < least {
             let (found, least) = (8 * found, 8 * least);
-            return Err(Unavailable::new(format_args!(
+            return Err(Unavailable::failed(format_args!(
                 "the key has {found} bits, and this side needs {least}"
             )));
         }
@@ -135,10 +144,10 @@ impl Link {
     }
 
     pub async fn key_manager_status(&self) -> Result<Map<String, Value>, Unavailable> {
-        self.until(self.deadline(), self.shared.source.status(&self.peer.sae)).await
+        self.with_deadline(self.deadline(), self.shared.client.status(&self.peer.sae)).await
     }
 
-    /// The count of keys in a status, if it is one to warn of.
+    /// The key manager's count of keys, if it is under `warn_below`.
     pub fn low_count(&self, status: &Map<String, Value>) -> Option<u64> {
         status.get("stored_key_count")?.as_u64().filter(|&count| count < self.peer.warn_below as u64)
     }
@@ -147,8 +156,8 @@ impl Link {
         Instant::now() + self.shared.config.timeout
     }
 
-    /// A reserve that cannot be read must not stop live keys.
-    async fn reserved(
+    /// Looks for the keys in the reserve. A reserve that cannot be read only warns, so that live keys still work.
+    async fn fetch_reserved(
         &self,
         purpose: Purpose,
         ids: &[Id],
@@ -167,62 +176,69 @@ impl Link {
     }
 
     async fn fetch_live(self: &Arc<Self>, ids: &[Id], deadline: Instant) -> Result<Keys, Unavailable> {
-        let spent = || Unavailable::missing("the key is spent");
-        if lock(&self.state).recent.holds_any(ids) {
+        let spent = || Unavailable::Missing("the key is spent".into());
+        if lock(&self.state).recent.contains_any(ids) {
             return Err(spent());
         }
-        let keys = self.live(self.shared.source.fetch(&self.peer.sae, ids), deadline).await?;
+        let keys = self.through_breaker(self.shared.client.dec_keys(&self.peer.sae, ids), deadline).await?;
         // Another connection may have asked for the same IDs meanwhile.
         if lock(&self.state).recent.add(ids) { Ok(keys) } else { Err(spent()) }
     }
 
-    async fn live(self: &Arc<Self>, call: Pending<'_, Keys>, deadline: Instant) -> Result<Keys, Unavailable> {
+    async fn through_breaker(
+        self: &Arc<Self>,
+        call: impl Call<Keys>,
+        deadline: Instant,
+    ) -> Result<Keys, Unavailable> {
         let started = Instant::now();
-        let is_trial = lock(&self.state).breaker.admit(started)?;
-        let result = self.until(deadline, call).await;
+        let circuit = lock(&self.state).breaker.admit(started)?;
+        let result = self.with_deadline(deadline, call).await;
         let failure = result.as_ref().err().filter(|cause| !cause.is_missing());
-        // A quick failure costs nobody time, so the next caller may as well try.
+        // Only a slow failure opens the breaker, since a quick one delays no handshake.
         match failure.filter(|_| started.elapsed() >= self.shared.config.timeout / 2) {
-            Some(cause) => lock(&self.state).breaker.trip(cause, is_trial, Instant::now()),
+            Some(cause) => lock(&self.state).breaker.trip(cause, circuit, Instant::now()),
             None => {
                 lock(&self.state).breaker.close();
-                self.watch_level();
+                self.check_key_count();
             }
         }
-        self.announce(failure);
+        self.report_health(failure);
         result
     }
 
-    async fn until<T>(&self, deadline: Instant, call: Pending<'_, T>) -> Result<T, Unavailable> {
+    async fn with_deadline<T>(&self, deadline: Instant, call: impl Call<T>) -> Result<T, Unavailable> {
         tokio::time::timeout_at(deadline.into(), call).await.unwrap_or_else(|_| {
             let timeout = humantime::format_duration(self.shared.config.timeout);
-            Err(Unavailable::new(format_args!("{} did not answer in time ({timeout})", self.key_manager())))
+            Err(Unavailable::failed(format_args!(
+                "{} did not answer in time ({timeout})",
+                self.key_manager()
+            )))
         })
     }
 
-    fn announce(&self, failure: Option<&Unavailable>) {
-        let was_down = lock(&self.state).is_announced_down;
+    fn report_health(&self, failure: Option<&Unavailable>) {
+        let was_down = lock(&self.state).is_reported_down;
         let is_down = match failure {
             Some(cause) => was_down || self.warn(Topic::Down, cause),
             None => false,
         };
-        lock(&self.state).is_announced_down = is_down;
+        lock(&self.state).is_reported_down = is_down;
         if was_down && !is_down {
-            self.say(format_args!("{} is back", self.key_manager()));
+            self.notify(format_args!("{} is back", self.key_manager()));
         }
     }
 
-    /// Asks for the status behind the caller's back, so that no key waits for it.
-    fn watch_level(self: &Arc<Self>) {
+    /// Checks the key manager's count of keys in the background, so that no key waits for it.
+    fn check_key_count(self: &Arc<Self>) {
         if !lock(&self.state).status_calls.allows(STATUS_PERIOD, Instant::now()) {
             return;
         }
-        let link = self.clone();
+        let pool = self.clone();
         tokio::spawn(async move {
             if let Some(count) =
-                link.key_manager_status().await.ok().and_then(|status| link.low_count(&status))
+                pool.key_manager_status().await.ok().and_then(|status| pool.low_count(&status))
             {
-                link.warn(
+                pool.warn(
                     Topic::Low,
                     format_args!("the pool runs low: the key manager reports {count} keys"),
                 );
@@ -231,12 +247,12 @@ impl Link {
     }
 
     fn spend_one(&self) -> Result<(), Unavailable> {
-        if lock(&self.state).budget.take_one(Instant::now()) {
+        if lock(&self.state).bucket.take_one(Instant::now()) {
             return Ok(());
         }
         let cause = format!("keys are spent faster than keys_per_second = {}", self.peer.keys_per_second);
         self.warn(Topic::Rate, &cause);
-        Err(Unavailable::new(cause))
+        Err(Unavailable::failed(cause))
     }
 
     fn size(&self, purpose: Purpose) -> usize {
@@ -247,23 +263,23 @@ impl Link {
     }
 
     fn reserve(&self) -> Result<&Reserve, Unavailable> {
-        self.reserve.as_ref().ok_or_else(|| Unavailable::new("the reserve is off"))
+        self.reserve.as_ref().ok_or_else(|| Unavailable::failed("the reserve is off"))
     }
 
     fn key_manager(&self) -> String {
         format!("the key manager at {}", self.shared.config.key_manager.url)
     }
 
-    /// Whether the warning was given.
+    /// Warns unless the topic is throttled, and returns whether it did.
     fn warn(&self, topic: Topic, warning: impl Display) -> bool {
         let is_due = lock(&self.state).warnings[topic as usize].allows(WARNING_PERIOD, Instant::now());
         if is_due {
-            self.say(warning);
+            self.notify(warning);
         }
         is_due
     }
 
-    fn say(&self, news: impl Display) {
-        self.shared.notifier.send(format!("QKD with {}: {news}", self.peer.sae));
+    fn notify(&self, message: impl Display) {
+        self.shared.notifier.send(format!("QKD with {}: {message}", self.peer.sae));
     }
 }

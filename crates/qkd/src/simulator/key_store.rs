@@ -13,22 +13,22 @@ const LEAST_CAPACITY: u64 = 1_000_000;
 const MAX_WAITING: usize = 1 << 17;
 
 /// Only the amount is stored. A key gets its value when it is drawn.
-pub struct Stock {
+pub struct KeyStore {
     bits: f64,
     pub capacity: u64,
-    usual_rate: u64,
+    default_rate: u64,
     updated: Instant,
-    /// By the side that may collect the key.
+    /// The keys that were drawn, indexed by the side that may collect each and its ID.
     waiting: HashMap<(usize, Id), Secret>,
     order: VecDeque<(usize, Id)>,
 }
 
-impl Stock {
+impl KeyStore {
     pub fn new(keys: u64, rate: u64) -> Self {
         Self {
             bits: keys as f64 * KEY_BITS as f64,
             capacity: keys.max(LEAST_CAPACITY),
-            usual_rate: rate,
+            default_rate: rate,
             updated: Instant::now(),
             waiting: HashMap::new(),
             order: VecDeque::new(),
@@ -38,7 +38,7 @@ impl Stock {
     /// Adds what the link has made since the last call.
     pub fn produce(&mut self, rate: Option<u64>) {
         let elapsed = std::mem::replace(&mut self.updated, Instant::now()).elapsed();
-        let made = elapsed.as_secs_f64() * rate.unwrap_or(self.usual_rate) as f64;
+        let made = elapsed.as_secs_f64() * rate.unwrap_or(self.default_rate) as f64;
         self.bits = (self.bits + made).min(self.capacity as f64 * KEY_BITS as f64);
     }
 
@@ -71,7 +71,7 @@ impl Stock {
         Ok(keys)
     }
 
-    /// All of the keys, or none.
+    /// Removes and returns all of the keys, or none if one is unknown.
     pub fn collect(&mut self, side: usize, ids: &[Id]) -> Option<Vec<(Id, Secret)>> {
         let mut seen = HashSet::new();
         if !ids.iter().all(|id| seen.insert(id) && self.waiting.contains_key(&(side, *id))) {

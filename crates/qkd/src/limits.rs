@@ -20,14 +20,14 @@ impl Throttle {
     }
 }
 
-/// A token bucket that holds one second's worth.
-pub struct Budget {
+/// A rate limit that allows a burst of one second's worth.
+pub struct TokenBucket {
     per_second: f64,
     balance: f64,
     updated: Instant,
 }
 
-impl Budget {
+impl TokenBucket {
     pub fn new(per_second: usize, now: Instant) -> Self {
         Self { per_second: per_second as f64, balance: per_second as f64, updated: now }
     }
@@ -42,16 +42,23 @@ impl Budget {
         is_allowed
     }
 
-    /// For a cost that is known only afterwards. The balance may fall below zero.
+    /// Subtracts a cost that is known only afterwards. The balance may fall below zero.
     pub fn charge(&mut self, keys: usize) {
         self.balance -= keys as f64;
     }
 }
 
-/// After a slow failure, fails calls at once for a while, and then lets one through to try.
-pub struct Breaker {
+/// After a slow failure, the breaker opens and fails calls at once. After a pause it lets one probe through.
+pub struct CircuitBreaker {
     timeout: Duration,
     open: Option<Open>,
+}
+
+/// The state in which a [`CircuitBreaker`] let a call through.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Circuit {
+    Closed,
+    HalfOpen,
 }
 
 struct Open {
@@ -60,24 +67,23 @@ struct Open {
     cause: Unavailable,
 }
 
-impl Breaker {
+impl CircuitBreaker {
     pub fn new(timeout: Duration) -> Self {
         Self { timeout, open: None }
     }
 
-    /// Whether the call that may go ahead is the trial.
-    pub fn admit(&mut self, now: Instant) -> Result<bool, Unavailable> {
-        let Some(open) = &mut self.open else { return Ok(false) };
+    pub fn admit(&mut self, now: Instant) -> Result<Circuit, Unavailable> {
+        let Some(open) = &mut self.open else { return Ok(Circuit::Closed) };
         if now < open.until {
-            return Err(Unavailable::new(format_args!("{}, so it is not asked for a moment", open.cause)));
+            return Err(Unavailable::failed(format_args!("{}, so it is not asked for a moment", open.cause)));
         }
         open.until = now + self.timeout;
-        Ok(true)
+        Ok(Circuit::HalfOpen)
     }
 
-    pub fn trip(&mut self, cause: &Unavailable, was_trial: bool, now: Instant) {
+    pub fn trip(&mut self, cause: &Unavailable, circuit: Circuit, now: Instant) {
         let pause = match &self.open {
-            Some(open) if was_trial => (2 * open.pause).min(4 * self.timeout),
+            Some(open) if circuit == Circuit::HalfOpen => (2 * open.pause).min(4 * self.timeout),
             Some(_) => return,
             None => self.timeout,
         };
@@ -89,19 +95,19 @@ impl Breaker {
     }
 }
 
-/// The latest IDs that were handed out, against a key manager that delivers a key twice.
+/// The latest IDs that were handed out, which reveal a key that is delivered twice.
 #[derive(Default)]
-pub struct Recent {
+pub struct ReplayCache {
     ids: HashSet<Id>,
     order: VecDeque<Id>,
 }
 
-impl Recent {
-    pub fn holds_any(&self, ids: &[Id]) -> bool {
+impl ReplayCache {
+    pub fn contains_any(&self, ids: &[Id]) -> bool {
         ids.iter().any(|id| self.ids.contains(id))
     }
 
-    /// Whether all are new and distinct.
+    /// Records the IDs, and returns whether all were new and distinct.
     pub fn add(&mut self, ids: &[Id]) -> bool {
         let before = self.order.len();
         self.order.extend(ids.iter().filter(|id| self.ids.insert(**id)));
@@ -120,29 +126,29 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     #[test]
-    fn a_budget_refills_to_one_second_and_repays_its_debt() {
+    fn a_bucket_refills_to_one_second_and_repays_its_debt() {
         let start = Instant::now();
-        let mut budget = Budget::new(3, start);
+        let mut bucket = TokenBucket::new(3, start);
         let spend =
-            |budget: &mut Budget, at| (0..10).filter(|_| budget.take_one(start + at * SECOND)).count();
-        assert_eq!([spend(&mut budget, 0), spend(&mut budget, 100)], [3, 3]);
-        budget.charge(4);
-        assert_eq!([spend(&mut budget, 101), spend(&mut budget, 102)], [0, 2]);
+            |bucket: &mut TokenBucket, at| (0..10).filter(|_| bucket.take_one(start + at * SECOND)).count();
+        assert_eq!([spend(&mut bucket, 0), spend(&mut bucket, 100)], [3, 3]);
+        bucket.charge(4);
+        assert_eq!([spend(&mut bucket, 101), spend(&mut bucket, 102)], [0, 2]);
     }
 
     #[test]
-    fn a_breaker_lets_one_trial_through_after_a_growing_pause() {
-        let (mut now, cause) = (Instant::now(), Unavailable::new("slow"));
-        let mut breaker = Breaker::new(2 * SECOND);
-        breaker.trip(&cause, false, now);
+    fn a_breaker_lets_one_probe_through_after_a_growing_pause() {
+        let (mut now, cause) = (Instant::now(), Unavailable::failed("slow"));
+        let mut breaker = CircuitBreaker::new(2 * SECOND);
+        breaker.trip(&cause, Circuit::Closed, now);
         for pause in [2, 4, 8, 8] {
             assert!(breaker.admit(now + (pause - 1) * SECOND).is_err());
             now += pause * SECOND;
-            assert!(breaker.admit(now).unwrap());
+            assert_eq!(breaker.admit(now).unwrap(), Circuit::HalfOpen);
             assert!(breaker.admit(now).is_err());
-            breaker.trip(&cause, true, now);
+            breaker.trip(&cause, Circuit::HalfOpen, now);
         }
         breaker.close();
-        assert!(!breaker.admit(now).unwrap());
+        assert_eq!(breaker.admit(now).unwrap(), Circuit::Closed);
     }
 }

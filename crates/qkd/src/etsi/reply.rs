@@ -1,20 +1,20 @@
-//! HTTP/1.1 framing (RFC 9112) for the client and the simulator.
+//! Reads a key manager's HTTP/1.1 reply (RFC 9112) into memory that is wiped.
 //!
-//! A general HTTP client would leave keys in its buffers, and may send a request again by itself.
+//! A general HTTP client would leave keys in its buffers, so httparse parses from ours.
 
 use std::io::{self, ErrorKind};
 
 use httparse::{EMPTY_HEADER, Header, Status};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use zeroize::Zeroizing;
 
 const MAX_HEADERS: usize = 64;
 const MAX_HEAD: usize = 16 << 10;
-/// Of a whole message, with its framing.
+/// The limit on a whole reply, including its framing.
 const MAX_MESSAGE: usize = 2 << 20;
 const READ_SIZE: usize = 4096;
 
-pub(crate) type Bytes = Zeroizing<Vec<u8>>;
+type Bytes = Zeroizing<Vec<u8>>;
 
 pub(crate) struct Response {
     pub status: u16,
@@ -22,17 +22,10 @@ pub(crate) struct Response {
     pub keeps_alive: bool,
 }
 
-pub(crate) struct Request {
-    pub method: String,
-    pub target: String,
-    pub body: Bytes,
-    pub keeps_alive: bool,
-}
-
 enum Framing {
     Length(usize),
     Chunked,
-    Unstated,
+    UntilClose,
 }
 
 fn malformed(what: &str) -> io::Error {
@@ -53,19 +46,15 @@ fn framing(headers: &[Header<'_>]) -> io::Result<Framing> {
         return Ok(Framing::Chunked);
     }
     let mut lengths = values(headers, "content-length");
-    let Some(first) = lengths.next() else { return Ok(Framing::Unstated) };
+    let Some(first) = lengths.next() else { return Ok(Framing::UntilClose) };
     match str::from_utf8(first).ok().and_then(|digits| digits.parse().ok()) {
         Some(length) if lengths.all(|other| other == first) => Ok(Framing::Length(length)),
         _ => Err(malformed("the Content-Length is malformed")),
     }
 }
 
-fn keeps_alive(version: Option<u8>, headers: &[Header<'_>]) -> bool {
-    version == Some(1) && !has(headers, "connection", "close")
-}
-
 /// Grows a buffer without leaving a copy behind.
-pub(crate) fn make_room(buffer: &mut Bytes, more: usize) {
+fn make_room(buffer: &mut Bytes, more: usize) {
     if buffer.capacity() - buffer.len() < more {
         let mut larger = Vec::with_capacity(2 * buffer.len() + more);
         larger.extend_from_slice(buffer);
@@ -73,77 +62,44 @@ pub(crate) fn make_room(buffer: &mut Bytes, more: usize) {
     }
 }
 
-pub(crate) async fn send(stream: &mut (impl AsyncWrite + Unpin), head: &str, body: &[u8]) -> io::Result<()> {
-    stream.write_all(&Zeroizing::new([head.as_bytes(), body].concat())).await?;
-    stream.flush().await
+/// Reads one reply. If more bytes follow it, the connection is not kept alive.
+pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Response> {
+    let mut reader = Reader { stream, buffer: Bytes::default(), position: 0 };
+    loop {
+        let (status, framing, keeps_alive) = reader
+            .head(|bytes| {
+                let mut headers = [EMPTY_HEADER; MAX_HEADERS];
+                let mut head = httparse::Response::new(&mut headers);
+                let parsed = head.parse(bytes).map_err(|_| malformed("the reply is not HTTP"))?;
+                let Status::Complete(length) = parsed else { return Ok(None) };
+                let keeps_alive = head.version == Some(1) && !has(head.headers, "connection", "close");
+                Ok(Some((length, (head.code.unwrap_or_default(), framing(head.headers)?, keeps_alive))))
+            })
+            .await?;
+        let body = match framing {
+            _ if status < 200 => continue,
+            _ if matches!(status, 204 | 304) => Bytes::default(),
+            Framing::Length(length) => reader.take(length).await?.to_vec().into(),
+            Framing::Chunked => reader.chunks().await?,
+            Framing::UntilClose => {
+                return Ok(Response { status, body: reader.rest().await?, keeps_alive: false });
+            }
+        };
+        return Ok(Response {
+            status,
+            body,
+            keeps_alive: keeps_alive && reader.position == reader.buffer.len(),
+        });
+    }
 }
 
-/// Reads one message. If more follows it unasked, the connection is not kept alive.
-pub(crate) struct Reader<'a, S> {
-    stream: &'a mut S,
+struct Reader<S> {
+    stream: S,
     buffer: Bytes,
     position: usize,
 }
 
-impl<'a, S: AsyncRead + AsyncWrite + Unpin> Reader<'a, S> {
-    pub fn new(stream: &'a mut S) -> Self {
-        Self { stream, buffer: Bytes::default(), position: 0 }
-    }
-
-    pub async fn response(mut self) -> io::Result<Response> {
-        loop {
-            let (status, framing, keeps_alive) = self
-                .head(|bytes| {
-                    let mut headers = [EMPTY_HEADER; MAX_HEADERS];
-                    let mut head = httparse::Response::new(&mut headers);
-                    let parsed = head.parse(bytes).map_err(|_| malformed("the reply is not HTTP"))?;
-                    let Status::Complete(length) = parsed else { return Ok(None) };
-                    let keeps_alive = keeps_alive(head.version, head.headers);
-                    Ok(Some((length, (head.code.unwrap_or_default(), framing(head.headers)?, keeps_alive))))
-                })
-                .await?;
-            let body = match framing {
-                _ if status < 200 => continue,
-                _ if matches!(status, 204 | 304) => Bytes::default(),
-                Framing::Length(length) => self.take(length).await?.to_vec().into(),
-                Framing::Chunked => self.chunks().await?,
-                Framing::Unstated => {
-                    return Ok(Response { status, body: self.rest().await?, keeps_alive: false });
-                }
-            };
-            return Ok(Response { status, body, keeps_alive: keeps_alive && self.is_drained() });
-        }
-    }
-
-    pub async fn request(mut self) -> io::Result<Request> {
-        let (mut request, framing, waits) = self
-            .head(|bytes| {
-                let mut headers = [EMPTY_HEADER; MAX_HEADERS];
-                let mut head = httparse::Request::new(&mut headers);
-                let parsed = head.parse(bytes).map_err(|_| malformed("the request is not HTTP"))?;
-                let Status::Complete(length) = parsed else { return Ok(None) };
-                let request = Request {
-                    method: head.method.unwrap_or_default().into(),
-                    target: head.path.unwrap_or_default().into(),
-                    body: Bytes::default(),
-                    keeps_alive: keeps_alive(head.version, head.headers),
-                };
-                let waits = has(head.headers, "expect", "100-continue");
-                Ok(Some((length, (request, framing(head.headers)?, waits))))
-            })
-            .await?;
-        if waits {
-            send(self.stream, "HTTP/1.1 100 Continue\r\n\r\n", b"").await?;
-        }
-        match framing {
-            Framing::Length(length) => request.body = self.take(length).await?.to_vec().into(),
-            Framing::Chunked => request.body = self.chunks().await?,
-            Framing::Unstated => {}
-        }
-        request.keeps_alive &= self.is_drained();
-        Ok(request)
-    }
-
+impl<S: AsyncRead + Unpin> Reader<S> {
     /// Reads until `parse` gives the length of a complete head, and what it says.
     async fn head<T>(&mut self, parse: impl Fn(&[u8]) -> io::Result<Option<(usize, T)>>) -> io::Result<T> {
         loop {
@@ -188,7 +144,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Reader<'a, S> {
         Ok(body)
     }
 
-    /// Many servers close without close_notify. JSON that was cut short does not parse.
+    /// Reads to the end, which many servers mark with no close_notify. That is safe, since truncated JSON does not parse.
     async fn rest(&mut self) -> io::Result<Bytes> {
         loop {
             match self.fill().await {
@@ -215,10 +171,6 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Reader<'a, S> {
             0 => Err(ErrorKind::UnexpectedEof.into()),
             _ => check_size(self.buffer.len()),
         }
-    }
-
-    fn is_drained(&self) -> bool {
-        self.position == self.buffer.len()
     }
 }
 
