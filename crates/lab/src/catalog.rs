@@ -85,9 +85,15 @@ pub fn remembered() -> Vec<Mode> {
     modes.into_iter().flatten().collect()
 }
 
-/// With `research`, also Saber, NTRU and Falcon, where the build has them.
-pub fn kemtls(levels: &[u8], research: bool) -> Vec<Mode> {
-    let mut modes = Vec::new();
+#[derive(Clone, Copy, PartialEq)]
+pub enum Algorithms {
+    Standard,
+    /// Adds Saber, NTRU and Falcon, where the build has them.
+    WithResearch,
+}
+
+pub fn kemtls(levels: &[u8], algorithms: Algorithms) -> Vec<Mode> {
+    let (mut modes, research) = (Vec::new(), algorithms == Algorithms::WithResearch);
     for &Level { number, curve, issuers, kems, falcon } in
         LEVELS.iter().filter(|level| levels.contains(&level.number))
     {

@@ -1,28 +1,31 @@
-//! One run: its experiments in turn, its progress and its end.
+//! What an experiment works with: the options, a network and the progress bar.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::network::{self, Host, Kind, Network, Shape};
-use crate::results::{Machine, Outcome, Results};
-use crate::{Experiment, Options, Progress, Result, output};
+use crate::network::{Emulation, Host, LinkSettings, Network};
+use crate::{Options, Result};
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// What an experiment works with.
 pub struct Lab<'a> {
     pub options: &'a Options,
-    pub kind: Kind,
+    pub emulation: Emulation,
     /// How many of the planned steps are done. Other threads add to it.
     pub steps: Arc<AtomicUsize>,
     planned: Cell<usize>,
     report: &'a dyn Fn(f64),
 }
 
-impl Lab<'_> {
+impl<'a> Lab<'a> {
+    /// `report` is given the part of the experiment that is done, from 0 to 1.
+    pub fn new(options: &'a Options, emulation: Emulation, report: &'a dyn Fn(f64)) -> Self {
+        Self { options, emulation, steps: Arc::default(), planned: Cell::new(1), report }
+    }
+
     pub fn pick<T>(&self, full: T, quick: T) -> T {
         if self.options.quick { quick } else { full }
     }
@@ -31,7 +34,7 @@ impl Lab<'_> {
         self.options.samples.unwrap_or(self.pick(full, quick))
     }
 
-    /// Milliseconds each way.
+    /// The one-way delays to measure, in milliseconds.
     pub fn delays(&self, full: &[f64], quick: &[f64]) -> Vec<f64> {
         if self.options.delays.is_empty() {
             self.pick(full, quick).into()
@@ -46,10 +49,8 @@ impl Lab<'_> {
 
     pub fn network(&self, delay_ms: f64, loss_percent: f64) -> Result<Network> {
         let delay = Duration::try_from_secs_f64(delay_ms / 1e3)?;
-        Network::new(
-            self.kind,
-            Shape { delay, loss: loss_percent / 100.0, rate: self.megabits() * 1e6, seed: self.options.seed },
-        )
+        let (loss, rate, seed) = (loss_percent / 100.0, self.megabits() * 1e6, self.options.seed);
+        Network::new(self.emulation, LinkSettings { delay, loss, rate, seed })
     }
 
     pub fn plan(&self, steps: usize) {
@@ -82,46 +83,4 @@ impl Lab<'_> {
             }
         }
     }
-}
-
-/// Runs the experiments, and saves the results after each. One that fails is recorded as such, and the rest go on.
-pub fn run(options: &Options, progress: &dyn Fn(Progress<'_>)) -> Result {
-    let is_chosen =
-        |experiment: &Experiment| options.experiments.is_empty() || options.experiments.contains(experiment);
-    let chosen: Vec<_> = Experiment::all().filter(is_chosen).collect();
-    let mut results = Results::new(options, Machine::this());
-    output::prepare(&options.out)?;
-    kemward_tls::warm_up();
-
-    let mut kind = Kind::Relay;
-    if chosen.iter().any(|experiment| experiment.uses_network()) {
-        let link = network::check(options)?;
-        progress(Progress::Note(&link.description));
-        (kind, results.link) = (link.kind, Some(link));
-    }
-    let weight = |experiment: &Experiment| if options.quick { 1.0 } else { experiment.usual_seconds() };
-    let (total, mut before, mut failures) = (chosen.iter().map(weight).sum::<f64>(), 0.0, Vec::new());
-    for experiment in chosen {
-        let report = move |part: f64| {
-            progress(Progress::Running { experiment, done: (before + part * weight(&experiment)) / total })
-        };
-        let (lab, start) = (
-            Lab { options, kind, steps: Arc::default(), planned: Cell::new(1), report: &report },
-            Instant::now(),
-        );
-        let outcome = lab.tick().and_then(|()| experiment.run(&lab)).unwrap_or_else(|error| {
-            failures.push(format!("{experiment} did not finish: {error}"));
-            Outcome::skipped(format!("It did not finish: {error}."))
-        });
-        if let Some(reason) = &outcome.skipped {
-            progress(Progress::Note(&format!("{experiment}: {reason}")));
-        }
-        results.add(experiment, outcome, start.elapsed());
-        output::save(&options.out, &results)?;
-        if options.stop.load(Ordering::Relaxed) && !failures.is_empty() {
-            break;
-        }
-        before += weight(&experiment);
-    }
-    if failures.is_empty() { Ok(()) } else { Err(failures.join("; ").into()) }
 }

@@ -3,6 +3,7 @@
 //! [`run`] writes `index.html`, `results.json` and `samples.csv`. docs/guide/lab.md gives the method.
 
 mod catalog;
+mod dissector;
 mod experiments;
 mod lab;
 mod memory;
@@ -12,9 +13,9 @@ mod output;
 mod page;
 mod published;
 mod results;
+mod run;
 mod statistics;
-mod trial;
-mod wiretap;
+mod workload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use std::sync::atomic::AtomicBool;
 
 pub use experiments::Experiment;
 use kemward_crypto::KeyAlgorithm;
-pub use lab::run;
+pub use run::run;
 
 /// Why a run stopped.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -43,9 +44,9 @@ pub struct Options {
     pub quick: bool,
     /// Keeps the cases that use one of these, and adds a case for any that none uses.
     pub algorithms: Vec<KeyAlgorithm>,
-    /// Milliseconds each way.
+    /// One-way delays, in milliseconds.
     pub delays: Vec<f64>,
-    /// Percent of packets, each way.
+    /// Rates of packet loss in each direction, in percent.
     pub losses: Vec<f64>,
     /// How many samples each figure has.
     pub samples: Option<usize>,

@@ -10,10 +10,10 @@ use kemward_tls::{
 
 use crate::Result;
 use crate::mode::{Flow, SERVER_NAME, Site};
-use crate::trial::REQUEST_LEN;
+use crate::workload::REQUEST_LEN;
 
 /// Mutual KEMTLS has six flights.
-const MOST_FLIGHTS: usize = 8;
+const MAX_FLIGHTS: usize = 8;
 
 pub struct Pair {
     client: ClientConfig,
@@ -21,7 +21,7 @@ pub struct Pair {
     sends_early_data: bool,
 }
 
-pub struct Shaken {
+pub struct Handshake {
     pub report: Protection,
     /// The client's first, and then each side's in turn.
     pub flights: Vec<Vec<u8>>,
@@ -32,21 +32,21 @@ pub struct Shaken {
 
 impl Pair {
     /// After one handshake, which leaves the ticket or the chain that a mode may need.
-    pub fn primed(site: &Site, client: Builder<ClientSide>, server: Builder<ServerSide>) -> Result<Self> {
+    pub fn warmed_up(site: &Site, client: Builder<ClientSide>, server: Builder<ServerSide>) -> Result<Self> {
         let pair = Self {
             client: client.build()?,
             server: server.build()?,
             sends_early_data: site.mode.flow == Flow::ZeroRtt,
         };
-        pair.shake().map(|_| pair)
+        pair.handshake().map(|_| pair)
     }
 
-    pub fn shake(&self) -> Result<Shaken> {
-        self.shake_for(MOST_FLIGHTS)
+    pub fn handshake(&self) -> Result<Handshake> {
+        self.partial_handshake(MAX_FLIGHTS)
     }
 
     /// Delivers only the first `count` flights.
-    pub fn shake_for(&self, count: usize) -> Result<Shaken> {
+    pub fn partial_handshake(&self, count: usize) -> Result<Handshake> {
         let (name, now, mut flight, start) =
             (SERVER_NAME.try_into()?, SystemTime::now(), Vec::new(), Instant::now());
         let client = match self.sends_early_data {
@@ -70,7 +70,7 @@ impl Pair {
             .filter(|_| client.is_established())
             .ok_or("a handshake in memory did not end")?
             .clone();
-        Ok(Shaken { report, flights, times, client })
+        Ok(Handshake { report, flights, times, client })
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Mode {
 pub struct Site {
     pub mode: Mode,
     pub key: PrivateKey,
-    /// There is none for a stored key, which may be too large for one.
+    /// A stored key has no chain, since the key may be too large for a certificate.
     pub chain: Option<Credential>,
     client_chain: Option<Credential>,
     trust: Trust,
@@ -85,7 +85,7 @@ impl Mode {
 }
 
 impl Site {
-    /// Each has tickets of its own.
+    /// Each client that is built has its own store of tickets.
     pub fn client(&self) -> Builder<ClientSide> {
         let Mode { group, leaf, flow, hqrt, .. } = self.mode;
         let wanted = |is_wanted| if is_wanted { Preference::Require } else { Preference::Off };
@@ -103,7 +103,7 @@ impl Site {
             .sessions(remembers.then(|| Arc::new(MemorySessions::default()) as _))
     }
 
-    /// For a full handshake that ends in tickets, every time.
+    /// A client that takes tickets and never offers one, so each of its handshakes is a full one.
     pub fn client_taking_tickets(&self, meter: Arc<TicketMeter>) -> Builder<ClientSide> {
         self.client().sessions(Some(meter))
     }
@@ -157,11 +157,16 @@ mod tests {
 
     #[test]
     fn no_mode_passes_for_another() {
-        let modes = [catalog::resumption(), catalog::kemtls(&[1], false), catalog::remembered()].concat();
+        let modes = [
+            catalog::resumption(),
+            catalog::kemtls(&[1], catalog::Algorithms::Standard),
+            catalog::remembered(),
+        ]
+        .concat();
         let sites: Vec<_> = modes.iter().map(|mode| mode.site().unwrap()).collect();
         for site in &sites {
-            let pair = memory::Pair::primed(site, site.client(), site.server()).unwrap();
-            let report = pair.shake().unwrap().report;
+            let pair = memory::Pair::warmed_up(site, site.client(), site.server()).unwrap();
+            let report = pair.handshake().unwrap().report;
             let passes: Vec<_> = sites
                 .iter()
                 .filter(|other| other.check(&report).is_ok())

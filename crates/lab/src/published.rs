@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::results::Figure;
-
 pub const HQRT: &str = "HQRT";
 pub const KEMTLS: &str = "Hybrid KEMTLS";
 pub const QKD: &str = "TLS with QKD";
@@ -21,7 +19,7 @@ pub struct Published {
     figure: String,
     pub source: String,
     pub columns: Vec<String>,
-    /// A cell that the paper lacks is not a number.
+    /// A cell that the paper lacks is NaN.
     pub rows: Vec<(String, Vec<f64>)>,
 }
 
@@ -31,11 +29,11 @@ static TABLES: LazyLock<Vec<Published>> = LazyLock::new(|| {
     file.into_values().flatten().collect()
 });
 
-/// The rows of the cases that `figure` has.
-pub fn beside(figure: &Figure) -> Vec<Published> {
-    let mut tables: Vec<_> = TABLES.iter().filter(|table| table.figure == figure.id).cloned().collect();
+/// The published tables for a figure, with only the rows of the cases that were measured.
+pub fn tables(figure: &str, is_measured: impl Fn(&str) -> bool) -> Vec<Published> {
+    let mut tables: Vec<_> = TABLES.iter().filter(|table| table.figure == figure).cloned().collect();
     for table in &mut tables {
-        table.rows.retain(|(case, _)| figure.points.iter().any(|point| point.case == *case));
+        table.rows.retain(|(case, _)| is_measured(case));
     }
     tables.retain(|table| !table.rows.is_empty());
     tables

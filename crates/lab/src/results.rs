@@ -1,15 +1,15 @@
 //! What a run found. It serializes to results.json.
 
 use std::fmt::Display;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 use std::{env, fs, thread};
 
 use serde::Serialize;
 
+use crate::Options;
 use crate::network::LinkCheck;
 use crate::published::{self, Published};
 use crate::statistics::{Estimate, Statistic};
-use crate::{Experiment, Options};
 
 #[derive(Serialize)]
 pub struct Results {
@@ -51,7 +51,7 @@ pub struct Outcome {
     pub figures: Vec<Figure>,
 }
 
-/// Something that a paper says, and how it fares here.
+/// A claim from a paper, and whether this run confirms it.
 #[derive(Serialize)]
 pub struct Claim {
     pub source: &'static str,
@@ -99,31 +99,19 @@ pub struct Point {
 }
 
 impl Results {
-    pub fn new(options: &Options, machine: Machine) -> Self {
+    pub fn new(options: &Options) -> Self {
         let started =
             humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
-        Self {
-            version: 1,
-            started,
-            quick: options.quick,
-            seed: options.seed,
-            machine,
-            link: None,
-            experiments: Vec::new(),
-        }
+        let (quick, seed, machine) = (options.quick, options.seed, Machine::this());
+        Self { version: 1, started, quick, seed, machine, link: None, experiments: Vec::new() }
     }
 
-    pub fn add(&mut self, experiment: Experiment, mut outcome: Outcome, took: Duration) {
-        outcome.figures.retain(|figure| !figure.points.is_empty());
-        for figure in &mut outcome.figures {
-            figure.published = published::beside(figure);
+    pub fn add(&mut self, mut finished: Finished) {
+        finished.outcome.figures.retain(|figure| !figure.points.is_empty());
+        for Figure { id, points, published, .. } in &mut finished.outcome.figures {
+            *published = published::tables(id, |case| points.iter().any(|point| point.case == case));
         }
-        self.experiments.push(Finished {
-            name: experiment.name(),
-            title: experiment.title(),
-            seconds: took.as_secs_f64(),
-            outcome,
-        });
+        self.experiments.push(finished);
     }
 }
 
@@ -166,7 +154,7 @@ impl Outcome {
         Self { skipped: Some(reason.to_string()), ..Self::default() }
     }
 
-    /// `judge` says whether it holds and what was found, or nothing if this run lacks the cases.
+    /// Adds a claim. `judge` returns whether it holds and what was found, or `None` if this run lacks the cases.
     pub fn claim(
         &mut self,
         source: &'static str,
@@ -181,23 +169,36 @@ impl Figure {
     pub fn new(
         id: &'static str,
         title: impl Display,
-        (unit, statistic): (&'static str, Statistic),
+        unit: &'static str,
+        statistic: Statistic,
         columns: &'static str,
     ) -> Self {
         let (points, published, plot) = Default::default();
         Self { id, title: title.to_string(), unit, columns, note: "", points, published, plot, statistic }
     }
 
-    pub fn noting(self, note: &'static str) -> Self {
+    pub fn with_note(self, note: &'static str) -> Self {
         Self { note, ..self }
     }
 
-    pub fn plotted(self, plot: Plot) -> Self {
+    pub fn with_plot(self, plot: Plot) -> Self {
         Self { plot, ..self }
     }
 
     pub fn add(&mut self, case: impl Display, column: impl Display, samples: Vec<f64>) {
         self.add_as(self.statistic, case, column, samples);
+    }
+
+    /// Adds a row for each case, from its samples by column.
+    pub fn add_rows<const N: usize>(
+        &mut self,
+        cases: &[impl Display],
+        columns: [&str; N],
+        rows: Vec<[Vec<f64>; N]>,
+    ) {
+        for (case, row) in cases.iter().zip(rows) {
+            columns.into_iter().zip(row).for_each(|(column, samples)| self.add(case, column, samples));
+        }
     }
 
     pub fn add_as(
@@ -208,13 +209,8 @@ impl Figure {
         samples: Vec<f64>,
     ) {
         let (case, column) = (case.to_string(), column.to_string());
-        self.points.extend(statistic.of(&samples).map(|estimate| Point {
-            case,
-            column,
-            statistic,
-            estimate,
-            samples,
-        }));
+        let Some(estimate) = statistic.of(&samples) else { return };
+        self.points.push(Point { case, column, statistic, estimate, samples });
     }
 
     pub fn point(&self, case: &str, column: impl Display) -> Option<&Point> {

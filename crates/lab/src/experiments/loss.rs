@@ -1,27 +1,29 @@
 //! Handshakes on a link that loses packets.
 
+use crate::Result;
+use crate::catalog::{self, Algorithms};
 use crate::lab::Lab;
 use crate::mode::Flow;
-use crate::network::Kind;
+use crate::network::Emulation;
 use crate::published::KEMTLS;
 use crate::results::{Figure, Outcome, Plot};
 use crate::statistics::{MEDIAN, Statistic};
-use crate::trial::{self, Case, take_turns, times};
-use crate::{Result, catalog};
+use crate::workload::{self, interleave, times};
 
 const LOSS: &str = "loss each way, %";
 const LEVEL_1: &str = "L1 KEMTLS hybrid";
 
 pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
-    if lab.kind != Kind::Namespaces {
+    if lab.emulation != Emulation::Namespaces {
         return Ok(Outcome::skipped(
             "It is skipped, since a relay on loopback has no packets to lose. Run the lab as root on Linux.",
         ));
     }
-    let mut modes = catalog::kemtls(lab.pick(&[1, 3, 5], &[1]), !lab.options.quick);
+    let mut modes =
+        catalog::kemtls(lab.pick(&[1, 3, 5], &[1]), lab.pick(Algorithms::WithResearch, Algorithms::Standard));
     modes
         .retain(|mode| mode.flow == Flow::Full && !(mode.mutual && (lab.options.quick || mode.leaf.signs())));
-    let sites = trial::sites(lab, &catalog::choose(modes, &lab.options.algorithms))?;
+    let sites = workload::sites(lab, &catalog::choose(modes, &lab.options.algorithms))?;
     let usual: &[f64] = lab.pick(&[1.0, 2.0, 3.0, 5.0], &[3.0]);
     let losses = if lab.options.losses.is_empty() { usual } else { &lab.options.losses };
     let (delay, count) = (lab.delays(&[0.0], &[0.0])[0], lab.samples(200, 30));
@@ -30,13 +32,12 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
     let (least, most) =
         (losses.iter().copied().fold(f64::MAX, f64::min), losses.iter().copied().fold(0.0, f64::max));
     let mut median =
-        Figure::new("loss-median", "Time until the client may send: the median", ("ms", MEDIAN), LOSS);
-    let mut tail = Figure::new("loss-p95", "The 95th percentile", ("ms", Statistic::Quantile(0.95)), LOSS)
-        .plotted(Plot::Bars(most.to_string(), None));
+        Figure::new("loss-median", "Time until the client may send: the median", "ms", MEDIAN, LOSS);
+    let mut tail = Figure::new("loss-p95", "The 95th percentile", "ms", Statistic::Quantile(0.95), LOSS)
+        .with_plot(Plot::Bars(most.to_string(), None));
     for &loss in losses {
         let network = lab.network(delay, loss)?;
-        let cases = sites.iter().map(|site| Case::start(&network, site)).collect::<Result<Vec<_>>>()?;
-        for (site, samples) in sites.iter().zip(take_turns(lab, &network, &cases, count)?) {
+        for (site, samples) in sites.iter().zip(interleave(lab, &network, &sites, count)?) {
             [&mut median, &mut tail].into_iter().for_each(|figure| {
                 figure.add(&site.mode.name, loss, times(&samples, |sample| sample.first_data))
             });

@@ -25,7 +25,7 @@ struct Row {
     title: &'static str,
     run: fn(&Lab<'_>) -> Result<Outcome>,
     uses_network: bool,
-    /// Only for the progress bar.
+    /// How long a full run takes, which only the progress bar uses.
     usual_seconds: f64,
 }
 
@@ -80,20 +80,31 @@ impl fmt::Display for Experiment {
     }
 }
 
-/// What `work` gives, and the microseconds that it took.
+/// Returns the result of `work`, and the microseconds that it took.
 fn timed<T, E: Into<crate::Error>>(work: impl FnOnce() -> std::result::Result<T, E>) -> Result<(T, f64)> {
     let start = Instant::now();
     let value = work().map_err(Into::into)?;
     Ok((value, start.elapsed().as_secs_f64() * 1e6))
 }
 
-/// Runs each case in turn, `count` times after a warm-up, and gives its samples by column.
-///
-/// A slow case drops out once it has had `seconds`, and at least three turns.
-fn in_turns<Case, const COLUMNS: usize>(
+/// The one of `values` that is nearest to `target`.
+fn nearest(values: &[f64], target: f64) -> f64 {
+    let distance = |value: &f64| (value - target).abs();
+    values.iter().copied().min_by(|one, other| distance(one).total_cmp(&distance(other))).unwrap_or(target)
+}
+
+#[derive(Clone, Copy)]
+struct Sampling {
+    count: usize,
+    /// A slow case drops out once it has run for this long, and has at least three samples.
+    seconds: f64,
+}
+
+/// Runs each case in turn, after one round of warm-up, and returns its samples by column.
+fn round_robin<Case, const COLUMNS: usize>(
     lab: &Lab<'_>,
     cases: &[Case],
-    (count, seconds): (usize, f64),
+    Sampling { count, seconds }: Sampling,
     sample: impl Fn(&Case) -> Result<[f64; COLUMNS]>,
 ) -> Result<Vec<[Vec<f64>; COLUMNS]>> {
     let mut taken: Vec<_> = cases.iter().map(|_| (0.0, [const { Vec::new() }; COLUMNS])).collect();
@@ -102,11 +113,9 @@ fn in_turns<Case, const COLUMNS: usize>(
             if *spent < seconds || turn <= 3 {
                 let (values, took) = timed(|| sample(case))?;
                 *spent += took / 1e6;
-                columns
-                    .iter_mut()
-                    .zip(values)
-                    .filter(|_| turn > 0)
-                    .for_each(|(column, value)| column.push(value));
+                if turn > 0 {
+                    columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
+                }
             }
             lab.step()?;
         }

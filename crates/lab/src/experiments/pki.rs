@@ -6,7 +6,7 @@ use kemward_crypto::{KeyAlgorithm, Secret};
 use kemward_envelope::{Identity, KEY_LEN, unwrap, wrap};
 use kemward_pki::ca::{Authority, Leaf, Options};
 
-use super::{in_turns, timed};
+use super::{Sampling, round_robin, timed};
 use crate::Result;
 use crate::lab::Lab;
 use crate::mode::SERVER_NAME;
@@ -33,12 +33,12 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
         algorithms.extend(lab.pick(FULL, QUICK).iter().filter_map(|name| name.parse::<KeyAlgorithm>().ok()));
     }
     algorithms.retain(|key| key.signs() && key.can_generate());
-    let turns = (lab.samples(100, 20), 2.0);
-    lab.plan((algorithms.len() + 1) * (turns.0 + 1));
+    let sampling = Sampling { count: lab.samples(100, 20), seconds: 2.0 };
+    lab.plan((algorithms.len() + 1) * (sampling.count + 1));
 
-    let mut hierarchy = Figure::new("hierarchy", "A root, an intermediate and a leaf", ("ms", MEDIAN), "")
-        .plotted(Plot::Bars(BOTH.into(), None));
-    let samples = in_turns(lab, &algorithms, turns, |&algorithm| {
+    let mut hierarchy = Figure::new("hierarchy", "A root, an intermediate and a leaf", "ms", MEDIAN, "")
+        .with_plot(Plot::Bars(BOTH.into(), None));
+    let samples = round_robin(lab, &algorithms, sampling, |&algorithm| {
         let ((authority, leaf), build) = timed(|| {
             let authority = Authority::generate(&Options::new(algorithm))?;
             authority.issue(&Leaf::server([SERVER_NAME]).algorithm(algorithm)).map(|leaf| (authority, leaf))
@@ -48,19 +48,14 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
             timed(|| authority.trust().verify_server(leaf.chain().to_vec(), &name, SystemTime::now()))?;
         Ok([build, verify, build + verify].map(|time| time / 1e3))
     })?;
-    for (algorithm, samples) in algorithms.iter().zip(samples) {
-        ["build", "verify", BOTH]
-            .into_iter()
-            .zip(samples)
-            .for_each(|(column, samples)| hierarchy.add(algorithm, column, samples));
-    }
+    hierarchy.add_rows(&algorithms, ["build", "verify", BOTH], samples);
 
-    let mut envelopes = Figure::new("envelope", "An HKEM/v1 envelope", ("µs", MEDIAN), "");
-    let mut size = Figure::new("envelope-size", "Its size", ("bytes", Statistic::Exact), "");
+    let mut envelopes = Figure::new("envelope", "An HKEM/v1 envelope", "µs", MEDIAN, "");
+    let mut size = Figure::new("envelope-size", "Its size", "bytes", Statistic::Exact, "");
     // A FIPS build has no envelopes.
     let identities =
         Vec::from_iter(Identity::generate().ok().map(|identity| (identity.recipient(), identity)));
-    let samples = in_turns(lab, &identities, turns, |(recipient, identity)| {
+    let samples = round_robin(lab, &identities, sampling, |(recipient, identity)| {
         let key = Secret::random(KEY_LEN)?;
         let (envelope, wrapping) = timed(|| wrap(recipient, &key))?;
         let (opened, unwrapping) = timed(|| unwrap(identity, &envelope))?;

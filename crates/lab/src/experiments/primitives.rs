@@ -2,15 +2,15 @@
 
 use kemward_crypto::{KeyAlgorithm, PrivateKey};
 
-use super::{in_turns, timed};
-use crate::catalog::{self, CLASSICAL_FULL, HQRT_FULL};
+use super::{Sampling, round_robin, timed};
+use crate::catalog::{self, Algorithms, CLASSICAL_FULL, HQRT_FULL};
 use crate::lab::Lab;
 use crate::memory::Pair;
 use crate::mode::{Flow, Site};
 use crate::published::{GLASSLESS, GUIDE, HQRT, KEMTLS};
 use crate::results::{Figure, Outcome, Plot};
 use crate::statistics::MEDIAN;
-use crate::{Result, trial};
+use crate::{Result, workload};
 
 const QUICK: [&str; 8] =
     ["ML-KEM-512", "ML-KEM-768", "X25519", "X25519MLKEM768", "ML-DSA-44", "ML-DSA-65", "P-256", "Ed25519"];
@@ -24,18 +24,23 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
     };
     let keys = KeyAlgorithm::all().iter().copied().filter(|key| key.can_generate()).filter(is_wanted);
     let (kems, signers): (Vec<_>, Vec<_>) = keys.partition(|key| key.is_kem());
-    let mut modes = catalog::choose(catalog::kemtls(lab.pick(&[1, 3, 5], &[1]), !lab.options.quick), chosen);
+    let mut modes = catalog::choose(
+        catalog::kemtls(lab.pick(&[1, 3, 5], &[1]), lab.pick(Algorithms::WithResearch, Algorithms::Standard)),
+        chosen,
+    );
     modes.retain(|mode| mode.leaf.is_kem() && mode.flow == Flow::Full && !mode.mutual);
-    let turns = (lab.samples(200, 30), lab.pick(0.5, 0.2));
-    lab.plan((kems.len() + signers.len() + modes.len() + 1) * (turns.0 + 1));
+    let sampling = Sampling { count: lab.samples(200, 30), seconds: lab.pick(0.5, 0.2) };
+    lab.plan((kems.len() + signers.len() + modes.len() + 1) * (sampling.count + 1));
 
-    let (kems, signatures) = (measure_kems(lab, &kems, turns)?, measure_signatures(lab, &signers, turns)?);
-    let (model, hqrt) = (measure_model(lab, &trial::sites(lab, &modes)?, turns)?, measure_hqrt(lab, turns)?);
+    let kems = measure_kems(lab, &kems, sampling)?;
+    let signatures = measure_signatures(lab, &signers, sampling)?;
+    let model = measure_model(lab, &workload::sites(lab, &modes)?, sampling)?;
+    let hqrt = measure_hqrt(lab, sampling)?;
     let mut outcome = Outcome::new(format!(
         "Elapsed time of single operations on one thread, {} of each, or as many as fit in {} s. They take turns, so each finds the \
          caches as a busy server would. A key that is generated here can be saved, which costs more than one for a single connection. \
          LMS is left out, since Kemward only verifies it.",
-        turns.0, turns.1
+        sampling.count, sampling.seconds
     ));
     outcome.claim(GUIDE, "ML-KEM-768 is 35% faster than X25519.", || {
         let ratio = kems.value("ML-KEM-768", ROUND_TRIP)? / kems.value("X25519", ROUND_TRIP)?;
@@ -75,10 +80,6 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn fill<const N: usize>(figure: &mut Figure, case: &str, columns: [&str; N], samples: [Vec<f64>; N]) {
-    columns.into_iter().zip(samples).for_each(|(column, samples)| figure.add(case, column, samples));
-}
-
 fn use_kem(key: &PrivateKey) -> Result<[f64; 2]> {
     let ((ciphertext, sent), encapsulate) = timed(|| key.public_key().encapsulate())?;
     let (received, decapsulate) = timed(|| key.decapsulate(&ciphertext))?;
@@ -95,94 +96,72 @@ fn use_signer(key: &PrivateKey) -> Result<[f64; 2]> {
     Ok([sign, timed(|| key.public_key().verify(scheme, &message, &signature))?.1])
 }
 
-fn measure_kems(lab: &Lab<'_>, kems: &[KeyAlgorithm], turns: (usize, f64)) -> Result<Figure> {
+fn measure_kems(lab: &Lab<'_>, kems: &[KeyAlgorithm], sampling: Sampling) -> Result<Figure> {
     let mut figure =
-        Figure::new("kems", "KEMs", ("µs", MEDIAN), "").plotted(Plot::Bars(ROUND_TRIP.into(), None));
-    let samples = in_turns(lab, kems, turns, |&kem| {
+        Figure::new("kems", "KEMs", "µs", MEDIAN, "").with_plot(Plot::Bars(ROUND_TRIP.into(), None));
+    let samples = round_robin(lab, kems, sampling, |&kem| {
         let (key, generate) = timed(|| PrivateKey::generate(kem))?;
         use_kem(&key).map(|[there, back]| [generate, there, back, there + back, generate + there + back])
     })?;
-    for (kem, samples) in kems.iter().zip(samples) {
-        fill(
-            &mut figure,
-            kem.name(),
-            ["generate", "encapsulate", "decapsulate", ROUND_TRIP, "all three"],
-            samples,
-        );
-    }
+    figure.add_rows(kems, ["generate", "encapsulate", "decapsulate", ROUND_TRIP, "all three"], samples);
     Ok(figure)
 }
 
-fn measure_signatures(lab: &Lab<'_>, signers: &[KeyAlgorithm], turns: (usize, f64)) -> Result<Figure> {
-    let mut figure = Figure::new("signatures", "Signatures", ("µs", MEDIAN), "")
-        .plotted(Plot::Bars("sign and verify".into(), None));
-    let samples = in_turns(lab, signers, turns, |&signer| {
+fn measure_signatures(lab: &Lab<'_>, signers: &[KeyAlgorithm], sampling: Sampling) -> Result<Figure> {
+    let mut figure = Figure::new("signatures", "Signatures", "µs", MEDIAN, "")
+        .with_plot(Plot::Bars("sign and verify".into(), None));
+    let samples = round_robin(lab, signers, sampling, |&signer| {
         let (key, generate) = timed(|| PrivateKey::generate(signer))?;
         use_signer(&key).map(|[sign, verify]| [generate, sign, verify, sign + verify])
     })?;
-    for (signer, samples) in signers.iter().zip(samples) {
-        fill(&mut figure, signer.name(), ["generate", "sign", "verify", "sign and verify"], samples);
-    }
+    figure.add_rows(signers, ["generate", "sign", "verify", "sign and verify"], samples);
     Ok(figure)
 }
 
-/// The client's and the server's microseconds.
-fn shake(site: &Site, pair: &Pair) -> Result<[f64; 2]> {
-    let shaken = pair.shake()?;
-    site.check(&shaken.report).map(|()| shaken.times.map(|time| time.as_secs_f64() * 1e6))
+/// Runs and checks one handshake, and returns the client's and the server's microseconds.
+fn handshake(site: &Site, pair: &Pair) -> Result<[f64; 2]> {
+    let handshake = pair.handshake()?;
+    site.check(&handshake.report).map(|()| handshake.times.map(|time| time.as_secs_f64() * 1e6))
 }
 
-fn measure_model<'s>(
-    lab: &Lab<'_>,
-    sites: &'s [std::sync::Arc<Site>],
-    turns: (usize, f64),
-) -> Result<Figure> {
-    let mut figure = Figure::new("cost-model", "The KEMTLS cost model beside whole handshakes in memory", ("µs", MEDIAN), "").noting(
+fn measure_model(lab: &Lab<'_>, sites: &[std::sync::Arc<Site>], sampling: Sampling) -> Result<Figure> {
+    let mut figure = Figure::new("cost-model", "The KEMTLS cost model beside whole handshakes in memory", "µs", MEDIAN, "").with_note(
         "In section 3.2 of the paper, a client generates, decapsulates, encapsulates and verifies twice, and a server encapsulates and decapsulates.",
     );
-    let prepare = |site: &'s Site| {
-        Ok((
-            site,
-            Pair::primed(site, site.client(), site.server())?,
-            PrivateKey::generate(site.mode.issuers)?,
-        ))
-    };
-    let cases = sites.iter().map(|site| prepare(site)).collect::<Result<Vec<(&Site, _, _)>>>()?;
-    let samples = in_turns(lab, &cases, turns, |(site, pair, issuer)| {
+    let mut cases = Vec::new();
+    for site in sites {
+        let pair = Pair::warmed_up(site, site.client(), site.server())?;
+        cases.push((site, pair, PrivateKey::generate(site.mode.issuers)?));
+    }
+    let samples = round_robin(lab, &cases, sampling, |(site, pair, issuer)| {
         let (ephemeral, generate) = timed(|| site.mode.group.generate())?;
         let ((ciphertext, _), answer) = timed(|| site.mode.group.encapsulate(ephemeral.public_key()))?;
         let (_, open) = timed(|| ephemeral.decapsulate(&ciphertext))?;
         let ([encapsulate, decapsulate], [_, verify], [client, server]) =
-            (use_kem(&site.key)?, use_signer(issuer)?, shake(site, pair)?);
+            (use_kem(&site.key)?, use_signer(issuer)?, handshake(site, pair)?);
         Ok([generate + open + encapsulate + 2.0 * verify, client, answer + decapsulate, server])
     })?;
-    for (site, samples) in sites.iter().zip(samples) {
-        fill(
-            &mut figure,
-            &site.mode.name,
-            ["client, model", "client, measured", "server, model", "server, measured"],
-            samples,
-        );
-    }
+    let names: Vec<_> = sites.iter().map(|site| &site.mode.name).collect();
+    let columns = ["client, model", "client, measured", "server, model", "server, measured"];
+    figure.add_rows(&names, columns, samples);
     Ok(figure)
 }
 
-fn measure_hqrt(lab: &Lab<'_>, turns: (usize, f64)) -> Result<Figure> {
+fn measure_hqrt(lab: &Lab<'_>, sampling: Sampling) -> Result<Figure> {
     let mut figure =
-        Figure::new("hqrt-cost", "What HQRT adds to a full handshake with one ticket", ("µs", MEDIAN), "");
+        Figure::new("hqrt-cost", "What HQRT adds to a full handshake with one ticket", "µs", MEDIAN, "");
     let modes = [catalog::resumption(), catalog::first_handshakes()].concat();
     let find = |name| modes.iter().find(|mode| mode.name == name).map(|mode| mode.site()).transpose();
     let (Some(plain), Some(hqrt)) = (find(CLASSICAL_FULL)?, find(HQRT_FULL)?) else { return Ok(figure) };
     let cost = |site: &Site| {
-        Pair::primed(site, site.client_taking_tickets(Default::default()), site.server().tickets(1))
+        Pair::warmed_up(site, site.client_taking_tickets(Default::default()), site.server().tickets(1))
     };
     let pairs = [(cost(&plain)?, cost(&hqrt)?)];
-    let samples = in_turns(lab, &pairs, turns, |(without, with)| {
-        let ([client, server], [hqrt_client, hqrt_server]) = (shake(&plain, without)?, shake(&hqrt, with)?);
+    let samples = round_robin(lab, &pairs, sampling, |(without, with)| {
+        let ([client, server], [hqrt_client, hqrt_server]) =
+            (handshake(&plain, without)?, handshake(&hqrt, with)?);
         Ok([hqrt_client - client, hqrt_server - server, hqrt_client + hqrt_server - client - server])
     })?;
-    samples
-        .into_iter()
-        .for_each(|samples| fill(&mut figure, ADDED, ["client", "server", "both ends"], samples));
+    figure.add_rows(&[ADDED], ["client", "server", "both ends"], samples);
     Ok(figure)
 }

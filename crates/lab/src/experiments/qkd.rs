@@ -10,14 +10,14 @@ use kemward_qkd::simulator::{Options, Simulator};
 use kemward_tls::{Preference, Qkd};
 use tempfile::TempDir;
 
-use super::in_turns;
+use super::{Sampling, round_robin};
 use crate::lab::Lab;
 use crate::mode::{Flow, Mode, Site};
 use crate::network::Network;
 use crate::published::QKD;
 use crate::results::{Figure, Outcome, Plot};
 use crate::statistics::{MEDIAN, Statistic};
-use crate::trial::{Case, SHORT_REPLY, Sample};
+use crate::workload::{Case, SHORT_REPLY, Sample};
 use crate::{Result, catalog};
 
 const KEY_SIZES: [(&str, usize); 4] =
@@ -75,8 +75,8 @@ fn mutual(name: &str, key: &str) -> Result<Site> {
     .site()
 }
 
-fn visit(lab: &Lab<'_>, network: &Network, case: &Case, reply_len: usize) -> Result<Sample> {
-    lab.on(&network.client, case.clone().checked(reply_len))
+fn request(lab: &Lab<'_>, network: &Network, case: &Case, reply_len: usize) -> Result<Sample> {
+    lab.on(&network.client, case.clone().checked_request(reply_len))
 }
 
 pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
@@ -133,12 +133,13 @@ fn measure_set_up(lab: &Lab<'_>, network: &Network, link: &KeyLink, count: usize
     let mut figure = Figure::new(
         "qkd-setup",
         "Time to the first byte of the reply, by the size of the key",
-        ("ms", MEDIAN),
+        "ms",
+        MEDIAN,
         "",
     )
-    .plotted(Plot::Bars(SET_UP.into(), None));
-    let samples = in_turns(lab, &cases, (count, 10.0), |case| {
-        Ok([visit(lab, network, case, SHORT_REPLY)?.first_reply])
+    .with_plot(Plot::Bars(SET_UP.into(), None));
+    let samples = round_robin(lab, &cases, Sampling { count, seconds: 10.0 }, |case| {
+        Ok([request(lab, network, case, SHORT_REPLY)?.first_reply])
     })?;
     cases.iter().zip(samples).for_each(|(case, [samples])| figure.add(&case.site.mode.name, SET_UP, samples));
     Ok(figure)
@@ -148,32 +149,21 @@ fn measure_rekeying(lab: &Lab<'_>, network: &Network, link: &KeyLink, count: usi
     let (intervals, megabytes): (&[usize], usize) = lab.pick((&[1, 10, 50, 100, 500], 520), (&[1, 10], 24));
     let mut cases = vec![(None, Case::start(network, &Arc::new(mutual("No QKD", "ML-DSA-65")?))?)];
     for &interval in intervals {
-        cases.push((
-            Some(interval),
-            link.case(
-                network,
-                "QKD",
-                Preference::Require,
-                &format!("rekey_bytes = {}", interval * 1_000_000),
-            )?
-            .0,
-        ));
+        let setting = format!("rekey_bytes = {}", interval * 1_000_000);
+        cases.push((Some(interval), link.case(network, "QKD", Preference::Require, &setting)?.0));
     }
-    let samples = in_turns(lab, &cases, (count, f64::MAX), |(interval, case)| {
-        let sample = visit(lab, network, case, megabytes * 1_000_000)?;
+    let samples = round_robin(lab, &cases, Sampling { count, seconds: f64::MAX }, |(interval, case)| {
+        let sample = request(lab, network, case, megabytes * 1_000_000)?;
         if interval.is_some() && sample.qkd_keys < 2 {
             return Err("a transfer ended with no rekey".into());
         }
         Ok([8e3 * megabytes as f64 / (sample.whole_reply - sample.first_reply), sample.qkd_keys.into()])
     })?;
-    let mut figure = Figure::new("qkd-throughput", format!("Throughput over {megabytes} MB"), ("Mbit/s", Statistic::Mean), "MB between rekeys")
-        .noting("Data never waits for a rekey, so at short intervals there are fewer than are due. The last row counts the keys that were used.");
+    let mut figure = Figure::new("qkd-throughput", format!("Throughput over {megabytes} MB"), "Mbit/s", Statistic::Mean, "MB between rekeys")
+        .with_note("Data never waits for a rekey, so at short intervals there are fewer than are due. The last row counts the keys that were used.");
     for ((interval, case), [rates, keys]) in cases.iter().zip(samples) {
-        figure.add(
-            &case.site.mode.name,
-            interval.map_or(NEVER.into(), |interval| interval.to_string()),
-            rates,
-        );
+        let column = interval.map_or(NEVER.into(), |interval| interval.to_string());
+        figure.add(&case.site.mode.name, column, rates);
         interval.inspect(|interval| figure.add("Keys used", interval, keys));
     }
     Ok(figure)
@@ -184,9 +174,9 @@ fn timeline(lab: &Lab<'_>, network: &Network, ticks: usize) -> Result<Figure> {
     const TICK: Duration = Duration::from_millis(500);
     let link = KeyLink::start(2 * ticks as u64, 4)?;
     let (case, pool) = link.case(network, "QKD", Preference::Prefer, "")?;
-    let mut figure = Figure::new("qkd-timeline", "A pool drains, connections fall back, and it recovers", ("count", Statistic::Exact), "seconds")
-        .noting("The link makes 4 keys a second. Demand is 20 connections a second, and 2 from half-way. A fallback keeps its hybrid key exchange.")
-        .plotted(Plot::Lines);
+    let mut figure = Figure::new("qkd-timeline", "A pool drains, connections fall back, and it recovers", "count", Statistic::Exact, "seconds")
+        .with_note("The link makes 4 keys a second. Demand is 20 connections a second, and 2 from half-way. A fallback keeps its hybrid key exchange.")
+        .with_plot(Plot::Lines);
     let start = Instant::now();
     for tick in 0..ticks {
         let (due, mut keyed, demand) = (TICK * tick as u32, 0, if 2 * tick < ticks { 10 } else { 1 });
@@ -194,7 +184,7 @@ fn timeline(lab: &Lab<'_>, network: &Network, ticks: usize) -> Result<Figure> {
         let left = pool.status().first().and_then(|status| status.fields.get("stored_key_count")?.as_f64());
         for _ in 0..demand {
             let case = case.clone();
-            let report = lab.on(&network.client, async move { case.visit(SHORT_REPLY).await })?.report;
+            let report = lab.on(&network.client, async move { case.request(SHORT_REPLY).await })?.report;
             if !report.quantum_safe.confidentiality || ![Qkd::Keyed, Qkd::Fallback].contains(&report.qkd) {
                 return Err("a connection was neither keyed nor a quantum-safe fallback".into());
             }

@@ -7,32 +7,27 @@ use crate::mode::Flow;
 use crate::published::HQRT;
 use crate::results::{Figure, Outcome, Plot};
 use crate::statistics::{MEDIAN, Statistic};
-use crate::trial::{self, Case, differences, take_turns, times};
+use crate::workload::{self, differences, interleave, times};
 
 /// The round trip of the paper's distribution and amortisation.
-const CLOSE_LOOK: f64 = 50.0;
+const REFERENCE_RTT: f64 = 50.0;
 const ROUND_TRIP: &str = "round trip, ms";
 
 pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
-    let sites = trial::sites(lab, &catalog::choose(catalog::resumption(), &lab.options.algorithms))?;
+    let sites = workload::sites(lab, &catalog::choose(catalog::resumption(), &lab.options.algorithms))?;
     let trips: Vec<_> =
         lab.delays(&[0.0, 10.0, 25.0, 50.0, 75.0], &[0.0, 25.0]).iter().map(|delay| 2.0 * delay).collect();
-    let closest = trips
-        .iter()
-        .copied()
-        .min_by(|one, other| (one - CLOSE_LOOK).abs().total_cmp(&(other - CLOSE_LOOK).abs()))
-        .unwrap_or(CLOSE_LOOK);
+    let closest = super::nearest(&trips, REFERENCE_RTT);
     let count = |trip| if trip == closest { lab.samples(500, 15) } else { lab.samples(60, 15) };
     lab.plan(sites.len() * trips.iter().map(|&trip| count(trip)).sum::<usize>());
 
     let mut latency =
-        Figure::new("resumption-latency", "Time to the first byte of the reply", ("ms", MEDIAN), ROUND_TRIP)
-            .plotted(Plot::Lines);
+        Figure::new("resumption-latency", "Time to the first byte of the reply", "ms", MEDIAN, ROUND_TRIP)
+            .with_plot(Plot::Lines);
     let mut has_safe_baseline = false;
     for &trip in &trips {
         let network = lab.network(trip / 2.0, 0.0)?;
-        let cases = sites.iter().map(|site| Case::start(&network, site)).collect::<Result<Vec<_>>>()?;
-        for (site, samples) in sites.iter().zip(take_turns(lab, &network, &cases, count(trip))?) {
+        for (site, samples) in sites.iter().zip(interleave(lab, &network, &sites, count(trip))?) {
             latency.add(&site.mode.name, trip, times(&samples, |sample| sample.first_reply));
             has_safe_baseline |= site.mode.name == HYBRID_0RTT
                 && samples.iter().all(|sample| sample.report.quantum_safe.early_data == Some(true));
@@ -42,42 +37,33 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
     let mut percentiles = Figure::new(
         "resumption-percentiles",
         format!("Its distribution at a round trip of {closest} ms"),
-        ("ms", MEDIAN),
+        "ms",
+        MEDIAN,
         "percentile",
     )
-    .plotted(Plot::Distribution("p50".into()));
+    .with_plot(Plot::Distribution("p50".into()));
     let mut amortisation = Figure::new(
         "amortisation",
         format!("Time lost against classical 0-RTT over N resumptions, at {closest} ms"),
-        ("ms", MEDIAN),
+        "ms",
+        MEDIAN,
         "N",
     )
-    .noting("N times the difference in each turn. The first handshake's added work is under primitives.")
-    .plotted(Plot::Lines);
+    .with_note("N times the difference in each turn. The first handshake's added work is under primitives.")
+    .with_plot(Plot::Lines);
     for site in &sites {
         let (name, at) = (&site.mode.name, |case| {
             latency.point(case, closest).map_or(Vec::new(), |point| point.samples.clone())
         });
         for percent in [25, 50, 75, 90, 95, 99] {
-            percentiles.add_as(
-                Statistic::Quantile(f64::from(percent) / 100.0),
-                name,
-                format_args!("p{percent}"),
-                at(name),
-            );
+            let quantile = Statistic::Quantile(f64::from(percent) / 100.0);
+            percentiles.add_as(quantile, name, format_args!("p{percent}"), at(name));
         }
-        for sessions in [1, 5, 10, 25, 50]
-            .into_iter()
-            .filter(|_| name != CLASSICAL_0RTT && (site.mode.flow == Flow::ZeroRtt || name == ML_DSA_FULL))
-        {
-            amortisation.add(
-                name,
-                sessions,
-                differences(&at(name), &at(CLASSICAL_0RTT))
-                    .iter()
-                    .map(|lost| lost * f64::from(sessions))
-                    .collect(),
-            );
+        if name != CLASSICAL_0RTT && (site.mode.flow == Flow::ZeroRtt || name == ML_DSA_FULL) {
+            let lost = differences(&at(name), &at(CLASSICAL_0RTT));
+            for sessions in [1.0, 5.0, 10.0, 25.0, 50.0] {
+                amortisation.add(name, sessions, lost.iter().map(|lost| lost * sessions).collect());
+            }
         }
     }
 

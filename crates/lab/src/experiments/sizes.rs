@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::catalog::{self, CLASSICAL_0RTT, CLASSICAL_FULL, HQRT_0RTT, HQRT_FULL};
+use crate::catalog::{self, Algorithms, CLASSICAL_0RTT, CLASSICAL_FULL, HQRT_0RTT, HQRT_FULL};
+use crate::dissector::Dissector;
 use crate::lab::Lab;
 use crate::memory::Pair;
 use crate::mode::{Flow, Site, TicketMeter};
 use crate::published::{self, GUIDE, HQRT, KEMTLS};
 use crate::results::{Figure, Outcome, Plot, proc_kib};
 use crate::statistics::Statistic::{Exact, Mean};
-use crate::wiretap::Wiretap;
-use crate::{Result, trial};
+use crate::{Result, workload};
 
 /// Ten segments of 1,448 bytes, which is what 1,500 leaves beside TCP's timestamps.
 const FIRST_WINDOW: f64 = 14_480.0;
@@ -29,17 +29,18 @@ const MESSAGES: [&str; 8] = [
 const WHOLE: &str = "whole handshake";
 
 pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
-    let levels = catalog::kemtls(lab.pick(&[1, 3, 5], &[3]), !lab.options.quick);
+    let levels =
+        catalog::kemtls(lab.pick(&[1, 3, 5], &[3]), lab.pick(Algorithms::WithResearch, Algorithms::Standard));
     let mut modes =
         [catalog::resumption(), catalog::first_handshakes(), catalog::remembered(), levels].concat();
     modes.retain(|mode| !(lab.options.quick && mode.leaf.is_slow()));
-    let sites = trial::sites(lab, &catalog::choose(modes, &lab.options.algorithms))?;
+    let sites = workload::sites(lab, &catalog::choose(modes, &lab.options.algorithms))?;
     lab.plan(2 * sites.len());
-    let mut flights = Figure::new("flights", "Each flight, with its records' overhead", ("bytes", Exact), "")
-        .noting("Each has one ticket. The whole handshake leaves that out, and includes 100 bytes of early data in the 0-RTT cases.")
-        .plotted(Plot::Bars(FLIGHTS[1].into(), Some((FIRST_WINDOW, "TCP's first window"))));
+    let mut flights = Figure::new("flights", "Each flight, with its records' overhead", "bytes", Exact, "")
+        .with_note("Each has one ticket. The whole handshake leaves that out, and includes 100 bytes of early data in the 0-RTT cases.")
+        .with_plot(Plot::Bars(FLIGHTS[1].into(), Some((FIRST_WINDOW, "TCP's first window"))));
     let mut messages =
-        Figure::new("messages", "Each kind of message, from both sides together", ("bytes", Exact), "");
+        Figure::new("messages", "Each kind of message, from both sides together", "bytes", Exact, "");
     for site in &sites {
         record(site, &mut flights, &mut messages)?;
         lab.step()?;
@@ -89,8 +90,8 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
 /// A handshake's flights, and the messages in each.
 type Recording = (Vec<Vec<u8>>, Vec<Vec<(&'static str, usize)>>);
 
-fn tap(site: &Site, tickets: u8) -> Result<Recording> {
-    let (wiretap, is_cached) = (Arc::new(Wiretap::default()), site.mode.flow == Flow::Cached);
+fn dissect(site: &Site, tickets: u8) -> Result<Recording> {
+    let (dissector, is_cached) = (Arc::new(Dissector::default()), site.mode.flow == Flow::Cached);
     let client = if is_cached || site.mode.flow == Flow::ZeroRtt {
         site.client()
     } else {
@@ -98,14 +99,14 @@ fn tap(site: &Site, tickets: u8) -> Result<Recording> {
     };
     // With a ticket, a client would resume and not use its cache.
     let server = site.server().tickets(if is_cached { 0 } else { tickets });
-    let shaken = Pair::primed(site, client.key_log(wiretap.clone()), server)?.shake()?;
-    site.check(&shaken.report)?;
-    let messages = wiretap.messages(shaken.report.cipher_suite, &shaken.flights)?;
-    Ok((shaken.flights, messages))
+    let handshake = Pair::warmed_up(site, client.key_log(dissector.clone()), server)?.handshake()?;
+    site.check(&handshake.report)?;
+    let messages = dissector.messages(handshake.report.cipher_suite, &handshake.flights)?;
+    Ok((handshake.flights, messages))
 }
 
 fn record(site: &Site, flights: &mut Figure, messages: &mut Figure) -> Result {
-    let (name, (recorded, found)) = (&site.mode.name, tap(site, 1)?);
+    let (name, (recorded, found)) = (&site.mode.name, dissect(site, 1)?);
     let total = |keep: &dyn Fn(&str) -> bool| {
         found.iter().flatten().filter(|(kind, _)| keep(kind)).map(|(_, len)| *len as f64).sum::<f64>()
     };
@@ -123,20 +124,22 @@ fn record(site: &Site, flights: &mut Figure, messages: &mut Figure) -> Result {
 }
 
 fn memory(lab: &Lab<'_>, sites: &[Arc<Site>]) -> Result<Figure> {
-    let mut figure = Figure::new("memory", "A client's memory for one connection", ("bytes", Mean), "")
-        .noting("The growth of resident memory over batches of connections that wait for their tickets, which is when HQRT holds its key.");
+    let mut figure = Figure::new("memory", "A client's memory for one connection", "bytes", Mean, "")
+        .with_note("The growth of resident memory over batches of connections that wait for their tickets, which is when HQRT holds its key.");
     let (batch, mut held) = (lab.pick(1000, 150), Vec::new());
     for site in sites.iter().filter(|site| [CLASSICAL_FULL, HQRT_FULL].contains(&&*site.mode.name)) {
         let meter = Arc::new(TicketMeter::default());
         let (pair, mut growth) = (
-            Pair::primed(site, site.client_taking_tickets(meter.clone()), site.server().tickets(1))?,
+            Pair::warmed_up(site, site.client_taking_tickets(meter.clone()), site.server().tickets(1))?,
             Vec::new(),
         );
         // The first two batches use up what the allocator had free.
         for turn in 0..5 {
             let before = proc_kib("self/status", "RssAnon");
             held.push(
-                (0..batch).map(|_| Ok(Box::new(pair.shake_for(2)?.client))).collect::<Result<Vec<_>>>()?,
+                (0..batch)
+                    .map(|_| Ok(Box::new(pair.partial_handshake(2)?.client)))
+                    .collect::<Result<Vec<_>>>()?,
             );
             let grown = proc_kib("self/status", "RssAnon").zip(before).filter(|_| turn >= 2);
             growth.extend(grown.map(|(after, before)| (after - before) * 1024.0 / f64::from(batch)));
@@ -156,11 +159,12 @@ fn memory(lab: &Lab<'_>, sites: &[Arc<Site>]) -> Result<Figure> {
 /// The handshake has one ML-KEM key and ciphertext, and each ticket that is seen on the wire has another ciphertext.
 fn devices(site: &Site) -> Result<[Figure; 2]> {
     let ciphertexts =
-        1 + tap(site, 1)?.1.iter().flatten().filter(|(kind, _)| *kind == "NewSessionTicket").count();
+        1 + dissect(site, 1)?.1.iter().flatten().filter(|(kind, _)| *kind == "NewSessionTicket").count();
     let mut counts = Figure::new(
         "operations",
         "ML-KEM operations in an HQRT handshake with one ticket",
-        ("operations", Exact),
+        "operations",
+        Exact,
         "",
     );
     let work = [
@@ -169,8 +173,8 @@ fn devices(site: &Site) -> Result<[Figure; 2]> {
         ("Server", "encapsulate", ciphertexts),
     ];
     work.iter().for_each(|&(side, operation, count)| counts.add(side, operation, vec![count as f64]));
-    let mut estimates = Figure::new("devices", "An estimate for a client on a microcontroller", ("estimated", Exact), "")
-        .noting("This is not measured: it is the client's operations above, at the times and energies of HQRT's Table 14.");
+    let mut estimates = Figure::new("devices", "An estimate for a client on a microcontroller", "estimated", Exact, "")
+        .with_note("This is not measured: it is the client's operations above, at the times and energies of HQRT's Table 14.");
     for device in ["Cortex-M33", "Cortex-M4"] {
         for unit in ["ms", "µJ"] {
             let cost = |&(_, operation, count): &(_, &str, usize)| {

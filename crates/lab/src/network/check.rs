@@ -8,12 +8,13 @@ use std::{fs, thread};
 use serde::Serialize;
 use socket2::SockRef;
 
-use super::{Kind, Network, Shape};
+use super::{Emulation, LinkSettings, Network};
 use crate::{Options, Result};
 
-const SHAPE: Shape = Shape { delay: Duration::from_millis(10), loss: 0.0, rate: 12e6, seed: 0 };
+const SETTINGS: LinkSettings =
+    LinkSettings { delay: Duration::from_millis(10), loss: 0.0, rate: 12e6, seed: 0 };
 const LOSS: f64 = 0.2;
-const PATIENCE: Duration = Duration::from_secs(5);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(5);
 const DATAGRAMS: usize = 400;
 /// With its UDP and IP headers, this fills a packet.
 const FULL_DATAGRAM: usize = 1472;
@@ -22,7 +23,7 @@ const TRIES: usize = 12;
 
 #[derive(Serialize)]
 pub struct LinkCheck {
-    pub kind: Kind,
+    pub kind: Emulation,
     pub description: String,
 }
 
@@ -30,11 +31,11 @@ pub struct LinkCheck {
 pub fn check(options: &Options) -> Result<LinkCheck> {
     let obstacle = match options.relay {
         true => Some("it was asked for".into()),
-        false => Network::new(Kind::Namespaces, SHAPE)
+        false => Network::new(Emulation::Namespaces, SETTINGS)
             .err()
             .map(|error| format!("namespaces need root and /dev/net/tun: {error}")),
     };
-    let kind = if obstacle.is_some() { Kind::Relay } else { Kind::Namespaces };
+    let kind = if obstacle.is_some() { Emulation::Relay } else { Emulation::Namespaces };
     let mut measured = (1..TRIES)
         .fold(measure(kind, options.seed), |earlier, _| earlier.or_else(|_| measure(kind, options.seed)));
     measured = measured.map_err(|error| {
@@ -59,13 +60,13 @@ fn within(what: &str, found: f64, allowed: std::ops::Range<f64>) -> Result {
     }
 }
 
-fn measure(kind: Kind, seed: u64) -> Result<String> {
-    let network = Network::new(kind, SHAPE)?;
+fn measure(kind: Emulation, seed: u64) -> Result<String> {
+    let network = Network::new(kind, SETTINGS)?;
     let (round_trip, segment) = ping(&network)?;
     within("round trip in ms", round_trip, 19.8..22.0)?;
     let mut said = format!("Set to a round trip of 20 ms, it measured {round_trip:.2}");
-    if kind == Kind::Namespaces {
-        let (loss, megabits) = flood(&Network::new(kind, Shape { loss: LOSS, seed, ..SHAPE })?)?;
+    if kind == Emulation::Namespaces {
+        let (loss, megabits) = flood(&Network::new(kind, LinkSettings { loss: LOSS, seed, ..SETTINGS })?)?;
         within("segment size", segment.into(), 1440.0..1461.0)?;
         within("loss in percent", loss, 11.0..29.0)?;
         within("rate in Mbit/s", megabits, 10.8..13.2)?;
@@ -85,9 +86,9 @@ fn ping(network: &Network) -> Result<(f64, u32)> {
     let address = network.server.address;
     let listener = network.server.run(move || TcpListener::bind((address, 0)))?;
     let route = network.route_to(listener.local_addr()?)?;
-    let mut near = network.client.run(move || TcpStream::connect_timeout(&route, PATIENCE))?;
+    let mut near = network.client.run(move || TcpStream::connect_timeout(&route, SOCKET_TIMEOUT))?;
     let (mut far, mut shortest) = (listener.accept()?.0, Duration::MAX);
-    [&near, &far].iter().try_for_each(|end| end.set_read_timeout(Some(PATIENCE)))?;
+    [&near, &far].iter().try_for_each(|end| end.set_read_timeout(Some(SOCKET_TIMEOUT)))?;
     for _ in 0..8 {
         let start = Instant::now();
         near.write_all(b"?").and_then(|()| far.read_exact(&mut [0]))?;

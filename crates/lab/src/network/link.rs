@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::Shape;
+use super::LinkSettings;
 use super::tun::MTU;
 
 /// As in a router, a packet that would wait longer than this for its turn is dropped.
@@ -20,14 +20,16 @@ const IDLE_CHECK: Duration = Duration::from_millis(50);
 const SLACK: Duration = Duration::from_micros(30);
 const READS_IN_A_ROW: usize = 64;
 
-pub fn join(devices: [File; 2], shape: Shape, is_over: &Arc<AtomicBool>) -> io::Result<()> {
+pub fn join(devices: [File; 2], settings: LinkSettings, is_stopped: &Arc<AtomicBool>) -> io::Result<()> {
     let devices = Arc::new(devices);
     for from in 0..2 {
-        let (devices, is_over) = (devices.clone(), is_over.clone());
-        let mut direction =
-            Direction::new(Shape { seed: shape.seed.wrapping_mul(2).wrapping_add(from as u64), ..shape });
+        let (devices, is_stopped) = (devices.clone(), is_stopped.clone());
+        let mut direction = Direction::new(LinkSettings {
+            seed: settings.seed.wrapping_mul(2).wrapping_add(from as u64),
+            ..settings
+        });
         thread::Builder::new().name("lab-link".into()).spawn(move || {
-            while !is_over.load(Ordering::Relaxed) {
+            while !is_stopped.load(Ordering::Relaxed) {
                 direction.carry(&devices[from], &devices[1 - from]);
             }
         })?;
@@ -37,29 +39,29 @@ pub fn join(devices: [File; 2], shape: Shape, is_over: &Arc<AtomicBool>) -> io::
 
 struct Direction {
     /// Its seed is the generator's state.
-    shape: Shape,
+    settings: LinkSettings,
     busy_until: Instant,
     in_flight: VecDeque<(Instant, Vec<u8>)>,
 }
 
 impl Direction {
-    fn new(shape: Shape) -> Self {
-        Self { shape, busy_until: Instant::now(), in_flight: VecDeque::new() }
+    fn new(settings: LinkSettings) -> Self {
+        Self { settings, busy_until: Instant::now(), in_flight: VecDeque::new() }
     }
 
     /// SplitMix64.
     fn loses(&mut self) -> bool {
-        self.shape.seed = self.shape.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.shape.seed ^ self.shape.seed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        self.settings.seed = self.settings.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.settings.seed ^ self.settings.seed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) as f64) < self.shape.loss * u64::MAX as f64
+        ((mixed ^ mixed >> 31) as f64) < self.settings.loss * u64::MAX as f64
     }
 
     fn admit(&mut self, packet: &[u8], now: Instant) {
         let start = self.busy_until.max(now);
         if !self.loses() && start - now <= LONGEST_QUEUE {
-            self.busy_until = start + Duration::from_secs_f64(8.0 * packet.len() as f64 / self.shape.rate);
-            self.in_flight.push_back((self.busy_until + self.shape.delay, packet.into()));
+            self.busy_until = start + Duration::from_secs_f64(8.0 * packet.len() as f64 / self.settings.rate);
+            self.in_flight.push_back((self.busy_until + self.settings.delay, packet.into()));
         }
     }
 
@@ -90,7 +92,7 @@ mod tests {
     fn the_seed_decides_what_is_lost_and_the_rate_when_the_rest_arrives() {
         let arrivals = |seed| {
             let mut direction =
-                Direction::new(Shape { delay: Duration::from_millis(7), loss: 0.2, rate: 8e9, seed });
+                Direction::new(LinkSettings { delay: Duration::from_millis(7), loss: 0.2, rate: 8e9, seed });
             let now = Instant::now();
             (0..10_000u32).for_each(|number| direction.admit(&number.to_be_bytes().repeat(250), now));
             Vec::from_iter(

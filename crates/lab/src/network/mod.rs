@@ -25,14 +25,14 @@ use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum Emulation {
     Namespaces,
     Relay,
 }
 
-/// The same each way.
+/// The link has these settings in each direction.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct LinkSettings {
     pub delay: Duration,
     pub loss: f64,
     /// Bits a second.
@@ -50,9 +50,9 @@ pub struct Host {
 pub struct Network {
     pub client: Host,
     pub server: Host,
-    /// For the relay to add.
+    /// The delay that the relay must add, which is zero between namespaces.
     delay: Duration,
-    is_over: Arc<AtomicBool>,
+    is_stopped: Arc<AtomicBool>,
 }
 
 impl Host {
@@ -77,7 +77,7 @@ impl Host {
         self.runtime.spawn(work);
     }
 
-    /// For work that does not wait.
+    /// Runs `work`, which must not block, on the host's thread.
     pub fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
@@ -112,36 +112,40 @@ impl Drop for Host {
 
 impl Network {
     /// The namespaces have no names, so the kernel removes them with their last thread and socket.
-    pub fn new(kind: Kind, shape: Shape) -> Result<Self> {
-        let is_over = Arc::new(AtomicBool::new(false));
-        match kind {
-            Kind::Relay => {
+    pub fn new(emulation: Emulation, settings: LinkSettings) -> Result<Self> {
+        let is_stopped = Arc::new(AtomicBool::new(false));
+        match emulation {
+            Emulation::Relay => {
                 let [client, server] = [(); 2].map(|()| Host::start(Ipv4Addr::LOCALHOST, || Ok(())));
-                Ok(Self { client: client?.0, server: server?.0, delay: shape.delay, is_over })
+                Ok(Self { client: client?.0, server: server?.0, delay: settings.delay, is_stopped })
             }
             #[cfg(target_os = "linux")]
-            Kind::Namespaces => {
+            Emulation::Namespaces => {
                 let (near, far) = (Ipv4Addr::new(192, 0, 2, 1), Ipv4Addr::new(192, 0, 2, 2));
                 let (client, client_end) = Host::start(near, move || tun::isolate(near, far))?;
                 let (server, server_end) = Host::start(far, move || tun::isolate(far, near))?;
-                let network = Self { client, server, delay: Duration::ZERO, is_over };
-                link::join([client_end, server_end], shape, &network.is_over)?;
+                let network = Self { client, server, delay: Duration::ZERO, is_stopped };
+                link::join([client_end, server_end], settings, &network.is_stopped)?;
                 Ok(network)
             }
             #[cfg(not(target_os = "linux"))]
-            Kind::Namespaces => Err("network namespaces need Linux".into()),
+            Emulation::Namespaces => Err("network namespaces need Linux".into()),
         }
     }
 
     /// What a client must dial to reach `server` over the link.
     pub fn route_to(&self, server: SocketAddr) -> io::Result<SocketAddr> {
-        if self.delay.is_zero() { Ok(server) } else { relay::start(server, self.delay, self.is_over.clone()) }
+        if self.delay.is_zero() {
+            Ok(server)
+        } else {
+            relay::start(server, self.delay, self.is_stopped.clone())
+        }
     }
 }
 
 impl Drop for Network {
     fn drop(&mut self) {
-        self.is_over.store(true, Ordering::Relaxed);
+        self.is_stopped.store(true, Ordering::Relaxed);
     }
 }
 

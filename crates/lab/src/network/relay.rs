@@ -13,11 +13,11 @@ const IDLE_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 const CHUNKS_HELD: usize = 256;
 
 /// It uses threads, since Tokio's timers are a millisecond coarse.
-pub fn start(server: SocketAddr, delay: Duration, is_over: Arc<AtomicBool>) -> io::Result<SocketAddr> {
+pub fn start(server: SocketAddr, delay: Duration, is_stopped: Arc<AtomicBool>) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = listener.local_addr()?;
     thread::Builder::new().name("lab-relay".into()).spawn(move || {
-        while !is_over.load(Ordering::Relaxed) {
+        while !is_stopped.load(Ordering::Relaxed) {
             if poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&IDLE_CHECK)) == Ok(1) {
                 // A client that is dropped here fails its sample, which says so.
                 let _ = listener.accept().and_then(|(near, _)| {

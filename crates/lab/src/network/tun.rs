@@ -55,10 +55,10 @@ pub fn isolate(own: Ipv4Addr, peer: Ipv4Addr) -> io::Result<File> {
     configure(&device, DEVICE, libc::TUNSETIFF as _, flags(libc::IFF_TUN | libc::IFF_NO_PI))?;
     // What TCP learns from one sample must not help the next.
     fs::write("/proc/sys/net/ipv4/tcp_no_metrics_save", "1")?;
-    // These are only for comfort: no stray IPv6 packets, and enough ports for a load test.
+    // These optional settings stop stray IPv6 packets, and give a load test enough ports.
     let _ = fs::write(format!("/proc/sys/net/ipv6/conf/{DEVICE}/disable_ipv6"), "1");
     let _ = fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "4096");
-    // Linux's default where it is allowed, and else the one that is always there. BBR would pace a first flight.
+    // CUBIC is used where it is allowed, and otherwise Reno, which every kernel has. BBR would pace a first flight.
     let choose = |name| fs::write("/proc/sys/net/ipv4/tcp_congestion_control", name);
     choose("cubic").or_else(|_| choose("reno"))?;
 

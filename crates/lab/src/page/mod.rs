@@ -10,7 +10,7 @@ fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
-/// About three figures, and no needless zeros.
+/// Formats a value with about three significant digits, and with commas between thousands.
 fn number(value: f64) -> String {
     let decimals = match value.abs() {
         size if size >= 1000.0 || size.fract() == 0.0 => 0,
@@ -26,7 +26,7 @@ fn number(value: f64) -> String {
     whole.char_indices().map(digits).collect::<String>() + rest
 }
 
-/// Each once, in the order in which they first come.
+/// The distinct names, in the order of their first appearance.
 fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
     names.fold(Vec::new(), |mut seen, name| {
         seen.extend((!seen.contains(&name.as_str())).then_some(name.as_str()));
@@ -44,7 +44,7 @@ pub fn render(results: &Results) -> String {
         results.started, results.seed
     );
     let mut body = format!("<p>{}\n", escape(&machine));
-    let is_relayed = results.link.as_ref().is_some_and(|link| link.kind == crate::network::Kind::Relay);
+    let is_relayed = results.link.as_ref().is_some_and(|link| link.kind == crate::network::Emulation::Relay);
     body.extend(results.link.iter().map(|link| {
         format!("<p{}>{}\n", if is_relayed { " class=warning" } else { "" }, escape(&link.description))
     }));

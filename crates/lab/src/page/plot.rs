@@ -36,7 +36,7 @@ impl Axis {
         let unit = 10f64.powf(rough.log10().floor());
         let step =
             unit * [1.0, 2.0, 5.0].into_iter().find(|multiple| multiple * unit >= rough).unwrap_or(10.0);
-        // A value that is a hair under zero does not earn a whole step.
+        // A value that is only just below zero does not extend the axis by a whole step.
         let first = (least / step + if from_zero { 0.05 } else { 0.0 }).floor() as i64;
         let last = ((most / step).ceil() as i64).max(first + 1);
         Self {
@@ -219,7 +219,7 @@ fn curves(cases: &[&str], marks: &[Mark<'_>], place: fn(&Mark<'_>) -> Option<Poi
     cases.iter().map(curve).collect()
 }
 
-/// Up to the 99th percentile, so that one straggler does not set the scale.
+/// The plot ends at the 99th percentile, so that one outlier does not set the scale.
 fn distribution(samples: &[f64]) -> Curve {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);

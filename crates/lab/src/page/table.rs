@@ -5,7 +5,7 @@ use crate::published::Published;
 use crate::results::{Figure, Plot, Point};
 use crate::statistics::Statistic;
 
-/// A timeline's plot says it all, and its numbers are in the other two files.
+/// A timeline gets no table, since its plot shows it and its numbers are in the JSON and CSV files.
 const MOST_COLUMNS: usize = 10;
 
 fn table(

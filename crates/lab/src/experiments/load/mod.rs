@@ -13,11 +13,11 @@ use crate::Result;
 use crate::catalog::{self, CLASSICAL_0RTT, CLASSICAL_FULL, HQRT_0RTT, ML_DSA_FULL};
 use crate::lab::Lab;
 use crate::mode::{Flow, Mode, Site};
-use crate::network::Kind;
+use crate::network::Emulation;
 use crate::published::{HQRT, KEMTLS};
 use crate::results::{Figure, Outcome, Plot};
 use crate::statistics::Statistic::Mean;
-use crate::trial::{self, Case, SHORT_REPLY};
+use crate::workload::{self, Case, SHORT_REPLY};
 
 const PAGES: [&str; 6] = [
     CLASSICAL_FULL,
@@ -45,7 +45,7 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let sites = |modes: Vec<Mode>, keep: &dyn Fn(&str) -> bool| {
-        trial::sites(
+        workload::sites(
             lab,
             &catalog::choose(
                 modes.into_iter().filter(|mode| keep(&mode.name)).collect(),
@@ -57,12 +57,17 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
         ids: ["pages-rate", "pages-failures", "pages-cpu", "pages-cost", "pages-memory"],
         title: "Fetching 2 MB",
         sites: sites(
-            [catalog::resumption(), catalog::kemtls(&[1], false), catalog::remembered()].concat(),
+            [
+                catalog::resumption(),
+                catalog::kemtls(&[1], catalog::Algorithms::Standard),
+                catalog::remembered(),
+            ]
+            .concat(),
             &|name| lab.pick(&PAGES[..], &PAGES[1..3]).contains(&name),
         )?,
         sizes: lab.pick(&[128, 256, 512, 1024], &[8]),
         // The relay would need four threads for each client.
-        delay: if lab.kind == Kind::Namespaces { lab.delays(&[54.0], &[5.0])[0] } else { 0.0 },
+        delay: if lab.emulation == Emulation::Namespaces { lab.delays(&[54.0], &[5.0])[0] } else { 0.0 },
         reply_len: 2_000_000,
         duration: Duration::ZERO,
     };
@@ -87,7 +92,11 @@ pub fn run(lab: &Lab<'_>) -> Result<Outcome> {
          machine with the server, so the server's CPU for each request says more than the rate. The KEMTLS paper gives its load test \
          only as a chart.",
         pages.delay,
-        if lab.kind == Kind::Namespaces { format!(" and {} Mbit/s", lab.megabits()) } else { String::new() },
+        if lab.emulation == Emulation::Namespaces {
+            format!(" and {} Mbit/s", lab.megabits())
+        } else {
+            String::new()
+        },
         resuming.duration.as_secs_f64(),
     ));
     let (most, crowd) = (pages.sizes[pages.sizes.len() - 1], resuming.sizes[resuming.sizes.len() - 1]);
@@ -138,7 +147,7 @@ impl Crowd {
             ("the server's peak memory", "MiB", Plot::None),
         ];
         let figure = |(id, (what, unit, plot))| {
-            Figure::new(id, format!("{}: {what}", self.title), (unit, Mean), CLIENTS).plotted(plot)
+            Figure::new(id, format!("{}: {what}", self.title), unit, Mean, CLIENTS).with_plot(plot)
         };
         let mut figures: Vec<_> = self.ids.into_iter().zip(columns).map(figure).collect();
         for &clients in self.sizes {
@@ -167,10 +176,10 @@ impl Crowd {
         let server = Server::start(lab, &network, site)?;
         let case =
             || Ok(Case { site: site.clone(), client: site.client().build()?, address: server.address });
-        // Only a ticket is a client's own. The rest can share a configuration, and one warm-up.
+        // A client that resumes needs its own ticket. Other clients can share a configuration and one warm-up.
         let owners = if site.mode.flow == Flow::ZeroRtt { clients } else { 1 };
         let cases = (0..owners).map(|_| case()).collect::<Result<Vec<_>>>()?;
-        let warm_ups = cases.clone().into_iter().map(|case| async move { case.visit(SHORT_REPLY).await });
+        let warm_ups = cases.clone().into_iter().map(|case| async move { case.request(SHORT_REPLY).await });
         lab.on(&network.client, async move {
             JoinSet::from_iter(warm_ups).join_all().await.into_iter().try_for_each(|visit| visit.map(drop))
         })?;
@@ -180,7 +189,7 @@ impl Crowd {
         let runs = cases.into_iter().cycle().take(clients).map(move |case| async move {
             let mut outcomes = Vec::new();
             while outcomes.is_empty() || start.elapsed() < duration {
-                outcomes.push(case.clone().checked(reply_len).await.is_ok());
+                outcomes.push(case.clone().checked_request(reply_len).await.is_ok());
             }
             outcomes
         });

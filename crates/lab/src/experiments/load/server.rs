@@ -12,9 +12,9 @@ use crate::lab::Lab;
 use crate::mode::{Flow, Site};
 use crate::network::Network;
 use crate::results::proc_kib;
-use crate::{Result, trial};
+use crate::{Result, workload};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Server {
     child: Child,
@@ -52,7 +52,7 @@ impl Server {
             .env_remove("NOTIFY_SOCKET")
             .stdin(Stdio::null())
             .stderr(File::create(at("messages"))?);
-        network.server.spawn(trial::serve(backend, trial::respond));
+        network.server.spawn(workload::serve(backend, workload::respond));
         let child = network
             .server
             .start_program(command)
@@ -67,7 +67,7 @@ impl Server {
                 server.address = address.parse()?;
                 return Ok(server);
             }
-            if server.child.try_wait()?.is_some() || start.elapsed() > PATIENCE {
+            if server.child.try_wait()?.is_some() || start.elapsed() > START_TIMEOUT {
                 return Err(format!("the server did not start: {}", said.trim()).into());
             }
             lab.tick()?;

@@ -17,13 +17,13 @@ use crate::lab::Lab;
 use crate::mode::{Flow, Mode, SERVER_NAME, Site};
 use crate::network::{Network, dial};
 
-/// It starts with the length of the reply that it wants.
+/// A request starts with the length of the reply that it wants.
 pub const REQUEST_LEN: usize = 100;
 pub const SHORT_REPLY: usize = 1000;
-/// A sample that has run this long is waiting, so the next may start beside it.
+/// A connection that has run this long is only waiting for the network, so the next may start beside it.
 const HEAD_START: Duration = Duration::from_millis(25);
-/// Room for several retransmissions of one packet in a row.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// This leaves time for several retransmissions of one packet in a row.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(180);
 static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
 
 /// Times are milliseconds from when TCP has connected, as in the papers.
@@ -67,17 +67,17 @@ impl Case {
         Ok(Self { site: site.clone(), client, address })
     }
 
-    pub async fn checked(self, reply_len: usize) -> Result<Sample> {
+    pub async fn checked_request(self, reply_len: usize) -> Result<Sample> {
         let sample =
-            self.visit(reply_len).await.map_err(|error| format!("{}: {error}", self.site.mode.name))?;
+            self.request(reply_len).await.map_err(|error| format!("{}: {error}", self.site.mode.name))?;
         self.site.check(&sample.report).map(|()| sample)
     }
 
-    pub async fn visit(&self, reply_len: usize) -> Result<Sample> {
-        timeout(PATIENCE, self.converse(reply_len)).await?
+    pub async fn request(&self, reply_len: usize) -> Result<Sample> {
+        timeout(REQUEST_TIMEOUT, self.exchange(reply_len)).await?
     }
 
-    async fn converse(&self, reply_len: usize) -> Result<Sample> {
+    async fn exchange(&self, reply_len: usize) -> Result<Sample> {
         let mut request = [0; REQUEST_LEN];
         request[..8].copy_from_slice(&(reply_len as u64).to_be_bytes());
         let (early, late) =
@@ -104,19 +104,12 @@ impl Case {
         let first_reply = first_reply.filter(|_| received == reply_len).ok_or("the reply was cut short")?;
         // The server has closed, and may be gone.
         let _ = tls.shutdown().await;
-        let qkd_keys = tls.qkd_status().map_or(0, |status| status.keys);
-        Ok(Sample {
-            first_data,
-            handshake,
-            first_reply,
-            whole_reply,
-            report: tls.protection().clone(),
-            qkd_keys,
-        })
+        let (report, qkd_keys) = (tls.protection().clone(), tls.qkd_status().map_or(0, |status| status.keys));
+        Ok(Sample { first_data, handshake, first_reply, whole_reply, report, qkd_keys })
     }
 }
 
-/// A failure at the server shows at the client.
+/// Accepts connections. Their errors are dropped, since the client sees each failure too.
 pub async fn serve<F: Future<Output = Result> + Send + 'static>(
     listener: TcpListener,
     answer: impl Fn(TcpStream) -> F,
@@ -164,40 +157,39 @@ async fn close(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> Result {
     Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
 }
 
-/// After a warm-up, the cases take `count` turns. Gives each one's samples in the order of the turns.
-pub fn take_turns(
+/// Starts the sites and warms them up, and then connects to each in turn, `count` times. Returns each site's samples in order.
+pub fn interleave(
     lab: &Lab<'_>,
     network: &Network,
-    cases: &[Case],
+    sites: &[Arc<Site>],
     count: usize,
 ) -> Result<Vec<Vec<Sample>>> {
-    let (cases, steps) = (cases.to_vec(), lab.steps.clone());
+    let cases = sites.iter().map(|site| Case::start(network, site)).collect::<Result<Vec<_>>>()?;
+    let steps = lab.steps.clone();
     lab.on(&network.client, async move {
         // Each connection spends a ticket and gets two, and there must be one for each that runs beside others.
         for (round, width) in [1, 2, 4, 8].into_iter().enumerate() {
             let due = cases.iter().filter(|case| round == 0 || case.site.mode.flow == Flow::ZeroRtt);
-            let visits = due
+            let requests = due
                 .flat_map(|case| vec![case.clone(); width])
-                .map(|case| async move { case.visit(SHORT_REPLY).await });
-            JoinSet::from_iter(visits)
-                .join_all()
-                .await
-                .into_iter()
-                .try_for_each(|sample| sample.map(drop))?;
+                .map(|case| async move { case.request(SHORT_REPLY).await });
+            for sample in JoinSet::from_iter(requests).join_all().await {
+                sample?;
+            }
         }
         let mut samples: Vec<Vec<_>> = cases.iter().map(|_| Vec::new()).collect();
         let mut running = Vec::new();
         for turn in 0..count {
             for index in (0..cases.len()).map(|index| (index + turn) % cases.len()) {
-                let (case, steps, (ended, end)) =
-                    (cases[index].clone(), steps.clone(), tokio::sync::oneshot::channel::<()>());
-                running.push((
-                    index,
-                    tokio::spawn(async move {
-                        let _ended = ended;
-                        case.checked(SHORT_REPLY).await.inspect(|_| _ = steps.fetch_add(1, Ordering::Relaxed))
-                    }),
-                ));
+                let (case, steps) = (cases[index].clone(), steps.clone());
+                let (ended, end) = tokio::sync::oneshot::channel::<()>();
+                let task = tokio::spawn(async move {
+                    let _ended = ended;
+                    case.checked_request(SHORT_REPLY)
+                        .await
+                        .inspect(|_| _ = steps.fetch_add(1, Ordering::Relaxed))
+                });
+                running.push((index, task));
                 let _ = timeout(HEAD_START, end).await;
             }
         }
@@ -212,7 +204,7 @@ pub fn times(samples: &[Sample], time: fn(&Sample) -> f64) -> Vec<f64> {
     samples.iter().map(time).collect()
 }
 
-/// Turn by turn, which cancels what the machine was doing at the time.
+/// Subtracts the samples in pairs, which cancels whatever else the machine was doing at the time.
 pub fn differences(larger: &[f64], smaller: &[f64]) -> Vec<f64> {
     larger.iter().zip(smaller).map(|(larger, smaller)| larger - smaller).collect()
 }

@@ -11,9 +11,9 @@ const HANDSHAKE: u8 = 22;
 const PROTECTED: u8 = 23;
 
 #[derive(Default)]
-pub struct Wiretap(Mutex<Vec<Secret>>);
+pub struct Dissector(Mutex<Vec<Secret>>);
 
-impl KeyLog for Wiretap {
+impl KeyLog for Dissector {
     fn log(&self, _: &str, _: &[u8], secret: &[u8]) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Secret::new(secret));
     }
@@ -60,7 +60,7 @@ fn name(code: u8) -> &'static str {
     }
 }
 
-impl Wiretap {
+impl Dissector {
     /// The name and length of each handshake message in each flight.
     pub fn messages(
         &self,
