@@ -42,7 +42,7 @@ impl AeadKey {
     /// Expands `key`, which must have the cipher's key length.
     pub fn new(aead: Aead, key: &[u8]) -> Result<Self, Error> {
         if aead == Aead::ChaCha20Poly1305 {
-            crate::table::fips::withhold("ChaCha20-Poly1305")?;
+            crate::fips::withhold("ChaCha20-Poly1305")?;
         }
         let key = UnboundKey::new(aead.algorithm(), key).map_err(|_| Error::Library("expand a key"))?;
         Ok(Self(LessSafeKey::new(key)))

@@ -40,7 +40,7 @@ pub enum Error {
     )]
     VerifyOnly(&'static str),
     /// A context was given to the named algorithm, which has none in this build.
-    #[error("{0} signatures take no context{build}", build = if crate::is_fips() { " in a FIPS build" } else { "" })]
+    #[error("{0} signatures take no context{build}", build = if cfg!(feature = "fips") { " in a FIPS build" } else { "" })]
     NoContexts(&'static str),
     /// A signature's context has more than 255 bytes.
     #[error("the context is longer than 255 bytes")]

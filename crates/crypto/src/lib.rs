@@ -16,23 +16,28 @@
 
 mod aead;
 mod error;
+mod fips;
 mod hash;
 mod kem;
 mod key;
 mod one_time;
 pub mod random;
 mod secret;
+mod seeded;
 mod sign;
 mod signer;
 mod table;
+mod traits;
 
 pub use aead::{Aead, AeadKey, NONCE_LEN, TAG_LEN};
 pub use error::Error;
+pub use fips::is_fips;
 pub use hash::{Digest, Hash, Hasher, HmacKey, insecure_sha1};
-pub use kem::EphemeralKey;
-pub use key::{KeyForm, PrivateKey, PublicKey};
+pub use key::{EphemeralKey, PrivateKey, PublicKey};
 pub use one_time::one_time_tag;
 pub use secret::{Secret, constant_time_eq};
-pub use sign::certificate::certificate_verifiers;
+pub use seeded::KeyForm;
 pub use signer::{Decapsulator, KeyError, KeyHandle, Signer};
-pub use table::{CipherSuite, Group, KeyAlgorithm, KeySizes, SignatureScheme, Standing, is_fips};
+pub use table::{
+    CipherSuite, Group, KeyAlgorithm, KeySizes, SignatureScheme, Standing, certificate_verifiers,
+};

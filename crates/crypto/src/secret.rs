@@ -1,5 +1,6 @@
 use std::fmt;
 
+use der::Encode;
 use zeroize::Zeroize;
 
 /// Secret bytes: wiped on drop, redacted in `Debug` and compared in constant time.
@@ -69,4 +70,18 @@ impl fmt::Debug for Secret {
 /// Whether two byte strings are equal, in time that depends only on their lengths.
 pub fn constant_time_eq(a: &[u8], b: &[u8]) -> bool {
     aws_lc_rs::constant_time::verify_slices_are_equal(a, b).is_ok()
+}
+
+/// Encodes `value` straight into wiped memory.
+pub(crate) fn encode_secret(value: &impl Encode) -> der::Result<Secret> {
+    let mut secret = Secret::zeroed(value.encoded_len()?.try_into()?);
+    value.encode_to_slice(secret.expose_mut())?;
+    Ok(secret)
+}
+
+/// Concatenates straight into wiped memory.
+pub(crate) fn join(parts: &[&[u8]]) -> Secret {
+    let mut joined = Secret::zeroed(parts.iter().map(|part| part.len()).sum());
+    joined.expose_mut().iter_mut().zip(parts.iter().copied().flatten()).for_each(|(to, from)| *to = *from);
+    joined
 }

@@ -10,8 +10,8 @@ use der::{Decode, Encode, Tag, TagNumber};
 use super::ecdh::{self, Ecdh};
 use super::ml_kem::{ML_KEM_768, ML_KEM_1024};
 use super::x448::X448;
-use super::{Concatenated, Decapsulator, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
-use crate::key::encode_secret;
+use super::{Concatenated, Decapsulate, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
+use crate::secret::encode_secret;
 use crate::{Error, Secret};
 
 pub(crate) struct Composite {
@@ -35,7 +35,7 @@ pub(crate) static MLKEM1024_P521: Composite =
 struct Key {
     classical_ciphertext_at: usize,
     secrets_len: usize,
-    halves: Box<dyn Decapsulator>,
+    halves: Box<dyn Decapsulate>,
     /// The classical public key, and the label.
     suffix: Vec<u8>,
 }
@@ -55,7 +55,7 @@ impl Kem for Composite {
         self.halves.new_private_key()
     }
 
-    fn load(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let first = self.halves.0.sizes();
         let classical_at = public_key.len() + first.public_key;
         Ok(Box::new(Key {
@@ -88,7 +88,7 @@ impl Kem for Composite {
     }
 }
 
-impl Decapsulator for Key {
+impl Decapsulate for Key {
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         let mut secrets = Secret::zeroed(self.secrets_len);
         self.halves.decapsulate(ciphertext, secrets.expose_mut())?;
@@ -125,7 +125,7 @@ impl Kem for Sec1 {
         encode().map_err(|_| GENERATION_FAILED)
     }
 
-    fn load(&self, der: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, der: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         // The library would ignore trailing bytes.
         AnyRef::from_der(der).map_err(|_| WRONG_LENGTH)?;
         self.0.load_sec1(der, public_key)

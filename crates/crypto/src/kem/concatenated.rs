@@ -1,13 +1,13 @@
-use super::{Decapsulator, Kem, Sizes, WRONG_LENGTH};
+use super::{Decapsulate, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, Secret};
 
 /// A hybrid whose keys, ciphertexts and secrets are those of its halves, one after the other.
 pub(crate) struct Concatenated(pub(crate) &'static dyn Kem, pub(crate) &'static dyn Kem);
 
 struct ConcatenatedKey {
-    first: Box<dyn Decapsulator>,
+    first: Box<dyn Decapsulate>,
     first_sizes: Sizes,
-    second: Box<dyn Decapsulator>,
+    second: Box<dyn Decapsulate>,
 }
 
 impl Kem for Concatenated {
@@ -25,7 +25,7 @@ impl Kem for Concatenated {
         Ok([self.0.new_private_key()?.expose(), self.1.new_private_key()?.expose()].concat().into())
     }
 
-    fn load(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let first_sizes = self.0.sizes();
         let (first, second) = private_key.split_at_checked(first_sizes.private_key).ok_or(WRONG_LENGTH)?;
         let first = self.0.load(first, public_key)?;
@@ -33,14 +33,14 @@ impl Kem for Concatenated {
         Ok(Box::new(ConcatenatedKey { first, first_sizes, second }))
     }
 
-    fn load_new(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load_new(&self, private_key: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let first_sizes = self.0.sizes();
         let (first, second) = private_key.split_at(first_sizes.private_key);
         let (first, second) = (self.0.load_new(first, public_key)?, self.1.load_new(second, public_key)?);
         Ok(Box::new(ConcatenatedKey { first, first_sizes, second }))
     }
 
-    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let first = self.0.generate(public_key)?;
         let second = self.1.generate(public_key)?;
         Ok(Box::new(ConcatenatedKey { first, first_sizes: self.0.sizes(), second }))
@@ -65,7 +65,7 @@ impl Kem for Concatenated {
     }
 }
 
-impl Decapsulator for ConcatenatedKey {
+impl Decapsulate for ConcatenatedKey {
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         let (first_ciphertext, second_ciphertext) = ciphertext.split_at(self.first_sizes.ciphertext);
         let (first_secret, second_secret) = secret.split_at_mut(self.first_sizes.secret);

@@ -3,7 +3,7 @@
 use aws_lc_rs::agreement::{self, ParsedPublicKey, PrivateKey, UnparsedPublicKey};
 use aws_lc_rs::encoding::{AsBigEndian, EcPrivateKeyBin};
 
-use super::{Decapsulator, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
+use super::{Decapsulate, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, Secret};
 
 /// A saved private key is the bare scalar, which is as long as the secret.
@@ -45,7 +45,7 @@ impl Ecdh {
         &self,
         der: &[u8],
         public_key: &mut Vec<u8>,
-    ) -> Result<Box<dyn Decapsulator>, Error> {
+    ) -> Result<Box<dyn Decapsulate>, Error> {
         let key = PrivateKey::from_private_key_der(self.algorithm, der).map_err(|_| NOT_ON_CURVE)?;
         Ok(Box::new(self.with_public_key(key, public_key)?))
     }
@@ -67,7 +67,7 @@ impl Kem for Ecdh {
         Ok(Secret::new(scalar.as_ref()))
     }
 
-    fn load(&self, scalar: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, scalar: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         if scalar.len() != self.secret_len {
             return Err(WRONG_LENGTH);
         }
@@ -75,7 +75,7 @@ impl Kem for Ecdh {
         Ok(Box::new(self.with_public_key(key, public_key)?))
     }
 
-    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         Ok(Box::new(self.with_public_key(self.fresh()?, public_key)?))
     }
 
@@ -95,7 +95,7 @@ impl Kem for Ecdh {
     }
 }
 
-impl Decapsulator for Key {
+impl Decapsulate for Key {
     fn decapsulate(&self, point: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         if !point.starts_with(self.prefix) {
             return Err(Error::InvalidCiphertext);

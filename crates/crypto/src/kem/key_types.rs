@@ -4,10 +4,10 @@ use der::asn1::{AnyRef, OctetStringRef};
 use der::{Decode, Tag};
 
 use super::ml_kem::{Expanded, MlKem, SEED_LEN};
-use super::{Decapsulator, Kem, WRONG_LENGTH};
-use crate::key::adapter::{self, FOREIGN_PUBLIC_KEY, KeyType, Loaded, Operation};
-use crate::key::encode_secret;
-use crate::key::seeded::{Layout, SeededKey};
+use super::{Kem, WRONG_LENGTH};
+use crate::secret::encode_secret;
+use crate::seeded::{Layout, SeededKey};
+use crate::traits::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, Operation};
 use crate::{Error, KeyForm, Secret, constant_time_eq};
 
 /// The field is the KEM's saved key.
@@ -19,33 +19,21 @@ pub(crate) struct Wrapped(pub(crate) &'static dyn Kem);
 /// The field holds the seed, the expanded key or both (RFC 9935, section 6).
 pub(crate) struct Seeded(pub(crate) &'static MlKem);
 
-struct LongTermKey(&'static dyn Kem, Box<dyn Decapsulator>);
-
-impl adapter::Decapsulator for LongTermKey {
-    fn decapsulate(&self, ciphertext: &[u8]) -> Result<Secret, Error> {
-        self.0.decapsulate_with(&*self.1, ciphertext)
-    }
-}
-
-fn operation(kem: &'static dyn Kem, key: Box<dyn Decapsulator>) -> Operation {
-    Operation::Decapsulate(Box::new(LongTermKey(kem, key)))
-}
-
 impl KeyType for Bare {
-    fn generate(&self) -> Result<Secret, Error> {
-        self.0.new_private_key()
-    }
-
     fn load(&self, field: &[u8]) -> Result<Loaded, Error> {
         let mut public_key = Vec::with_capacity(self.0.sizes().public_key);
         let key = self.0.load(field, &mut public_key)?;
-        Ok(Loaded { operation: operation(self.0, key), public_key, private_key: Secret::new(field) })
+        Ok(Loaded {
+            operation: Operation::Decapsulate(self.0, key),
+            public_key,
+            private_key: Secret::new(field),
+        })
     }
 
-    fn generate_loaded(&self) -> Result<Loaded, Error> {
-        let (private_key, mut public_key) = (self.generate()?, Vec::with_capacity(self.0.sizes().public_key));
+    fn generate(&self) -> Result<Loaded, Error> {
+        let (private_key, mut public_key) = (self.0.new_private_key()?, Vec::new());
         let key = self.0.load_new(private_key.expose(), &mut public_key)?;
-        Ok(Loaded { operation: operation(self.0, key), public_key, private_key })
+        Ok(Loaded { operation: Operation::Decapsulate(self.0, key), public_key, private_key })
     }
 
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
@@ -67,8 +55,8 @@ impl KeyType for Bare {
 }
 
 impl KeyType for Wrapped {
-    fn generate(&self) -> Result<Secret, Error> {
-        self.wrap_raw(self.0.new_private_key()?.expose())
+    fn generate(&self) -> Result<Loaded, Error> {
+        self.load(self.wrap_raw(self.0.new_private_key()?.expose())?.expose())
     }
 
     fn load(&self, field: &[u8]) -> Result<Loaded, Error> {
@@ -100,12 +88,11 @@ impl Seeded {
 }
 
 impl KeyType for Seeded {
-    fn generate(&self) -> Result<Secret, Error> {
-        if crate::is_fips() {
-            // Seeds are expanded outside the FIPS module.
-            return SeededKey::Expanded(Expanded(self.0).new_private_key()?.expose(), None).encode();
-        }
-        SeededKey::Seed(self.0.new_private_key()?.expose()).encode()
+    fn generate(&self) -> Result<Loaded, Error> {
+        // A FIPS build keeps the expanded key, since seeds are expanded outside the FIPS module.
+        let raw =
+            if crate::is_fips() { Expanded(self.0).new_private_key() } else { self.0.new_private_key() };
+        self.load(self.wrap_raw(raw?.expose())?.expose())
     }
 
     fn load(&self, field: &[u8]) -> Result<Loaded, Error> {
@@ -124,7 +111,11 @@ impl KeyType for Seeded {
         if matches!(form, SeededKey::Expanded(_, Some(stated)) if stated != public_key) {
             return Err(FOREIGN_PUBLIC_KEY);
         }
-        Ok(Loaded { operation: operation(self.0, key), public_key, private_key: form.shortest().encode()? })
+        Ok(Loaded {
+            operation: Operation::Decapsulate(self.0, key),
+            public_key,
+            private_key: form.shortest().encode()?,
+        })
     }
 
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {

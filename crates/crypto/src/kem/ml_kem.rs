@@ -5,7 +5,7 @@ use aws_lc_rs::kem::{self, DecapsulationKey, EncapsulationKey};
 use libcrux_ml_kem::{MlKemKeyPair, mlkem512, mlkem768, mlkem1024};
 use zeroize::Zeroizing;
 
-use super::{Decapsulator, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
+use super::{Decapsulate, GENERATION_FAILED, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, Secret};
 
 pub(super) const SEED_LEN: usize = 64;
@@ -51,7 +51,7 @@ impl MlKem {
     }
 
     pub(super) fn expand(&self, seed: &[u8]) -> Result<Secret, Error> {
-        crate::table::fips::withhold("ML-KEM from a seed")?;
+        crate::fips::withhold("ML-KEM from a seed")?;
         Ok((self.expand)(seed.try_into().map_err(|_| WRONG_LENGTH)?))
     }
 
@@ -60,7 +60,7 @@ impl MlKem {
         &self,
         expanded: &[u8],
         public_key: &mut Vec<u8>,
-    ) -> Result<Box<dyn Decapsulator>, Error> {
+    ) -> Result<Box<dyn Decapsulate>, Error> {
         let key = DecapsulationKey::new(self.algorithm, expanded).map_err(|_| WRONG_LENGTH)?;
         public_key.extend_from_slice(&expanded[self.vector_len..][..self.sizes().public_key]);
         Ok(Box::new(key))
@@ -71,7 +71,7 @@ impl MlKem {
         &'static self,
         expanded: &[u8],
         public_key: &mut Vec<u8>,
-    ) -> Result<Box<dyn Decapsulator>, Error> {
+    ) -> Result<Box<dyn Decapsulate>, Error> {
         let key = self.import(expanded, public_key)?;
         let (embedded, rest) = expanded[self.vector_len..].split_at(self.sizes().public_key);
         if !rest.starts_with(digest(&SHA3_256, embedded).as_ref()) {
@@ -92,11 +92,11 @@ impl Kem for MlKem {
         }
     }
 
-    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         self.import(self.expand(seed)?.expose(), public_key)
     }
 
-    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let key = DecapsulationKey::generate(self.algorithm).map_err(|_| GENERATION_FAILED)?;
         let bytes = key.encapsulation_key().and_then(|public| public.key_bytes());
         public_key.extend_from_slice(bytes.map_err(|_| GENERATION_FAILED)?.as_ref());
@@ -143,11 +143,11 @@ impl Kem for Expanded {
         Ok(Secret::new(expanded.map_err(|_| GENERATION_FAILED)?.as_ref()))
     }
 
-    fn load(&self, expanded: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, expanded: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         self.0.load_expanded(expanded, public_key)
     }
 
-    fn load_new(&self, expanded: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load_new(&self, expanded: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         self.0.import(expanded, public_key)
     }
 
@@ -165,7 +165,7 @@ impl Kem for Expanded {
     }
 }
 
-impl Decapsulator for DecapsulationKey {
+impl Decapsulate for DecapsulationKey {
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         let shared =
             DecapsulationKey::decapsulate(self, ciphertext.into()).map_err(|_| Error::InvalidCiphertext)?;

@@ -3,7 +3,7 @@
 use crrl::x448::{x448, x448_base};
 use zeroize::Zeroizing;
 
-use super::{Decapsulator, Kem, Sizes, WRONG_LENGTH};
+use super::{Decapsulate, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, constant_time_eq};
 
 const LEN: usize = 56;
@@ -17,7 +17,7 @@ impl Kem for X448 {
         Sizes { public_key: LEN, private_key: LEN, ciphertext: LEN, secret: LEN }
     }
 
-    fn load(&self, scalar: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, scalar: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let key = Box::new(Key(Zeroizing::new(scalar.try_into().map_err(|_| WRONG_LENGTH)?)));
         public_key.extend_from_slice(&x448_base(&key.0));
         Ok(key)
@@ -33,7 +33,7 @@ impl Kem for X448 {
     }
 }
 
-impl Decapsulator for Key {
+impl Decapsulate for Key {
     fn decapsulate(&self, point: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         let shared = Zeroizing::new(x448(point.try_into().map_err(|_| Error::InvalidCiphertext)?, &self.0));
         // RFC 7748, section 6.2: a point of small order gives zero, whatever the key.

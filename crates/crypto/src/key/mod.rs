@@ -1,18 +1,18 @@
-//! Long-term keys and their encodings.
+//! The keys that callers hold, and their encodings.
 
-pub(crate) mod adapter;
+mod ephemeral;
 mod private;
 mod public;
 mod raw;
-pub(crate) mod seeded;
 
 use der::asn1::AnyRef;
-use der::{Encode, Reader, SliceReader, Tag, Tagged};
-pub use private::{KeyForm, PrivateKey};
+use der::{Reader, SliceReader, Tag, Tagged};
+pub use ephemeral::EphemeralKey;
+pub use private::PrivateKey;
 pub use public::PublicKey;
 
 use crate::table::left_out;
-use crate::{Error, KeyAlgorithm, Secret};
+use crate::{Error, KeyAlgorithm};
 
 /// The algorithm that the contents of an AlgorithmIdentifier name.
 fn algorithm_of(id: &[u8]) -> Result<KeyAlgorithm, Error> {
@@ -20,7 +20,7 @@ fn algorithm_of(id: &[u8]) -> Result<KeyAlgorithm, Error> {
         .ok_or_else(|| {
             let mut oids = Vec::new();
             if let Ok(mut reader) = SliceReader::new(id) {
-                // The second, if any, is a curve's.
+                // A second OID, if there is one, names a curve.
                 let next = |_| dotted(reader.decode().ok()?);
                 oids.extend((0..2).map_while(next));
             }
@@ -45,11 +45,4 @@ fn dotted(oid: AnyRef<'_>) -> Option<String> {
 /// `algorithm`'s AlgorithmIdentifier.
 fn identifier_of(algorithm: KeyAlgorithm) -> der::Result<AnyRef<'static>> {
     AnyRef::new(Tag::Sequence, algorithm.id())
-}
-
-/// Encodes `value` straight into wiped memory.
-pub(crate) fn encode_secret(value: &impl Encode) -> der::Result<Secret> {
-    let mut secret = Secret::zeroed(value.encoded_len()?.try_into()?);
-    value.encode_to_slice(secret.expose_mut())?;
-    Ok(secret)
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use der::asn1::AnyRef;
 use der::{Decode, Encode, Tag, TagNumber, Tagged};
 
-use super::adapter::{FOREIGN_PUBLIC_KEY, Loaded, Operation};
-use super::{PublicKey, algorithm_of, encode_secret, identifier_of};
-use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
+use super::{PublicKey, algorithm_of, identifier_of};
+use crate::secret::encode_secret;
+use crate::traits::{FOREIGN_PUBLIC_KEY, Loaded, Operation};
+use crate::{Error, KeyAlgorithm, KeyForm, Secret, SignatureScheme};
 
 /// A long-term private key. Clones share it, and it is wiped when the last one is dropped.
 #[derive(Clone)]
@@ -19,24 +20,12 @@ struct Inner {
     encoded: Secret,
 }
 
-/// The forms of an ML-DSA or ML-KEM private key (RFC 9881, section 6).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum KeyForm {
-    /// The seed alone.
-    Seed,
-    /// The expanded key alone, from which the seed cannot be recovered.
-    Expanded,
-    /// The seed and the expanded key.
-    Both,
-}
-
 const UNREADABLE: Error = Error::InvalidPrivateKey("it is not PKCS#8, PKCS#1 or SEC 1");
 
 impl PrivateKey {
     /// Makes a new key.
     pub fn generate(algorithm: KeyAlgorithm) -> Result<Self, Error> {
-        let loaded = algorithm.key_type()?.generate_loaded()?;
+        let loaded = algorithm.key_type()?.generate()?;
         Ok(Self::new(KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm), loaded))
     }
 
@@ -143,13 +132,14 @@ impl PrivateKey {
             return Err(Error::WrongScheme);
         }
         scheme.check_context(context)?;
-        signer.sign(scheme, message, context)
+        signer.sign(scheme.rsa_padding(), message, context)
     }
 
     /// Recovers the secret that [`PublicKey::encapsulate`] made. A ciphertext of the right form
     /// that was made for another key, or changed, gives a different secret and no error.
     pub fn decapsulate(&self, ciphertext: &[u8]) -> Result<Secret, Error> {
-        self.0.operation.decapsulator()?.decapsulate(ciphertext)
+        let Operation::Decapsulate(kem, key) = &self.0.operation else { return Err(Error::NotKem) };
+        kem.decapsulate_with(key.as_ref(), ciphertext)
     }
 }
 

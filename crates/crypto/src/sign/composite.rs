@@ -1,11 +1,11 @@
 //! Composite ML-DSA (draft-ietf-lamps-pq-composite-sigs-19). In keys and signatures alike the
 //! ML-DSA half comes first and has a fixed length.
 
+use super::classical::Classical;
 use super::ml_dsa::{MlDsa, SEED_LEN};
-use super::part::{Classical, join};
-use super::{Signer, Verifier};
-use crate::key::adapter::{KeyType, Loaded, Operation};
-use crate::{Error, Secret, SignatureScheme};
+use crate::secret::join;
+use crate::traits::{KeyType, Loaded, Operation, RsaPadding, Sign, Verifier};
+use crate::{Error, Secret};
 
 const PREFIX: &[u8] = b"CompositeAlgorithmSignatures2025";
 
@@ -34,11 +34,8 @@ impl Composite {
     fn pair(&self, seed: &[u8], classical: Loaded) -> Result<Loaded, Error> {
         let ml_dsa = self.ml_dsa.load(seed)?;
         let pair = Pair { algorithm: *self, ml_dsa: ml_dsa.operation, classical: classical.operation };
-        Ok(Loaded {
-            operation: Operation::Sign(Box::new(pair)),
-            public_key: [ml_dsa.public_key, classical.public_key].concat(),
-            private_key: join(&[seed, classical.private_key.expose()]),
-        })
+        let public_key = [ml_dsa.public_key, classical.public_key].concat();
+        Ok(Loaded::signing(public_key, join(&[seed, classical.private_key.expose()]), pair))
     }
 
     fn split_public_key<'a>(&self, public_key: &'a [u8]) -> Result<(&'a [u8], &'a [u8]), Error> {
@@ -47,11 +44,7 @@ impl Composite {
 }
 
 impl KeyType for Composite {
-    fn generate(&self) -> Result<Secret, Error> {
-        Ok(self.generate_loaded()?.private_key)
-    }
-
-    fn generate_loaded(&self) -> Result<Loaded, Error> {
+    fn generate(&self) -> Result<Loaded, Error> {
         self.pair(Secret::random(SEED_LEN)?.expose(), self.classical.generate()?)
     }
 
@@ -67,10 +60,10 @@ impl KeyType for Composite {
     }
 }
 
-impl Signer for Pair {
-    fn sign(&self, scheme: SignatureScheme, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
+impl Sign for Pair {
+    fn sign(&self, _: RsaPadding, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
         let signed = self.algorithm.representative(message, context)?;
-        let mut signature = self.ml_dsa.signer()?.sign(scheme, &signed, self.algorithm.label.as_bytes())?;
+        let mut signature = self.ml_dsa.signer()?.sign(None, &signed, self.algorithm.label.as_bytes())?;
         signature.extend(self.algorithm.classical.sign(&self.classical, &signed)?);
         Ok(signature)
     }
@@ -89,7 +82,7 @@ impl Verifier for Composite {
         let (ml_dsa, classical) = halves.ok_or(Error::BadSignature)?;
         let signed = self.representative(message, context)?;
         self.ml_dsa.verify(ml_dsa_key, &signed, self.label.as_bytes(), ml_dsa)?;
-        self.classical.scheme().verify(classical_key, &signed, classical)
+        self.classical.verify(classical_key, &signed, classical)
     }
 
     fn has_contexts(&self) -> bool {

@@ -9,11 +9,11 @@ use fn_dsa::{
     signature_size, vrfy_key_size,
 };
 
-use super::part::{Classical, join};
-use super::{SIGNING_FAILED, Signer, Verifier};
-use crate::key::adapter::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, Operation};
-use crate::key::encode_secret;
-use crate::{Error, Secret, SignatureScheme};
+use super::SIGNING_FAILED;
+use super::classical::Classical;
+use crate::secret::{encode_secret, join};
+use crate::traits::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, Operation, RsaPadding, Sign, Verifier};
+use crate::{Error, Secret};
 
 const MALFORMED: Error = Error::InvalidPrivateKey("it is not a Falcon key of its size");
 
@@ -51,15 +51,9 @@ impl Falcon {
         let public_key = prefixed(classical.as_ref().map(|half| &half.public_key[..]), &public);
         let private_key = OctetStringRef::new(contents.expose()).and_then(|octets| encode_secret(&octets));
         let classical = classical.map(|half| half.operation);
-        Ok(Loaded {
-            operation: Operation::Sign(Box::new(Key {
-                algorithm: *self,
-                falcon: Secret::new(falcon),
-                classical,
-            })),
-            public_key: public_key.expose().to_vec(),
-            private_key: private_key.map_err(|_| Error::Library("encode a key"))?,
-        })
+        let key = Key { algorithm: *self, falcon: Secret::new(falcon), classical };
+        let private_key = private_key.map_err(|_| Error::Library("encode a key"))?;
+        Ok(Loaded::signing(public_key.expose().to_vec(), private_key, key))
     }
 }
 
@@ -71,11 +65,7 @@ fn prefixed(classical: Option<&[u8]>, falcon: &[u8]) -> Secret {
 }
 
 impl KeyType for Falcon {
-    fn generate(&self) -> Result<Secret, Error> {
-        Ok(self.generate_loaded()?.private_key)
-    }
-
-    fn generate_loaded(&self) -> Result<Loaded, Error> {
+    fn generate(&self) -> Result<Loaded, Error> {
         let mut private = Secret::zeroed(sign_key_size(self.logn));
         let mut public = vec![0; vrfy_key_size(self.logn)];
         KeyPairGeneratorStandard::default().keygen(
@@ -107,8 +97,8 @@ impl KeyType for Falcon {
     }
 }
 
-impl Signer for Key {
-    fn sign(&self, _: SignatureScheme, message: &[u8], _: &[u8]) -> Result<Vec<u8>, Error> {
+impl Sign for Key {
+    fn sign(&self, _: RsaPadding, message: &[u8], _: &[u8]) -> Result<Vec<u8>, Error> {
         let mut key = SigningKeyStandard::decode(self.falcon.expose()).ok_or(SIGNING_FAILED)?;
         let mut signature = vec![0; signature_size(self.algorithm.logn)];
         key.sign(&mut Stream::new()?, &DOMAIN_NONE, &HASH_ID_ORIGINAL_FALCON, message, &mut signature);
@@ -130,7 +120,7 @@ impl Verifier for Falcon {
         if falcon.ends_with(&[0]) || !key.verify(&padded, &DOMAIN_NONE, &HASH_ID_ORIGINAL_FALCON, message) {
             return Err(Error::BadSignature);
         }
-        self.classical.map_or(Ok(()), |half| half.scheme().verify(classical_key, message, classical))
+        self.classical.map_or(Ok(()), |half| half.verify(classical_key, message, classical))
     }
 }
 

@@ -4,9 +4,8 @@
 use aws_lc_rs::digest;
 use shake::{ExtendableOutput, Shake256, Update, XofReader};
 
-use super::Verifier;
-use crate::key::adapter::{KeyType, Loaded};
-use crate::{Error, Secret};
+use crate::Error;
+use crate::traits::{KeyType, Loaded, Verifier};
 
 // Domain separators (RFC 8554, section 7.1).
 const D_PBLC: &[u8] = &[0x80, 0x80];
@@ -179,7 +178,7 @@ impl Verifier for Hss {
 const STATEFUL: Error = Error::VerifyOnly("LMS");
 
 impl KeyType for Hss {
-    fn generate(&self) -> Result<Secret, Error> {
+    fn generate(&self) -> Result<Loaded, Error> {
         Err(STATEFUL)
     }
 

@@ -5,10 +5,10 @@ use aws_lc_rs::signature::{
     self, KeyPair, ParsedPublicKey, PqdsaKeyPair, PqdsaSigningAlgorithm, PqdsaVerifier,
 };
 
-use super::{SIGNING_FAILED, Signer, Verifier};
-use crate::key::adapter::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, Operation};
-use crate::key::seeded::{Layout, SeededKey};
-use crate::{Error, KeyForm, Secret, SignatureScheme, constant_time_eq};
+use super::SIGNING_FAILED;
+use crate::seeded::{Layout, SeededKey};
+use crate::traits::{FOREIGN_PUBLIC_KEY, KeyType, Loaded, RsaPadding, Sign, Verifier};
+use crate::{Error, KeyForm, Secret, constant_time_eq};
 
 pub(super) const SEED_LEN: usize = 32;
 
@@ -35,8 +35,8 @@ impl MlDsa {
 }
 
 impl KeyType for MlDsa {
-    fn generate(&self) -> Result<Secret, Error> {
-        SeededKey::Seed(Secret::random(SEED_LEN)?.expose()).encode()
+    fn generate(&self) -> Result<Loaded, Error> {
+        self.load(Secret::random(SEED_LEN)?.expose())
     }
 
     fn load(&self, private_key: &[u8]) -> Result<Loaded, Error> {
@@ -55,11 +55,7 @@ impl KeyType for MlDsa {
         if matches!(key, SeededKey::Expanded(_, Some(stated)) if stated != public_key) {
             return Err(FOREIGN_PUBLIC_KEY);
         }
-        Ok(Loaded {
-            public_key,
-            private_key: key.shortest().encode()?,
-            operation: Operation::Sign(Box::new(pair)),
-        })
+        Ok(Loaded::signing(public_key, key.shortest().encode()?, pair))
     }
 
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
@@ -92,8 +88,8 @@ impl Verifier for MlDsa {
     }
 }
 
-impl Signer for PqdsaKeyPair {
-    fn sign(&self, _: SignatureScheme, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
+impl Sign for PqdsaKeyPair {
+    fn sign(&self, _: RsaPadding, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
         let mut signature = vec![0; self.algorithm().signature_len()];
         self.sign_with_context(message, context, &mut signature).map_err(|_| SIGNING_FAILED)?;
         Ok(signature)

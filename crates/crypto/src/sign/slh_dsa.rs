@@ -7,9 +7,9 @@ use der::asn1::OctetStringRef;
 use slh_dsa::{ParameterSet, Signature, SigningKey, VerifyingKey};
 use zeroize::Zeroize;
 
-use super::{SIGNING_FAILED, Signer, Verifier};
-use crate::key::adapter::{KeyType, Loaded, Operation};
-use crate::{Error, Secret, SignatureScheme};
+use super::SIGNING_FAILED;
+use crate::traits::{KeyType, Loaded, RsaPadding, Sign, Verifier};
+use crate::{Error, Secret};
 
 pub(crate) struct SlhDsa<P> {
     /// The length of each part of a key: SK.seed, SK.prf, PK.seed and PK.root.
@@ -34,20 +34,12 @@ impl<P: ParameterSet + 'static> SlhDsa<P> {
         let mut bytes = key.to_bytes();
         let private_key = Secret::new(&bytes);
         bytes.as_mut_slice().zeroize();
-        Loaded {
-            public_key: key.as_ref().to_vec(),
-            private_key,
-            operation: Operation::Sign(Box::new(Pair { key, n: self.n })),
-        }
+        Loaded::signing(key.as_ref().to_vec(), private_key, Pair { key, n: self.n })
     }
 }
 
 impl<P: ParameterSet + 'static> KeyType for SlhDsa<P> {
-    fn generate(&self) -> Result<Secret, Error> {
-        Ok(self.generate_loaded()?.private_key)
-    }
-
-    fn generate_loaded(&self) -> Result<Loaded, Error> {
+    fn generate(&self) -> Result<Loaded, Error> {
         Ok(self.derive(Secret::random(3 * self.n)?.expose()))
     }
 
@@ -69,8 +61,8 @@ impl<P: ParameterSet + 'static> KeyType for SlhDsa<P> {
     }
 }
 
-impl<P: ParameterSet> Signer for Pair<P> {
-    fn sign(&self, _: SignatureScheme, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
+impl<P: ParameterSet> Sign for Pair<P> {
+    fn sign(&self, _: RsaPadding, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
         // The hedged variant (FIPS 205, section 9.2).
         let randomness = Secret::random(self.n)?;
         let signature = self.key.try_sign_with_context(message, context, Some(randomness.expose()));

@@ -2,7 +2,8 @@ use std::sync::LazyLock;
 
 use super::Standing::{self, Classical, Draft, Research, Standard};
 use super::{KeySizes, research_groups};
-use crate::kem::{Concatenated, Kem, ecdh, ml_kem};
+use crate::kem::{Concatenated, ecdh, ml_kem};
+use crate::traits::Kem;
 
 /// A TLS key exchange group. Each is used as a KEM: Diffie-Hellman's "ciphertext" is a public key.
 #[derive(Clone, Copy)]
@@ -82,7 +83,7 @@ table! { Group, "group", research_groups::ROWS;
 code_points!(Group);
 
 impl Group {
-    /// The groups that TLS offers and accepts unasked, most preferred first.
+    /// The groups that TLS offers and accepts by default, most preferred first.
     pub fn defaults() -> &'static [Self] {
         static DEFAULTS: LazyLock<Vec<Group>> = LazyLock::new(|| {
             let settled = |group: &Group| matches!(group.standing(), Standard | Classical);

@@ -4,8 +4,8 @@ use aws_lc_rs::rsa::KeySize;
 use rustls_pki_types::{AlgorithmIdentifier, alg_id};
 
 use super::kem_keys;
-use crate::key::adapter::KeyType;
 use crate::sign::{ecdsa, ed25519, ml_dsa, rsa};
+use crate::traits::KeyType;
 use crate::{Error, SignatureScheme};
 
 /// The algorithm of a long-term key, which either signs or is a KEM's.

@@ -33,7 +33,7 @@ const NEVER: &[Entry] = &[
     ("Ed448", "1.3.101.113"),
 ];
 
-/// Looked up only after the table, so a build with the feature never gets here.
+/// A build with the `research` feature finds these in the table first.
 const RESEARCH: &[Entry] = &[
     ("Falcon-512", "1.3.9999.3.11"),
     ("P256-Falcon-512", "1.3.9999.3.12"),

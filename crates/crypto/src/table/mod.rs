@@ -33,7 +33,7 @@ macro_rules! table {
 
             /// Refuses a row that has a constant and is withheld from this build.
             pub(crate) fn offered(self) -> Result<Self, crate::Error> {
-                crate::table::fips::allow(self.0.name).map(|()| self)
+                crate::fips::allow(self.0.name).map(|()| self)
             }
 
             /// The usual name.
@@ -108,7 +108,7 @@ macro_rules! code_points {
     };
 }
 
-pub(crate) mod fips;
+mod certificate;
 mod groups;
 mod kem_keys;
 mod keys;
@@ -130,7 +130,7 @@ mod schemes;
 mod signatures;
 mod suites;
 
-pub use fips::is_fips;
+pub use certificate::certificate_verifiers;
 pub use groups::Group;
 pub use keys::{KeyAlgorithm, KeySizes, Standing};
 pub use schemes::SignatureScheme;

@@ -3,8 +3,13 @@ use std::sync::LazyLock;
 use aws_lc_rs::signature;
 use rustls_pki_types::{AlgorithmIdentifier, alg_id};
 
-use crate::sign::{MAX_CONTEXT_LEN, Verifier, ml_dsa};
+use super::certificate::CertificateVerifier;
+use crate::sign::{ml_dsa, rsa};
+use crate::traits::{RsaPadding, Verifier};
 use crate::{Error, KeyAlgorithm};
+
+/// FIPS 204 and FIPS 205 give a context's length one byte.
+const MAX_CONTEXT_LEN: usize = 255;
 
 /// A signature algorithm with its hash and padding, as TLS names it.
 #[derive(Clone, Copy)]
@@ -59,53 +64,53 @@ table! { SignatureScheme, "signature scheme", super::signatures::SCHEMES;
     /// RSA-PSS with SHA-256.
     RSA_PSS_SHA256 = Row {
         name: "rsa_pss_rsae_sha256", aliases: &[], code: 0x0804, key: KeyAlgorithm::RSA, handshake: true,
-        certificate_id: alg_id::RSA_PSS_SHA256, verifier: &signature::RSA_PSS_2048_8192_SHA256,
+        certificate_id: alg_id::RSA_PSS_SHA256, verifier: &rsa::PSS_SHA256,
     };
     /// RSA-PSS with SHA-384.
     RSA_PSS_SHA384 = Row {
         name: "rsa_pss_rsae_sha384", aliases: &[], code: 0x0805, key: KeyAlgorithm::RSA, handshake: true,
-        certificate_id: alg_id::RSA_PSS_SHA384, verifier: &signature::RSA_PSS_2048_8192_SHA384,
+        certificate_id: alg_id::RSA_PSS_SHA384, verifier: &rsa::PSS_SHA384,
     };
     /// RSA-PSS with SHA-512.
     RSA_PSS_SHA512 = Row {
         name: "rsa_pss_rsae_sha512", aliases: &[], code: 0x0806, key: KeyAlgorithm::RSA, handshake: true,
-        certificate_id: alg_id::RSA_PSS_SHA512, verifier: &signature::RSA_PSS_2048_8192_SHA512,
+        certificate_id: alg_id::RSA_PSS_SHA512, verifier: &rsa::PSS_SHA512,
     };
     /// RSA-PSS with SHA-256, by a key marked for PSS.
     RSA_PSS_PSS_SHA256 = Row {
         name: "rsa_pss_pss_sha256", aliases: &[], code: 0x0809, key: KeyAlgorithm::RSA_PSS, handshake: true,
-        certificate_id: alg_id::RSA_PSS_SHA256, verifier: &signature::RSA_PSS_2048_8192_SHA256,
+        certificate_id: alg_id::RSA_PSS_SHA256, verifier: &rsa::PSS_SHA256,
     };
     /// RSA-PSS with SHA-384, by a key marked for PSS.
     RSA_PSS_PSS_SHA384 = Row {
         name: "rsa_pss_pss_sha384", aliases: &[], code: 0x080a, key: KeyAlgorithm::RSA_PSS, handshake: true,
-        certificate_id: alg_id::RSA_PSS_SHA384, verifier: &signature::RSA_PSS_2048_8192_SHA384,
+        certificate_id: alg_id::RSA_PSS_SHA384, verifier: &rsa::PSS_SHA384,
     };
     /// RSA-PSS with SHA-512, by a key marked for PSS.
     RSA_PSS_PSS_SHA512 = Row {
         name: "rsa_pss_pss_sha512", aliases: &[], code: 0x080b, key: KeyAlgorithm::RSA_PSS, handshake: true,
-        certificate_id: alg_id::RSA_PSS_SHA512, verifier: &signature::RSA_PSS_2048_8192_SHA512,
+        certificate_id: alg_id::RSA_PSS_SHA512, verifier: &rsa::PSS_SHA512,
     };
     /// RSA PKCS#1 v1.5 with SHA-256, in certificates only.
     RSA_PKCS1_SHA256 = Row {
         name: "rsa_pkcs1_sha256", aliases: &[], code: 0x0401, key: KeyAlgorithm::RSA, handshake: false,
-        certificate_id: alg_id::RSA_PKCS1_SHA256, verifier: &signature::RSA_PKCS1_2048_8192_SHA256,
+        certificate_id: alg_id::RSA_PKCS1_SHA256, verifier: &rsa::PKCS1_SHA256,
     };
     /// RSA PKCS#1 v1.5 with SHA-384, in certificates only.
     RSA_PKCS1_SHA384 = Row {
         name: "rsa_pkcs1_sha384", aliases: &[], code: 0x0501, key: KeyAlgorithm::RSA, handshake: false,
-        certificate_id: alg_id::RSA_PKCS1_SHA384, verifier: &signature::RSA_PKCS1_2048_8192_SHA384,
+        certificate_id: alg_id::RSA_PKCS1_SHA384, verifier: &rsa::PKCS1_SHA384,
     };
     /// RSA PKCS#1 v1.5 with SHA-512, in certificates only.
     RSA_PKCS1_SHA512 = Row {
         name: "rsa_pkcs1_sha512", aliases: &[], code: 0x0601, key: KeyAlgorithm::RSA, handshake: false,
-        certificate_id: alg_id::RSA_PKCS1_SHA512, verifier: &signature::RSA_PKCS1_2048_8192_SHA512,
+        certificate_id: alg_id::RSA_PKCS1_SHA512, verifier: &rsa::PKCS1_SHA512,
     };
 }
 code_points!(SignatureScheme);
 
 impl SignatureScheme {
-    /// What a TLS peer offers unasked: every scheme with a registered code point.
+    /// The schemes that TLS offers by default: every scheme with a registered code point.
     pub fn defaults() -> &'static [Self] {
         static DEFAULTS: LazyLock<Vec<SignatureScheme>> = LazyLock::new(|| {
             SignatureScheme::all().iter().copied().filter(|scheme| !scheme.is_private()).collect()
@@ -121,6 +126,10 @@ impl SignatureScheme {
     /// Whether a signature can be bound to a context.
     pub fn has_contexts(self) -> bool {
         self.0.verifier.has_contexts()
+    }
+
+    pub(crate) fn rsa_padding(self) -> RsaPadding {
+        self.0.verifier.rsa_padding()
     }
 
     pub(crate) fn check_context(self, context: &[u8]) -> Result<(), Error> {
@@ -156,8 +165,8 @@ impl SignatureScheme {
         self.certificate_verifier().verify(public_key, message, &[], signature)
     }
 
-    pub(crate) fn certificate_verifier(self) -> crate::sign::certificate::CertificateVerifier {
-        crate::sign::certificate::CertificateVerifier {
+    pub(crate) fn certificate_verifier(self) -> CertificateVerifier {
+        CertificateVerifier {
             key: self.0.key,
             signature_id: self.0.certificate_id,
             verifier: self.0.verifier,

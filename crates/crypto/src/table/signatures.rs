@@ -1,16 +1,18 @@
 //! The signature algorithms whose key and scheme go one to one, under one OID.
 
 use aws_lc_rs::digest::{SHA256, SHA512};
+use aws_lc_rs::rsa::KeySize;
 use rustls_pki_types::AlgorithmIdentifier;
 
 use super::{keys, schemes};
+use crate::sign::classical::Classical::{Ecdsa, Ed25519, Rsa};
 use crate::sign::composite::Composite;
 #[cfg(feature = "research")]
 use crate::sign::falcon::Falcon;
 use crate::sign::lms::Hss;
 use crate::sign::ml_dsa::{ML_DSA_44, ML_DSA_65, ML_DSA_87};
-use crate::sign::part::Classical::{Ecdsa, Ed25519, Rsa};
 use crate::sign::slh_dsa::SlhDsa;
+use crate::sign::{ecdsa, rsa};
 use crate::{KeyAlgorithm, KeySizes, SignatureScheme, Standing};
 
 /// Declares a row of both tables. `sizes` are those of the public key, private key and signature.
@@ -138,7 +140,7 @@ signatures! {
         oid: pkix(37), standing: Draft, level: Some(2), sizes: (1582, 1226, 2676), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA44-RSA2048-PSS-SHA256", ml_dsa: &ML_DSA_44, prehash: &SHA256,
-            classical: Rsa(SignatureScheme::RSA_PSS_SHA256, KeyAlgorithm::RSA_2048),
+            classical: Rsa(&rsa::PSS_SHA256, KeySize::Rsa2048),
         },
     }
     /// Composite ML-DSA-44 with RSA2048-PKCS15.
@@ -147,7 +149,7 @@ signatures! {
         oid: pkix(38), standing: Draft, level: Some(2), sizes: (1582, 1226, 2676), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA44-RSA2048-PKCS15-SHA256", ml_dsa: &ML_DSA_44, prehash: &SHA256,
-            classical: Rsa(SignatureScheme::RSA_PKCS1_SHA256, KeyAlgorithm::RSA_2048),
+            classical: Rsa(&rsa::PKCS1_SHA256, KeySize::Rsa2048),
         },
     }
     /// Composite ML-DSA-44 with Ed25519.
@@ -165,7 +167,7 @@ signatures! {
         oid: pkix(40), standing: Draft, level: Some(2), sizes: (1377, 83, 2492), slow: false,
         adapter: Composite {
             label: "COMPSIG-MLDSA44-ECDSA-P256-SHA256", ml_dsa: &ML_DSA_44, prehash: &SHA256,
-            classical: Ecdsa(SignatureScheme::ECDSA_P256_SHA256),
+            classical: Ecdsa(&ecdsa::P256),
         },
     }
     /// Composite ML-DSA-65 with RSA3072-PSS.
@@ -174,7 +176,7 @@ signatures! {
         oid: pkix(41), standing: Draft, level: Some(3), sizes: (2350, 1802, 3693), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA65-RSA3072-PSS-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(SignatureScheme::RSA_PSS_SHA256, KeyAlgorithm::RSA),
+            classical: Rsa(&rsa::PSS_SHA256, KeySize::Rsa3072),
         },
     }
     /// Composite ML-DSA-65 with RSA3072-PKCS15.
@@ -183,7 +185,7 @@ signatures! {
         oid: pkix(42), standing: Draft, level: Some(3), sizes: (2350, 1802, 3693), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA65-RSA3072-PKCS15-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(SignatureScheme::RSA_PKCS1_SHA256, KeyAlgorithm::RSA),
+            classical: Rsa(&rsa::PKCS1_SHA256, KeySize::Rsa3072),
         },
     }
     /// Composite ML-DSA-65 with RSA4096-PSS.
@@ -192,7 +194,7 @@ signatures! {
         oid: pkix(43), standing: Draft, level: Some(3), sizes: (2478, 2383, 3821), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA65-RSA4096-PSS-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(SignatureScheme::RSA_PSS_SHA384, KeyAlgorithm::RSA_4096),
+            classical: Rsa(&rsa::PSS_SHA384, KeySize::Rsa4096),
         },
     }
     /// Composite ML-DSA-65 with RSA4096-PKCS15.
@@ -201,7 +203,7 @@ signatures! {
         oid: pkix(44), standing: Draft, level: Some(3), sizes: (2478, 2383, 3821), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA65-RSA4096-PKCS15-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(SignatureScheme::RSA_PKCS1_SHA384, KeyAlgorithm::RSA_4096),
+            classical: Rsa(&rsa::PKCS1_SHA384, KeySize::Rsa4096),
         },
     }
     /// Composite ML-DSA-65 with ECDSA-P256.
@@ -210,7 +212,7 @@ signatures! {
         oid: pkix(45), standing: Draft, level: Some(3), sizes: (2017, 83, 3381), slow: false,
         adapter: Composite {
             label: "COMPSIG-MLDSA65-ECDSA-P256-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Ecdsa(SignatureScheme::ECDSA_P256_SHA256),
+            classical: Ecdsa(&ecdsa::P256),
         },
     }
     /// Composite ML-DSA-65 with ECDSA-P384.
@@ -219,7 +221,7 @@ signatures! {
         oid: pkix(46), standing: Draft, level: Some(3), sizes: (2049, 96, 3413), slow: false,
         adapter: Composite {
             label: "COMPSIG-MLDSA65-ECDSA-P384-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Ecdsa(SignatureScheme::ECDSA_P384_SHA384),
+            classical: Ecdsa(&ecdsa::P384),
         },
     }
     /// Composite ML-DSA-65 with Ed25519.
@@ -237,7 +239,7 @@ signatures! {
         oid: pkix(49), standing: Draft, level: Some(5), sizes: (2689, 96, 4731), slow: false,
         adapter: Composite {
             label: "COMPSIG-MLDSA87-ECDSA-P384-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Ecdsa(SignatureScheme::ECDSA_P384_SHA384),
+            classical: Ecdsa(&ecdsa::P384),
         },
     }
     /// Composite ML-DSA-87 with RSA3072-PSS.
@@ -246,7 +248,7 @@ signatures! {
         oid: pkix(52), standing: Draft, level: Some(5), sizes: (2990, 1802, 5011), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA87-RSA3072-PSS-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Rsa(SignatureScheme::RSA_PSS_SHA256, KeyAlgorithm::RSA),
+            classical: Rsa(&rsa::PSS_SHA256, KeySize::Rsa3072),
         },
     }
     /// Composite ML-DSA-87 with RSA4096-PSS.
@@ -255,7 +257,7 @@ signatures! {
         oid: pkix(53), standing: Draft, level: Some(5), sizes: (3118, 2383, 5139), slow: true,
         adapter: Composite {
             label: "COMPSIG-MLDSA87-RSA4096-PSS-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Rsa(SignatureScheme::RSA_PSS_SHA384, KeyAlgorithm::RSA_4096),
+            classical: Rsa(&rsa::PSS_SHA384, KeySize::Rsa4096),
         },
     }
     /// Composite ML-DSA-87 with ECDSA-P521.
@@ -264,7 +266,7 @@ signatures! {
         oid: pkix(54), standing: Draft, level: Some(5), sizes: (2725, 114, 4766), slow: false,
         adapter: Composite {
             label: "COMPSIG-MLDSA87-ECDSA-P521-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Ecdsa(SignatureScheme::ECDSA_P521_SHA512),
+            classical: Ecdsa(&ecdsa::P521),
         },
     }
     /// Falcon-512, as in NIST's third round.
@@ -279,7 +281,7 @@ signatures! {
     P256_FALCON_512 {
         name: "P256-Falcon-512", aliases: ["p256_falcon512"], scheme: "p256_falcon512", code: 0xfe59,
         oid: oqs(12), standing: Research, level: Some(1), sizes: (966, 1336, 742), slow: true,
-        adapter: Falcon { logn: 9, classical: Some(Ecdsa(SignatureScheme::ECDSA_P256_SHA256)) },
+        adapter: Falcon { logn: 9, classical: Some(Ecdsa(&ecdsa::P256)) },
     }
     /// Falcon-1024, as in NIST's third round.
     #[cfg(feature = "research")]
@@ -293,6 +295,6 @@ signatures! {
     P521_FALCON_1024 {
         name: "P521-Falcon-1024", aliases: ["p521_falcon1024"], scheme: "p521_falcon1024", code: 0xfe5b,
         oid: oqs(15), standing: Research, level: Some(5), sizes: (1930, 2391, 1423), slow: true,
-        adapter: Falcon { logn: 10, classical: Some(Ecdsa(SignatureScheme::ECDSA_P521_SHA512)) },
+        adapter: Falcon { logn: 10, classical: Some(Ecdsa(&ecdsa::P521)) },
     }
 }

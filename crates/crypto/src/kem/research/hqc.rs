@@ -7,7 +7,7 @@ use hqc_kem::{
     HqcParams, hqc128, hqc192, hqc256,
 };
 
-use crate::kem::{Decapsulator, Kem, Sizes, WRONG_LENGTH};
+use crate::kem::{Decapsulate, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, Secret, random};
 
 pub(crate) struct Hqc<P> {
@@ -30,7 +30,7 @@ where
         Sizes { public_key: P::PK_BYTES, private_key: 32, ciphertext: P::CT_BYTES, secret: P::SS_BYTES }
     }
 
-    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let (public, private) =
             HqcKem::<P>::generate_key_deterministic(seed.try_into().map_err(|_| WRONG_LENGTH)?);
         public_key.extend_from_slice(public.as_ref());
@@ -53,7 +53,7 @@ where
     }
 }
 
-impl<P: HqcParams> Decapsulator for DecapsulationKey<P>
+impl<P: HqcParams> Decapsulate for DecapsulationKey<P>
 where
     Self: Send + Sync,
 {

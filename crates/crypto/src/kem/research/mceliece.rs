@@ -8,7 +8,7 @@ use classic_mceliece_rust::{
 };
 use rand_core_06::{CryptoRng, RngCore, impls};
 
-use crate::kem::{Decapsulator, Kem, Sizes, WRONG_LENGTH};
+use crate::kem::{Decapsulate, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, random};
 
 const SEED_LEN: usize = 32;
@@ -55,7 +55,7 @@ impl Kem for McEliece348864 {
         }
     }
 
-    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, seed: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         if seed.len() != SEED_LEN {
             return Err(WRONG_LENGTH);
         }
@@ -79,7 +79,7 @@ impl Kem for McEliece348864 {
     }
 }
 
-impl Decapsulator for SecretKey<'static> {
+impl Decapsulate for SecretKey<'static> {
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         let ciphertext: [u8; CRYPTO_CIPHERTEXTBYTES] =
             ciphertext.try_into().map_err(|_| Error::InvalidCiphertext)?;

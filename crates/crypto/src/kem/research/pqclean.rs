@@ -6,17 +6,17 @@
 
 use pqcrypto_traits::kem::{Ciphertext as _, PublicKey as _, SecretKey as _, SharedSecret as _};
 
-use crate::kem::{Decapsulator, Kem, Sizes, WRONG_LENGTH};
+use crate::kem::{Decapsulate, Kem, Sizes, WRONG_LENGTH};
 use crate::{Error, Secret};
 
-type Encapsulate = fn(&[u8], &mut Vec<u8>, &mut [u8]) -> pqcrypto_traits::Result<()>;
-type Decapsulate = fn(&[u8], &[u8], &mut [u8]) -> pqcrypto_traits::Result<()>;
+type EncapsulateFn = fn(&[u8], &mut Vec<u8>, &mut [u8]) -> pqcrypto_traits::Result<()>;
+type DecapsulateFn = fn(&[u8], &[u8], &mut [u8]) -> pqcrypto_traits::Result<()>;
 
 pub(crate) struct PqClean {
     sizes: Sizes,
     generate: fn() -> Secret,
-    encapsulate: Encapsulate,
-    decapsulate: Decapsulate,
+    encapsulate: EncapsulateFn,
+    decapsulate: DecapsulateFn,
 }
 
 macro_rules! adapters {
@@ -59,7 +59,7 @@ adapters! {
     NTRU_821 = pqcrypto_ntru::ntruhps4096821;
 }
 
-struct Key(Secret, Decapsulate);
+struct Key(Secret, DecapsulateFn);
 
 impl PqClean {
     fn split<'a>(&self, saved: &'a [u8]) -> (Key, &'a [u8]) {
@@ -77,7 +77,7 @@ impl Kem for PqClean {
         Ok((self.generate)())
     }
 
-    fn load(&self, saved: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn load(&self, saved: &[u8], public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         if saved.len() != self.sizes.private_key {
             return Err(WRONG_LENGTH);
         }
@@ -87,7 +87,7 @@ impl Kem for PqClean {
         Ok(Box::new(key))
     }
 
-    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulator>, Error> {
+    fn generate(&self, public_key: &mut Vec<u8>) -> Result<Box<dyn Decapsulate>, Error> {
         let fresh = (self.generate)();
         let (key, stated) = self.split(fresh.expose());
         public_key.extend_from_slice(stated);
@@ -104,7 +104,7 @@ impl Kem for PqClean {
     }
 }
 
-impl Decapsulator for Key {
+impl Decapsulate for Key {
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         (self.1)(self.0.expose(), ciphertext, secret).map_err(|_| Error::InvalidCiphertext)
     }

@@ -3,8 +3,20 @@
 use der::asn1::AnyRef;
 use der::{Decode, Tag, TagNumber, Tagged};
 
-use super::encode_secret;
-use crate::{Error, KeyForm, Secret};
+use crate::secret::encode_secret;
+use crate::{Error, Secret};
+
+/// The forms of an ML-DSA or ML-KEM private key (RFC 9881, section 6).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyForm {
+    /// The seed alone.
+    Seed,
+    /// The expanded key alone, from which the seed cannot be recovered.
+    Expanded,
+    /// The seed and the expanded key.
+    Both,
+}
 
 const SEED_TAG: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(0) };
 

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use aws_lc_rs::signature;
 use rustls_pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm, alg_id};
 
-use super::Verifier;
+use crate::sign::rsa;
+use crate::traits::Verifier;
 use crate::{Error, KeyAlgorithm, SignatureScheme};
 
 #[derive(Clone, Copy)]
@@ -29,7 +30,7 @@ impl CertificateVerifier {
     }
 }
 
-/// Pairings that certificates use and TLS 1.3 has no name for.
+/// The pairs of a key and a signature algorithm that certificates use, and that have no TLS 1.3 signature scheme.
 fn unnamed() -> [CertificateVerifier; 9] {
     let row = |key, signature_id, verifier| CertificateVerifier { key, signature_id, verifier };
     // RFC 4055, section 5: the NULL parameters of PKCS#1 identifiers may be absent.
@@ -42,21 +43,9 @@ fn unnamed() -> [CertificateVerifier; 9] {
         row(KeyAlgorithm::P384, alg_id::ECDSA_SHA512, &signature::ECDSA_P384_SHA512_ASN1),
         row(KeyAlgorithm::P521, alg_id::ECDSA_SHA256, &signature::ECDSA_P521_SHA256_ASN1),
         row(KeyAlgorithm::P521, alg_id::ECDSA_SHA384, &signature::ECDSA_P521_SHA384_ASN1),
-        row(
-            KeyAlgorithm::RSA,
-            without_null(&alg_id::RSA_PKCS1_SHA256),
-            &signature::RSA_PKCS1_2048_8192_SHA256,
-        ),
-        row(
-            KeyAlgorithm::RSA,
-            without_null(&alg_id::RSA_PKCS1_SHA384),
-            &signature::RSA_PKCS1_2048_8192_SHA384,
-        ),
-        row(
-            KeyAlgorithm::RSA,
-            without_null(&alg_id::RSA_PKCS1_SHA512),
-            &signature::RSA_PKCS1_2048_8192_SHA512,
-        ),
+        row(KeyAlgorithm::RSA, without_null(&alg_id::RSA_PKCS1_SHA256), &rsa::PKCS1_SHA256),
+        row(KeyAlgorithm::RSA, without_null(&alg_id::RSA_PKCS1_SHA384), &rsa::PKCS1_SHA384),
+        row(KeyAlgorithm::RSA, without_null(&alg_id::RSA_PKCS1_SHA512), &rsa::PKCS1_SHA512),
     ]
 }
 

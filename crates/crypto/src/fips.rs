@@ -24,7 +24,7 @@ const PROVIDED: &[&str] = &[
     "rsa_pkcs1_sha256", "rsa_pkcs1_sha384", "rsa_pkcs1_sha512",
 ];
 
-pub(super) fn allow(name: &str) -> Result<(), Error> {
+pub(crate) fn allow(name: &str) -> Result<(), Error> {
     if !is_fips() || PROVIDED.contains(&name) { Ok(()) } else { withhold(name) }
 }
 

@@ -1,19 +1,17 @@
-//! What a library must be wrapped in to serve a row of the key table.
+//! The traits that an adapter over a library implements to serve a row of the table.
 
-use crate::sign::Signer;
+mod kem;
+
+use aws_lc_rs::signature::{RsaEncoding, VerificationAlgorithm};
+
+pub(crate) use self::kem::{Decapsulate, Kem, Sizes};
 use crate::{Error, KeyForm, Secret};
 
 /// An adapter over a library's key pairs. Keys cross it as the contents of PKCS#8's privateKey field.
 pub(crate) trait KeyType: Sync {
-    fn generate(&self) -> Result<Secret, Error>;
+    fn generate(&self) -> Result<Loaded, Error>;
 
     fn load(&self, private_key: &[u8]) -> Result<Loaded, Error>;
-
-    /// Makes a key that is ready for use. An adapter overrides this where loading repeats much of
-    /// the work of generating.
-    fn generate_loaded(&self) -> Result<Loaded, Error> {
-        self.load(self.generate()?.expose())
-    }
 
     /// Checks the form of the contents of a SubjectPublicKeyInfo's bit string.
     ///
@@ -54,31 +52,60 @@ pub(crate) struct Loaded {
     pub(crate) private_key: Secret,
 }
 
+impl Loaded {
+    pub(crate) fn signing(public_key: Vec<u8>, private_key: Secret, key: impl Sign + 'static) -> Self {
+        Self { operation: Operation::Sign(Box::new(key)), public_key, private_key }
+    }
+}
+
 /// What a private key does.
 pub(crate) enum Operation {
-    Sign(Box<dyn Signer>),
-    Decapsulate(Box<dyn Decapsulator>),
+    Sign(Box<dyn Sign>),
+    Decapsulate(&'static dyn Kem, Box<dyn Decapsulate>),
 }
 
 impl Operation {
-    pub(crate) fn signer(&self) -> Result<&dyn Signer, Error> {
+    pub(crate) fn signer(&self) -> Result<&dyn Sign, Error> {
         match self {
             Self::Sign(signer) => Ok(signer.as_ref()),
-            Self::Decapsulate(_) => Err(Error::CannotSign),
-        }
-    }
-
-    pub(crate) fn decapsulator(&self) -> Result<&dyn Decapsulator, Error> {
-        match self {
-            Self::Decapsulate(decapsulator) => Ok(decapsulator.as_ref()),
-            Self::Sign(_) => Err(Error::NotKem),
+            Self::Decapsulate(..) => Err(Error::CannotSign),
         }
     }
 }
 
-pub(crate) trait Decapsulator: Send + Sync {
-    fn decapsulate(&self, ciphertext: &[u8]) -> Result<Secret, Error>;
+/// An RSA key signs with the padding of its scheme. Other keys have one way to sign, and get `None`.
+pub(crate) type RsaPadding = Option<&'static dyn RsaEncoding>;
+
+pub(crate) trait Sign: Send + Sync {
+    /// `context` is empty unless the scheme has contexts.
+    fn sign(&self, padding: RsaPadding, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error>;
 }
 
+pub(crate) trait Verifier: Sync {
+    /// `context` is empty unless [`Verifier::has_contexts`].
+    fn verify(
+        &self,
+        public_key: &[u8],
+        message: &[u8],
+        context: &[u8],
+        signature: &[u8],
+    ) -> Result<(), Error>;
+
+    fn has_contexts(&self) -> bool {
+        false
+    }
+
+    fn rsa_padding(&self) -> RsaPadding {
+        None
+    }
+}
+
+impl<A: VerificationAlgorithm> Verifier for A {
+    fn verify(&self, public_key: &[u8], message: &[u8], _: &[u8], signature: &[u8]) -> Result<(), Error> {
+        self.verify_sig(public_key, message, signature).map_err(|_| Error::BadSignature)
+    }
+}
+
+pub(crate) const GENERATION_FAILED: Error = Error::Library("generate a key");
 pub(crate) const FOREIGN_PUBLIC_KEY: Error =
     Error::InvalidPrivateKey("the public key stored with it is another key's");
