@@ -85,6 +85,11 @@ fn curl_needs_the_right_certificate_and_a_sound_request() {
         assert_eq!((found, body["message"].is_string()), (code, true), "{route} {flags}");
     }
 
+    // It would be a sound request but for its length.
+    scene.write("long.json", format!("{{}}{}", " ".repeat((2 << 20) - 1)));
+    let (code, body) = curl(0, "server/enc_keys", &format!("{client} --data-binary @long.json"));
+    assert!(code == 400 && body["message"].as_str().unwrap().contains("2 MiB"), "{code} {body}");
+
     let (_, drawn) = curl(0, "server/enc_keys?number=2&size=512", &format!("{client} --tls-max 1.2"));
     for (key, is_spoilt) in [(&drawn["keys"][0], true), (&drawn["keys"][1], false)] {
         let route = format!("dec_keys?key_ID={}", key["key_ID"].as_str().unwrap());
