@@ -2,7 +2,7 @@
 
 use kemward_pki::ChainError;
 
-use crate::{Alert, Refusal};
+use crate::{Alert, Protection, Refusal, Shortfall};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -25,7 +25,7 @@ pub enum Error {
     /// The peer's first bytes are not TLS.
     #[error("the peer does not speak TLS")]
     NotTls,
-    /// The two sides have nothing of some kind in common.
+    /// The two sides have no version, algorithm or protocol in common.
     #[error(transparent)]
     Incompatible(#[from] Incompatible),
     /// The named message or extension cannot be parsed.
@@ -101,8 +101,8 @@ pub enum Error {
     EarlyDataProtocolChanged,
     /// The caller made a mistake. A call in the wrong state leaves the connection unharmed; a wrong answer to a
     /// request, or an unusable stored chain, ends it.
-    #[error("{0}")]
-    Misuse(&'static str),
+    #[error(transparent)]
+    Misuse(#[from] Misuse),
     /// A cryptographic operation failed on this side.
     #[error(transparent)]
     Crypto(#[from] kemward_crypto::Error),
@@ -132,6 +132,33 @@ pub enum Incompatible {
     ServerName,
 }
 
+/// A mistake by the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message describes it")]
+pub enum Misuse {
+    #[error("the handshake is not complete")]
+    Incomplete,
+    #[error("the handshake waits for the answer to a request")]
+    AnswerPending,
+    #[error("no request waits for an answer")]
+    NoRequest,
+    #[error("the answer is to another request")]
+    WrongAnswer,
+    #[error("the connection is closed for writing")]
+    Closed,
+    #[error("the one-time pad has no room for this much yet")]
+    NoRoom,
+    #[error("an exporter takes a label of up to 249 bytes and gives up to 255 hashes")]
+    ExporterLimit,
+    #[error("an earlier call was interrupted")]
+    Interrupted,
+    #[error("the server's stored certificate holds no KEM key that is enabled")]
+    StoredChainWithoutKem,
+    #[error("the server's stored certificate chain is not quantum-safe")]
+    StoredChainNotQuantumSafe,
+}
+
 pub(crate) const RECORD: &str = "record";
 
 impl Error {
@@ -141,7 +168,8 @@ impl Error {
             Self::PeerAlert(_) | Self::EarlyDataProtocolChanged => return None,
             Self::RememberedKeyFailed(cause) => return cause.alert(),
             Self::StaleServerKey => Alert::HANDSHAKE_FAILURE,
-            Self::Refused(refusal) => refusal.cause.alert(),
+            Self::Refused(refusal) if refusal.cause == Shortfall::NotAllowed => Alert::ACCESS_DENIED,
+            Self::Refused(_) => Alert::INSUFFICIENT_SECURITY,
             Self::Certificate(ChainError::UnknownIssuer { .. }) => Alert::UNKNOWN_CA,
             Self::Certificate(ChainError::Expired { .. } | ChainError::NotYetValid { .. }) => {
                 Alert::CERTIFICATE_EXPIRED
@@ -172,6 +200,10 @@ impl Error {
                 Alert::INTERNAL_ERROR
             }
         })
+    }
+
+    pub(crate) fn refused(protection: Protection, cause: Shortfall) -> Self {
+        Self::Refused(Box::new(Refusal { protection, cause, qkd_reason: None }))
     }
 
     /// Blames the peer when a KEM fails on its key or ciphertext.

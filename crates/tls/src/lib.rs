@@ -27,52 +27,47 @@
 //! }
 //! ```
 
+// Each module imports only from those after it in this order: conn; client and server; experimental; hooks;
+// handshake; config; ticket; identity; record; schedule; wire; limits; error; protection; alert.
 mod alert;
-mod auth;
-mod cache;
+mod client;
 mod config;
-mod connection;
-mod erasable;
+mod conn;
 mod error;
-mod established;
-mod hello;
-mod hqrt;
+mod experimental;
+mod handshake;
+mod hooks;
+mod identity;
 mod limits;
-mod pattern;
-mod policy;
-mod profile;
 mod protection;
-pub mod qkd;
 mod record;
-mod request;
 mod schedule;
-mod state;
+mod server;
 pub mod ticket;
 mod wire;
 
 pub use alert::Alert;
-pub use auth::pdk::ServerKey;
-pub use auth::peer::{Lapse, Peer};
-pub use config::{Builder, ClientConfig, ClientSide, ConfigError, KeyLog, ServerConfig, ServerSide};
-pub use connection::{Connection, Event};
-pub use erasable::Eraser;
-pub use error::{Error, Incompatible};
-pub use hello::select::PeerOffer;
+pub use config::{
+    Builder, ClientConfig, ClientSide, Config, ConfigError, Feature, KeyLog, NamePattern, PeerOffer,
+    Preference, Profile, ServerConfig, ServerKey, ServerSide, qkd,
+};
+pub use conn::{Connection, Event, Peer, RecheckError};
+pub use error::{Error, Incompatible, Misuse};
+pub use handshake::Eraser;
+pub use handshake::request::{
+    Answer, ChainRequest, ConfigureRequest, CredentialsRequest, DecapsulateRequest, Request, SignRequest,
+    StoreRequest,
+};
 pub use kemward_crypto::random::warm_up;
 pub use kemward_crypto::{
     CipherSuite, Decapsulator, Group, KeyAlgorithm, KeyError, KeyHandle, PrivateKey, PublicKey, Secret,
     SignatureScheme, Signer,
 };
 pub use kemward_pki::{CertificateDer, ChainError, Credential, OcspResponse, ServerName, Trust};
-pub use pattern::NamePattern;
-pub use policy::{Preference, Refusal, Require, Shortfall};
-pub use profile::{Feature, Profile};
-pub use protection::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
-pub use record::MAX_RECORD_LEN;
-pub use request::{
-    Answer, ChainRequest, ConfigureRequest, CredentialsRequest, DecapsulateRequest, Request, SignRequest,
-    StoreRequest,
+pub use protection::{
+    Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe, Refusal, Require, Shortfall,
 };
+pub use record::MAX_RECORD_LEN;
 
 #[cfg(test)]
 mod tests;

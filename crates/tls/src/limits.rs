@@ -22,11 +22,10 @@ pub const TICKETS: u8 = 8;
 /// The least rejected early data that a server skips, whatever it would accept.
 pub const EARLY_DATA_SKIPPED: usize = 16 * 1024;
 /// How long tickets can carry one authentication forward (RFC 8446, section 4.6.1).
-pub const LINEAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const AUTHENTICATION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub const EMPTY_RECORDS: Allowance = Allowance::new("records in a row with no content", 32);
 pub const WARNINGS: Allowance = Allowance::new("warning alerts in a row", 4);
-pub const FIRST_KEY_MESSAGES: Allowance = Allowance::new("QKD messages before the first outcome", 16);
 pub const IDLE_MESSAGES: Allowance = Allowance::new("key updates and tickets with no data between them", 32);
 
 /// A count of things that cost work and bring no progress.

@@ -1,14 +1,9 @@
-//! The protection report: what really protects a connection.
+//! The protection report: what really protects a connection, and what it can lack.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};
 use serde::{Deserialize, Serialize, Serializer};
-
-use crate::Require;
-use crate::auth::{Identities, Method};
-use crate::hello::Negotiated;
-use crate::qkd::extension::Agreement;
 
 /// What protects a connection. It serializes to the fields of docs/reference/protection-report.md.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -133,6 +128,43 @@ impl Qkd {
     }
 }
 
+/// Where a connection's QKD keying stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// As in the protection report.
+    pub state: Qkd,
+    /// How many keys have been mixed in.
+    pub keys: u32,
+    /// How many attempts have ended, with a key or without.
+    pub attempts: u64,
+    /// Why the last one gave no key.
+    pub reason: Option<NoKey>,
+}
+
+/// Why a connection got no QKD key.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message describes it")]
+pub enum NoKey {
+    #[error("the peer does not use QKD, or not in this mode")]
+    NotNegotiated,
+    #[error("the configuration has no SAE ID for the peer's certificate")]
+    NoSaeId,
+    #[error("{0}")]
+    KeyManager(String),
+    #[error("the key manager gave too short a key")]
+    ShortKey,
+    #[error("three keys in a row were missing at the server or differed")]
+    Mismatched,
+    #[error("the peer's key manager gave no key")]
+    PeerKeyManager,
+    #[error("the peer has no SAE ID for this side's certificate")]
+    PeerHasNoSaeId,
+    #[error("the peer declined")]
+    PeerDeclined,
+}
+
 /// What became of 0-RTT data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -146,46 +178,83 @@ pub enum EarlyData {
     Rejected,
 }
 
-impl Protection {
-    /// The report on what is known so far. Until `identities` are, no authentication has happened.
-    pub(crate) fn new(negotiated: &Negotiated, identities: Option<&Identities>) -> Self {
-        let ticket = negotiated.ticket;
-        let forward_secrecy = negotiated.group.is_quantum_safe() || negotiated.hqrt;
-        let method = identities.map(|known| known.method);
-        // On resumption the method is that of the first handshake, and the ticket speaks for it.
-        let has_static_secret =
-            ticket.is_none() && method.and_then(Method::kem).is_some_and(KeyAlgorithm::is_quantum_safe);
-        let safe_ticket = ticket.is_some_and(|ticket| ticket.confidentiality);
-        Self {
-            peer_names: identities.map(|known| known.peer_names.clone()).unwrap_or_default(),
-            handshake: if ticket.is_some() { HandshakeKind::Resumed } else { HandshakeKind::Full },
-            authentication: match method {
-                None | Some(Method::Signature(_)) => Authentication::Signature,
-                Some(Method::Kem(_)) => Authentication::Kem,
-                Some(Method::StoredKem(_)) => Authentication::KemPdk,
+/// How much of a connection must be quantum-safe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Require {
+    /// Nothing: connections are reported and not refused.
+    None,
+    /// Confidentiality, that of early data included.
+    KeyExchange,
+    /// Confidentiality, and every authentication that takes place.
+    All,
+}
+
+/// A connection that policy turned away.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// What was known of the connection by then.
+    pub protection: Protection,
+    /// What it lacked.
+    pub cause: Shortfall,
+    /// Why there is no key, for [`Shortfall::QkdKey`].
+    pub qkd_reason: Option<NoKey>,
+}
+
+/// What a refused connection lacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shortfall {
+    /// Quantum-safe confidentiality.
+    KeyExchange,
+    /// A quantum-safe server chain.
+    ServerAuthentication,
+    /// A quantum-safe client chain.
+    ClientAuthentication,
+    /// A client name on the list of those allowed.
+    NotAllowed,
+    /// A QKD key.
+    QkdKey,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Protection { group, peer_names, .. } = &self.protection;
+        match self.cause {
+            Shortfall::KeyExchange => write!(f, "the key exchange, {group}, is not quantum-safe"),
+            Shortfall::ServerAuthentication => {
+                f.write_str("the server's certificate chain is not quantum-safe")
+            }
+            Shortfall::ClientAuthentication => {
+                f.write_str("the client's certificate chain is not quantum-safe")
+            }
+            Shortfall::QkdKey => {
+                f.write_str("there is no QKD key")?;
+                self.qkd_reason.iter().try_for_each(|reason| write!(f, ": {reason}"))
+            }
+            Shortfall::NotAllowed => match peer_names.first() {
+                Some(name) => write!(f, "the client {name:?} is not among those allowed"),
+                None => {
+                    f.write_str("the client's certificate holds no name, so it is not among those allowed")
+                }
             },
-            group: negotiated.group,
-            cipher_suite: negotiated.suite,
-            retry: negotiated.retry,
-            hqrt: negotiated.hqrt || ticket.is_some_and(|ticket| ticket.hqrt),
-            qkd: if negotiated.qkd == Agreement::Off { Qkd::Off } else { Qkd::Fallback },
-            early_data: negotiated.early_data,
-            server_name: negotiated.server_name.clone(),
-            alpn: negotiated.alpn.clone(),
-            signature_scheme: if let Some(Method::Signature(scheme)) = method { Some(scheme) } else { None },
-            authentication_kem: method.and_then(Method::kem),
-            cached_certificate: negotiated.cached_certificate,
-            quantum_safe: QuantumSafe {
-                confidentiality: forward_secrecy || safe_ticket || has_static_secret,
-                forward_secrecy,
-                server_authentication: identities.map(|known| known.server_is_quantum_safe),
-                client_authentication: identities.and_then(|known| known.client_is_quantum_safe),
-                early_data: match negotiated.early_data {
-                    EarlyData::Accepted => Some(safe_ticket),
-                    // Rejecting data does not take it back off the wire.
-                    _ => negotiated.sent_classical_early_data.then_some(false),
-                },
-            },
+        }
+    }
+}
+
+impl Require {
+    /// What `verdicts` lack to meet this level.
+    pub fn shortfall(self, verdicts: &QuantumSafe) -> Option<Shortfall> {
+        let failed = |verdict| self == Self::All && verdict == Some(false);
+        if self != Self::None && (!verdicts.confidentiality || verdicts.early_data == Some(false)) {
+            Some(Shortfall::KeyExchange)
+        } else if failed(verdicts.server_authentication) {
+            Some(Shortfall::ServerAuthentication)
+        } else if failed(verdicts.client_authentication) {
+            Some(Shortfall::ClientAuthentication)
+        } else {
+            None
         }
     }
 }

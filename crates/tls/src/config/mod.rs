@@ -1,20 +1,34 @@
 //! Configuration: what both roles share, and the builder.
 
 mod client;
+mod credential;
+mod experimental;
+mod pattern;
+mod policy;
+mod profile;
+pub mod qkd;
 mod server;
 
+use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use kemward_crypto::{CipherSuite, Group, KeyAlgorithm, SignatureScheme};
 use kemward_pki::{Credential, Trust};
 
 pub use client::{ClientConfig, ClientSide};
-pub use server::{ServerConfig, ServerSide};
+pub use credential::CertifiedKey;
+pub use experimental::{Accepted, HeldKey, Hqrt, ServerKey};
+pub use pattern::NamePattern;
+pub(crate) use policy::Policy;
+pub use policy::Preference;
+pub use profile::{Feature, Profile};
+pub use server::{PeerOffer, Selector, ServerConfig, ServerSide};
 
-use crate::auth::certificate::Presenter;
-use crate::auth::kem;
-use crate::policy::Policy;
-use crate::{Feature, Preference, Profile, Require, hqrt, qkd};
+use crate::Require;
+use crate::limits::{CERTIFICATE_LEN, CHAIN_CERTIFICATES};
+use crate::ticket::{ConfigDigest, TicketState};
+use experimental::HQRT_KEMS;
 
 /// With the other limits, this keeps a ClientHello within its length fields.
 const ALPN_LIST_LEN: usize = 4096;
@@ -22,6 +36,7 @@ const ALPN_LIST_LEN: usize = 4096;
 /// Why a configuration cannot work.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message describes it")]
 pub enum ConfigError {
     /// A server was given no credential.
     #[error("a server needs a certificate and its key")]
@@ -54,9 +69,39 @@ pub enum ConfigError {
     /// Names are allowed, but clients are not asked for certificates.
     #[error("a list of allowed clients needs roots to check their certificates against")]
     AllowWithoutClientTrust,
-    /// A setting is out of range.
-    #[error("{0}")]
-    Invalid(String),
+    #[error("no key exchange group is enabled")]
+    NoGroup,
+    #[error("no cipher suite is enabled")]
+    NoCipherSuite,
+    #[error("no signature scheme for handshakes is enabled")]
+    NoSignatureScheme,
+    #[error("an ALPN protocol's name must have 1 to 255 bytes")]
+    AlpnNameLength,
+    #[error("the ALPN protocols take more than {ALPN_LIST_LEN} bytes")]
+    AlpnListTooLong,
+    #[error(
+        "a chain has {count} certificates in {len} bytes; the limits are {CHAIN_CERTIFICATES} and {CERTIFICATE_LEN}"
+    )]
+    ChainTooLarge { count: usize, len: usize },
+    #[error("a connection can get at most 8 tickets")]
+    TooManyTickets,
+    #[error("a ticket's lifetime must be between a second and 7 days")]
+    TicketLifetime,
+    #[error("a ticket can allow at most 1 MiB of early data")]
+    TooMuchEarlyData,
+    #[error("HQRT's KEMs must be MLKEM768, MLKEM1024 or both")]
+    HqrtKems,
+    #[error("a key of {0} cannot authenticate here; it takes an enabled post-quantum KEM")]
+    UnusableKem(KeyAlgorithm),
+    #[error("a server key is required, but none is given")]
+    NoServerKey,
+    #[error("{text:?} is not one of {known}")]
+    UnknownName { text: String, known: &'static str },
+    #[error(
+        "{0:?} is no name to match: * stands for a whole label or segment, as in *.example.com or \
+         spiffe://example.org/ns/*/web, and a URI may end in /**"
+    )]
+    BadPattern(String),
 }
 
 /// Receives each connection's secrets, for tools such as Wireshark (RFC 9850).
@@ -74,8 +119,43 @@ pub struct Builder<Side> {
     side: Side,
 }
 
+/// A [`ClientConfig`] or a [`ServerConfig`].
+pub struct Config<Side>(Arc<Builder<Side>>);
+
+impl<Side> Config<Side> {
+    /// What is weak about this configuration, a sentence each.
+    pub fn warnings(&self) -> Vec<String> {
+        let Common { hqrt, kemtls, .. } = self.common();
+        if self.common().has_quantum_safe_group() || [hqrt.preference, *kemtls].contains(&Preference::Require)
+        {
+            return Vec::new();
+        }
+        vec!["no post-quantum group is enabled, so the key exchange is not quantum-safe".into()]
+    }
+
+    pub(crate) fn common(&self) -> &Common {
+        &self.0.common
+    }
+
+    pub(crate) fn side(&self) -> &Side {
+        &self.0.side
+    }
+}
+
+impl<Side> Clone for Config<Side> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<Side> fmt::Debug for Config<Side> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("require", &self.common().policy.require).finish_non_exhaustive()
+    }
+}
+
 pub(crate) struct Common {
-    pub credentials: Vec<Presenter>,
+    pub credentials: Vec<CertifiedKey>,
     pub groups: Vec<Group>,
     pub suites: Vec<CipherSuite>,
     pub schemes: Vec<SignatureScheme>,
@@ -87,10 +167,12 @@ pub(crate) struct Common {
     pub profile: Option<Profile>,
     pub alpn: Vec<Vec<u8>>,
     pub policy: Policy,
-    pub hqrt: hqrt::Settings,
-    pub kemtls: kem::Settings,
+    pub hqrt: Hqrt,
+    pub kemtls: Preference,
+    pub writes_before_confirmation: bool,
     pub qkd: Option<(Preference, qkd::Settings)>,
     pub key_log: Option<Arc<dyn KeyLog>>,
+    pub digest: ConfigDigest,
 }
 
 impl<Side> Builder<Side> {
@@ -107,17 +189,19 @@ impl<Side> Builder<Side> {
             profile: None,
             alpn: Vec::new(),
             policy: Policy { require, allowed: Vec::new() },
-            hqrt: hqrt::Settings::new(extensions),
-            kemtls: kem::Settings::new(extensions),
+            hqrt: Hqrt { preference: extensions, kems: HQRT_KEMS.to_vec() },
+            kemtls: extensions,
+            writes_before_confirmation: false,
             qkd: None,
             key_log: None,
+            digest: ConfigDigest::default(),
         };
         Self { common, side }
     }
 
     /// Adds a certificate chain and its key. Of those that suit the peer equally, the first is presented.
     pub fn credential(mut self, credential: Credential) -> Self {
-        self.common.credentials.push(Presenter::new(credential));
+        self.common.credentials.push(CertifiedKey::new(credential));
         self
     }
 
@@ -170,30 +254,6 @@ impl<Side> Builder<Side> {
         self
     }
 
-    /// Sets the use of HQRT. The default is off for a client; a server answers when it is offered.
-    pub fn hqrt(mut self, preference: Preference) -> Self {
-        (self.common.hqrt.preference, self.common.has_chosen_hqrt) = (preference, true);
-        self
-    }
-
-    /// Sets HQRT's KEMs, most preferred first. The default is MLKEM768, then MLKEM1024, and there are no others.
-    pub fn hqrt_kems(mut self, kems: impl IntoIterator<Item = Group>) -> Self {
-        self.common.hqrt.kems = distinct(kems);
-        self
-    }
-
-    /// Sets the use of KEMTLS. The default is off for a client; a server with a KEM credential answers when it is offered.
-    pub fn kemtls(mut self, preference: Preference) -> Self {
-        (self.common.kemtls.preference, self.common.has_chosen_kemtls) = (preference, true);
-        self
-    }
-
-    /// Mixes QKD keys into each connection's keys. Clients must show certificates, and there is no 0-RTT data.
-    pub fn qkd(mut self, preference: Preference, settings: qkd::Settings) -> Self {
-        self.common.qkd = (preference != Preference::Off).then_some((preference, settings));
-        self
-    }
-
     /// Hands every connection's secrets to `log`.
     pub fn key_log(mut self, log: Arc<dyn KeyLog>) -> Self {
         self.common.key_log = Some(log);
@@ -222,6 +282,16 @@ impl Common {
         self.own_schemes.as_ref().is_none_or(|own| own.contains(&scheme))
     }
 
+    /// Whether the handshake that a ticket descends from would pass under the settings that both roles have.
+    pub fn accepts_ticket(&self, ticket: &TicketState, now: SystemTime) -> bool {
+        let origin = &ticket.origin;
+        now < ticket.expires
+            && origin.digest == self.digest
+            && self.extensions_accept(origin)
+            && self.policy.admits(&origin.inherited_identities(), origin.strength.confidentiality)
+            && (self.policy.require == Require::None || self.has_enabled_kem(origin))
+    }
+
     /// Whether the profile lets this side present `credential`.
     pub fn may_present(&self, credential: &Credential) -> bool {
         self.profile.is_none_or(|profile| credential.uses_only(profile.keys()))
@@ -238,7 +308,7 @@ impl Common {
         let Some(profile) = self.profile else { return Ok(()) };
         let features = [
             (Feature::Hqrt, self.has_chosen_hqrt && self.hqrt.preference != Preference::Off),
-            (Feature::Kemtls, self.has_chosen_kemtls && self.kemtls.preference != Preference::Off),
+            (Feature::Kemtls, self.has_chosen_kemtls && self.kemtls != Preference::Off),
             (Feature::Qkd, self.qkd.is_some()),
         ];
         let turned_on = features.into_iter().chain(role_features).filter(|(_, is_on)| *is_on);
@@ -247,13 +317,13 @@ impl Common {
             self.hqrt.preference = Preference::Off;
         }
         if !profile.allows(Feature::Kemtls) {
-            self.kemtls.preference = Preference::Off;
+            self.kemtls = Preference::Off;
         }
         let (had_credentials, keys) = (!self.credentials.is_empty(), profile.keys());
         self.groups.retain(|group| profile.groups().contains(group));
         self.suites.retain(|suite| profile.suites().contains(suite));
         self.schemes.retain(|scheme| keys.contains(&scheme.key_algorithm()));
-        self.credentials.retain(|presenter| presenter.credential.uses_only(keys));
+        self.credentials.retain(|certified| certified.credential.uses_only(keys));
         let emptied = [
             ("groups", self.groups.is_empty()),
             ("cipher suites", self.suites.is_empty()),
@@ -271,28 +341,29 @@ impl Common {
 
     /// `other_kem` says whether an extension supplies a post-quantum KEM whatever the groups are.
     fn validate(&self, other_kem: bool) -> Result<(), ConfigError> {
-        let invalid = |reason: &str| Err(ConfigError::Invalid(reason.into()));
         if self.groups.is_empty() {
-            return invalid("no key exchange group is enabled");
+            return Err(ConfigError::NoGroup);
         }
         if self.suites.is_empty() {
-            return invalid("no cipher suite is enabled");
+            return Err(ConfigError::NoCipherSuite);
         }
         if !self.schemes.iter().any(|scheme| scheme.signs_handshakes()) {
-            return invalid("no signature scheme for handshakes is enabled");
+            return Err(ConfigError::NoSignatureScheme);
         }
         if self.alpn.iter().any(|protocol| !(1..=255).contains(&protocol.len())) {
-            return invalid("an ALPN protocol's name must have 1 to 255 bytes");
+            return Err(ConfigError::AlpnNameLength);
         }
         if self.alpn.iter().map(|protocol| protocol.len() + 1).sum::<usize>() > ALPN_LIST_LEN {
-            return invalid(&format!("the ALPN protocols take more than {ALPN_LIST_LEN} bytes"));
+            return Err(ConfigError::AlpnListTooLong);
         }
-        self.hqrt.validate()?;
-        self.credentials.iter().try_for_each(Presenter::validate)?;
+        if self.hqrt.kems.is_empty() || !self.hqrt.kems.iter().all(|kem| HQRT_KEMS.contains(kem)) {
+            return Err(ConfigError::HqrtKems);
+        }
+        self.credentials.iter().try_for_each(CertifiedKey::validate)?;
         if self.policy.require != Require::None && !self.has_quantum_safe_group() && !other_kem {
             return Err(ConfigError::NoQuantumSafeGroup);
         }
-        let is_classical = |presenter: &Presenter| !presenter.credential.is_quantum_safe();
+        let is_classical = |certified: &CertifiedKey| !certified.credential.is_quantum_safe();
         if self.policy.require == Require::All
             && !self.credentials.is_empty()
             && self.credentials.iter().all(is_classical)
@@ -302,43 +373,8 @@ impl Common {
         Ok(())
     }
 
-    /// `has_bare_key` says that there is a KEM key with no certificate.
-    fn check_credentials_fit(&self, has_bare_key: bool) -> Result<(), ConfigError> {
-        let has = |is_kem| self.credentials.iter().any(|presenter| presenter.is_kem() == is_kem);
-        let (signs, decapsulates) = (has(false), has(true) || has_bare_key);
-        match self.kemtls.preference {
-            Preference::Require if signs && !decapsulates => Err(ConfigError::NoKemCredential),
-            Preference::Off if decapsulates && !signs => Err(ConfigError::NoSigningCredential),
-            _ => self
-                .credentials
-                .iter()
-                .map(|own| own.credential.key().algorithm())
-                .filter(|key| key.is_kem())
-                .try_for_each(|key| self.check_kem(key)),
-        }
-    }
-
-    fn check_kem(&self, key: KeyAlgorithm) -> Result<(), ConfigError> {
-        match self.kemtls.algorithms.contains(&key) {
-            true => Ok(()),
-            false => Err(ConfigError::Invalid(format!(
-                "a key of {key} cannot authenticate here; it takes an enabled post-quantum KEM"
-            ))),
-        }
-    }
-
     fn has_quantum_safe_group(&self) -> bool {
         self.groups.iter().any(|group| group.is_quantum_safe())
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if !self.has_quantum_safe_group()
-            && ![self.hqrt.preference, self.kemtls.preference].contains(&Preference::Require)
-        {
-            warnings.push("no post-quantum group is enabled, so the key exchange is not quantum-safe".into());
-        }
-        warnings
     }
 }
 

@@ -1,21 +1,35 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kemward_pki::{OcspResponse, Trust};
 
-use super::{Builder, Common, ConfigError};
-use crate::auth::pdk::server::HeldKey;
-use crate::hello::select::Selector;
-use crate::ticket::{EarlyDataStore, ProcessStore, RotatingKeys, Scope, TicketSealer};
-use crate::{Feature, KeyHandle, PeerOffer, Preference, Require, limits};
+use super::{Builder, Config, ConfigError, HeldKey};
+use crate::ticket::{ConfigDigest, EarlyDataStore, ProcessStore, RotatingKeys, TicketSealer};
+use crate::{Feature, KeyAlgorithm, KeyHandle, Preference, Profile, Require, limits};
 
 const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const MOST_EARLY_DATA: u32 = 1 << 20;
 
 /// A server's settings, shared by its connections. Cloning is cheap.
-#[derive(Clone)]
-pub struct ServerConfig(Arc<Builder<ServerSide>>);
+pub type ServerConfig = Config<ServerSide>;
+
+pub type Selector = Arc<dyn Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync>;
+
+/// What a ClientHello or a CertificateRequest asks for. Nothing in a hello has been authenticated.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PeerOffer {
+    /// The server that a client asks for, in lower case.
+    pub server_name: Option<String>,
+    /// A client's application protocols, most preferred first.
+    pub alpn: Vec<Vec<u8>>,
+    /// The kinds of key with which this side could authenticate to the peer.
+    pub keys: Vec<KeyAlgorithm>,
+    /// The DER names of the roots that the peer trusts, if it says.
+    pub authorities: Vec<Vec<u8>>,
+    /// A client's first ticket, still sealed.
+    pub ticket: Option<Vec<u8>>,
+}
 
 /// The server's part of a [`Builder`].
 pub struct ServerSide {
@@ -27,7 +41,6 @@ pub struct ServerSide {
     pub(crate) ticket_lifetime: Duration,
     pub(crate) max_early_data: u32,
     pub(crate) early_data_store: Arc<dyn EarlyDataStore>,
-    pub(crate) scope: Scope,
     allowed: Vec<String>,
     ocsp_responses: Vec<OcspResponse>,
     shared_keys: Option<Arc<dyn TicketSealer>>,
@@ -52,7 +65,6 @@ impl ServerConfig {
             ticket_lifetime: TICKET_LIFETIME,
             max_early_data: 0,
             early_data_store: Arc::new(ProcessStore::default()),
-            scope: Scope::default(),
             allowed: Vec::new(),
             ocsp_responses: Vec::new(),
             shared_keys: None,
@@ -69,19 +81,6 @@ impl ServerConfig {
         let mut builder = Self::builder();
         builder.side.selector = Some(Arc::new(select));
         Self(Arc::new(builder))
-    }
-
-    /// What is weak about this configuration, a sentence each.
-    pub fn warnings(&self) -> Vec<String> {
-        self.0.common.warnings()
-    }
-
-    pub(crate) fn common(&self) -> &Common {
-        &self.0.common
-    }
-
-    pub(crate) fn side(&self) -> &ServerSide {
-        &self.0.side
     }
 }
 
@@ -155,26 +154,24 @@ impl Builder<ServerSide> {
 
     /// Checks the settings against each other.
     pub fn build(mut self) -> Result<ServerConfig, ConfigError> {
-        let invalid = |reason: &str| Err(ConfigError::Invalid(reason.into()));
         if self.common.credentials.is_empty() && self.side.held_keys.is_empty() {
             return Err(ConfigError::NoCredential);
         }
         self.common.policy.allowed =
             self.side.allowed.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
-        self.common.credentials.iter_mut().for_each(|presenter| presenter.staple(&self.side.ocsp_responses));
+        self.common.credentials.iter_mut().for_each(|certified| certified.staple(&self.side.ocsp_responses));
         self.common.add_private_schemes();
         let features = [
             (Feature::EarlyData, self.side.max_early_data > 0),
             (Feature::StoredKemKey, !self.side.held_keys.is_empty()),
         ];
         self.common.apply_profile(features, self.side.client_trust.as_mut())?;
-        self.common.check_credentials_fit(!self.side.held_keys.is_empty())?;
-        self.side.held_keys.iter().try_for_each(|held| self.common.check_kem(held.key.algorithm()))?;
+        self.common.check_credentials_fit(&self.side.held_keys)?;
         let certified = self.common.credentials.iter().filter(|own| own.is_kem()).map(|own| &own.credential);
         self.side
             .held_keys
             .splice(..0, certified.map(|own| HeldKey::new(own.key().clone(), own.is_quantum_safe())));
-        if self.common.kemtls.preference == Preference::Off {
+        if self.common.kemtls == Preference::Off {
             self.side.held_keys.clear();
         }
         self.common.validate(
@@ -187,25 +184,23 @@ impl Builder<ServerSide> {
             return Err(ConfigError::QkdWithoutClientCertificate);
         }
         if self.side.tickets > limits::TICKETS {
-            return invalid("a connection can get at most 8 tickets");
+            return Err(ConfigError::TooManyTickets);
         }
-        if !(Duration::from_secs(1)..=limits::LINEAGE_AGE).contains(&self.side.ticket_lifetime) {
-            return invalid("a ticket's lifetime must be between a second and 7 days");
+        if !(Duration::from_secs(1)..=limits::AUTHENTICATION_LIFETIME).contains(&self.side.ticket_lifetime) {
+            return Err(ConfigError::TicketLifetime);
         }
         if self.side.max_early_data > MOST_EARLY_DATA {
-            return invalid("a ticket can allow at most 1 MiB of early data");
+            return Err(ConfigError::TooMuchEarlyData);
         }
         // A ticket names the server's own identity apart from this, so that renewing a credential keeps the tickets.
-        self.side.scope = Scope::new(self.common.profile, self.side.client_trust.as_ref(), []);
+        self.common.digest = ConfigDigest::new(
+            self.common.profile.map(Profile::revision),
+            self.side.client_trust.as_ref(),
+            [],
+        );
         if self.side.admits_anonymous {
-            self.side.scope = self.side.scope.with(b"anonymous clients");
+            self.common.digest = self.common.digest.with(b"anonymous clients");
         }
-        Ok(ServerConfig(Arc::new(self)))
-    }
-}
-
-impl fmt::Debug for ServerConfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerConfig").field("require", &self.common().policy.require).finish_non_exhaustive()
+        Ok(Config(Arc::new(self)))
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::cipher::{Cipher, OVERHEAD};
 use super::{
-    ALERT, APPLICATION_DATA, CHANGE_CIPHER_SPEC, HANDSHAKE, HEADER_LEN, MAX_CIPHERTEXT_LEN, MAX_PLAINTEXT_LEN,
+    ALERT, APPLICATION_DATA, CHANGE_CIPHER_SPEC, HANDSHAKE, HEADER_LEN, MAX_CIPHERTEXT_LEN,
+    MAX_PLAINTEXT_LEN, Role,
 };
 use crate::error::{RECORD, Result};
 use crate::limits::{self, Allowance, check_size};
@@ -45,12 +46,12 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(is_server: bool) -> Self {
+    pub fn new(role: Role) -> Self {
         Self {
             cipher: None,
             stage: Stage::Silent,
-            hello_has_passed: !is_server,
-            plain_alerts: is_server,
+            hello_has_passed: role == Role::Client,
+            plain_alerts: role == Role::Server,
             is_inside_record: false,
             empty_records: limits::EMPTY_RECORDS,
             warnings: limits::WARNINGS,

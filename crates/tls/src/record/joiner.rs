@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::error::Result;
 use crate::limits::check_size;
-use crate::wire::{HEADER_LEN, Kind, Message};
+use crate::wire::{HEADER_LEN, HandshakeType, Message};
 
 pub const ACROSS_KEYS: Error = Error::Unexpected("handshake message across a change of keys");
 
@@ -33,11 +33,13 @@ impl Joiner {
     /// The next message, if it is whole, and whether more follows it.
     ///
     /// Its header alone decides whether it is expected and within its limit.
-    pub fn next(&mut self, expected: &[Kind]) -> Result<Option<(Message<'_>, bool)>> {
+    pub fn next(&mut self, expected: &[HandshakeType]) -> Result<Option<(Message<'_>, bool)>> {
         let waiting = &self.buffer[self.start..];
         let Some(&[code, high, middle, low]) = waiting.first_chunk() else { return Ok(None) };
-        let kind =
-            *expected.iter().find(|kind| kind.code == code).ok_or(Error::Unexpected(Kind::name_of(code)))?;
+        let kind = *expected
+            .iter()
+            .find(|kind| kind.code == code)
+            .ok_or(Error::Unexpected(HandshakeType::name_of(code)))?;
         let len = u32::from_be_bytes([0, high, middle, low]) as usize;
         check_size(kind.name, len, kind.limit)?;
         let Some((bytes, rest)) = waiting.split_at_checked(HEADER_LEN + len) else { return Ok(None) };

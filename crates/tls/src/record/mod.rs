@@ -9,6 +9,13 @@ pub use inbound::{Content, Inbound};
 pub use joiner::{ACROSS_KEYS, Joiner};
 pub use outbound::Outbound;
 
+/// Which end of the connection this is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Client,
+    Server,
+}
+
 const HEADER_LEN: usize = 5;
 const MAX_PLAINTEXT_LEN: usize = 1 << 14;
 const MAX_CIPHERTEXT_LEN: usize = MAX_PLAINTEXT_LEN + 256;

@@ -2,11 +2,11 @@
 
 use super::cipher::{Cipher, OVERHEAD};
 use super::{ALERT, APPLICATION_DATA, CHANGE_CIPHER_SPEC, HANDSHAKE, HEADER_LEN, MAX_PLAINTEXT_LEN, header};
+use crate::Alert;
 use crate::error::Result;
 use crate::schedule::TrafficSecret;
-use crate::wire::Kind;
+use crate::wire::HandshakeType;
 use crate::wire::hello::TLS_1_2;
-use crate::{Alert, Error};
 
 /// Some old servers and middleboxes drop a first record of a later version (RFC 8446, section 5.1).
 const FIRST_HELLO_VERSION: u16 = 0x0301;
@@ -76,7 +76,7 @@ impl Outbound {
     }
 
     pub fn update_key(&mut self, ask_peer: bool, out: &mut Vec<u8>) -> Result<()> {
-        Kind::KEY_UPDATE.encode(&mut self.flight, |out| out.push(ask_peer.into()));
+        HandshakeType::KEY_UPDATE.encode(&mut self.flight, |out| out.push(ask_peer.into()));
         self.flush(out)?;
         self.cipher.as_mut().map_or(Ok(()), Cipher::update)
     }
@@ -103,12 +103,8 @@ impl Outbound {
         *self = Self { closed: true, ..Self::default() };
     }
 
-    pub fn check_open(&self, is_closing: bool) -> Result<()> {
-        if self.closed || is_closing {
-            Err(Error::Misuse("the connection is closed for writing"))
-        } else {
-            Ok(())
-        }
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
     fn write(&mut self, content_type: u8, content: &[u8], out: &mut Vec<u8>) -> Result<()> {

@@ -1,6 +1,5 @@
 //! The key schedule (RFC 8446, section 7.1): pure stages over two operations, mix and derive.
 
-mod kem;
 mod key;
 mod traffic;
 mod transcript;
@@ -9,17 +8,15 @@ use std::sync::LazyLock;
 
 use kemward_crypto::{CipherSuite, Digest, Hash, HmacKey, Secret};
 
-pub use kem::AuthenticatedSecret;
-use key::zeros;
-pub use key::{FinishedKey, Key};
+pub use key::{FinishedKey, Key, zeros};
 pub use traffic::{TrafficSecret, TrafficSecrets};
 pub use transcript::Transcript;
 
-use crate::Error;
 use crate::error::Result;
+use crate::{Error, Misuse};
 
 /// The first stage, which holds a ticket's key.
-pub struct EarlySecret(Key);
+pub struct EarlySecret(pub Key);
 
 impl EarlySecret {
     pub fn new(hash: Hash, psk: &[u8]) -> Self {
@@ -40,7 +37,7 @@ impl EarlySecret {
 }
 
 /// The second stage, which adds the key exchange.
-pub struct HandshakeSecret(Key);
+pub struct HandshakeSecret(pub Key);
 
 impl HandshakeSecret {
     pub fn new(hash: Hash, early: Option<&EarlySecret>, key_exchange: &Secret) -> Self {
@@ -69,7 +66,7 @@ impl HandshakeSecret {
 }
 
 /// The last stage.
-pub struct MainSecret(Key);
+pub struct MainSecret(pub Key);
 
 impl MainSecret {
     pub fn client_traffic(&self, suite: CipherSuite, transcript: &Digest) -> TrafficSecret {
@@ -82,11 +79,6 @@ impl MainSecret {
 
     pub fn exporter(&self, through_server_finished: &Digest) -> ExporterSecret {
         ExporterSecret { hash: self.0.hash(), secret: self.0.derive("exp master", through_server_finished) }
-    }
-
-    /// The start of the chain that QKD keys are mixed into.
-    pub fn qkd_base(&self, whole_handshake: &Digest) -> Secret {
-        self.0.derive("qkd base", whole_handshake)
     }
 
     pub fn resumption(&self, through_client_finished: &Digest) -> ResumptionSecret {
@@ -103,9 +95,7 @@ pub struct ExporterSecret {
 impl ExporterSecret {
     pub fn export(&self, label: &[u8], context: &[u8], output: &mut [u8]) -> Result<()> {
         if label.len() > key::LONGEST_LABEL || output.len() > 255 * self.hash.output_len() {
-            return Err(Error::Misuse(
-                "an exporter takes a label of up to 249 bytes and gives up to 255 hashes",
-            ));
+            return Err(Error::Misuse(Misuse::ExporterLimit));
         }
         let secret = Key::new(self.hash, &self.secret).derive(label, self.hash.of_nothing());
         Ok(key::expand_long(self.hash, &secret, "exporter", &self.hash.digest(context), output)?)

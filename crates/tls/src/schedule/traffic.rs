@@ -44,7 +44,7 @@ pub struct TrafficSecrets {
 }
 
 impl TrafficSecrets {
-    pub(super) fn derive(stage: &Key, suite: CipherSuite, labels: [&str; 2], transcript: &Digest) -> Self {
+    pub fn derive(stage: &Key, suite: CipherSuite, labels: [&str; 2], transcript: &Digest) -> Self {
         let [client, server] = labels.map(|label| TrafficSecret::new(suite, stage.derive(label, transcript)));
         Self { client, server }
     }

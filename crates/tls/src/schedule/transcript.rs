@@ -2,7 +2,7 @@
 
 use kemward_crypto::{Digest, Hash, Hasher};
 
-use crate::wire::{Kind, Write};
+use crate::wire::{HandshakeType, Write};
 
 #[derive(Clone)]
 pub struct Transcript(Hasher);
@@ -15,7 +15,9 @@ impl Transcript {
     /// After a HelloRetryRequest, the first ClientHello is replaced by its hash.
     pub fn after_retry(hash: Hash, first_hello: &[u8]) -> Self {
         let mut transcript = Self::new(hash);
-        transcript.add(Kind::MESSAGE_HASH.encode(&mut Vec::new(), |out| out.put(&hash.digest(first_hello))));
+        transcript.add(
+            HandshakeType::MESSAGE_HASH.encode(&mut Vec::new(), |out| out.put(&hash.digest(first_hello))),
+        );
         transcript
     }
 

@@ -13,13 +13,17 @@ use crate::wire::hello::{
     ClientHello, Protocols, ServerHello, Share, TLS_1_3, encode_server_name, parse_server_name,
 };
 use crate::wire::ticket::{NewSessionTicket, OfferedTicket, OfferedTickets};
-use crate::wire::{HEADER_LEN, Kind, Message, Reader, Write};
+use crate::wire::{HEADER_LEN, HandshakeType, Message, Reader, Write};
 
 fn bytes(len: std::ops::Range<usize>) -> impl Strategy<Value = Vec<u8>> {
     vec(any::<u8>(), len)
 }
 
-fn round_trip(kind: Kind, write: impl FnOnce(&mut Vec<u8>), check: impl Fn(Message<'_>) -> Result<()>) {
+fn round_trip(
+    kind: HandshakeType,
+    write: impl FnOnce(&mut Vec<u8>),
+    check: impl Fn(Message<'_>) -> Result<()>,
+) {
     let mut whole = kind.encode(&mut Vec::new(), write).to_vec();
     assert_eq!(check(Message { kind, bytes: &whole }), Ok(()));
     whole.push(0);
@@ -41,7 +45,7 @@ proptest! {
         protocols in vec(bytes(1..256), 1..4),
         (ticket, obfuscated_age, binder) in (bytes(1..300), any::<u32>(), bytes(32..65)),
     ) {
-        let write = |out: &mut Vec<u8>| ClientHello::encode(out, (&random, &session_id), &suites, |out| {
+        let write = |out: &mut Vec<u8>| ClientHello::encode(out, &random, &session_id, &suites, |out| {
             Extension::SupportedVersions.encode(out, |out| out.codes::<1>([TLS_1_3]));
             Extension::ServerName.encode(out, |out| encode_server_name(out, &host));
             Extension::Alpn.encode(out, |out| Protocols::encode(out, &protocols));
@@ -51,7 +55,7 @@ proptest! {
             let offer = OfferedTicket { ticket: &ticket, obfuscated_age, binder: &binder };
             Extension::PreSharedKey.encode(out, |out| offer.encode(out));
         });
-        round_trip(Kind::CLIENT_HELLO, write, |message| {
+        round_trip(HandshakeType::CLIENT_HELLO, write, |message| {
             let ClientHello { random: read_random, session_id: read_id, suites: codes, extensions } = ClientHello::parse(message)?;
             assert_eq!((read_random, read_id), (random, &session_id[..]));
             assert!(CipherSuite::all().iter().all(|suite| codes.contains(suite.code()) == suites.contains(suite)));
@@ -69,10 +73,10 @@ proptest! {
 
     #[test]
     fn server_hello(random: [u8; 32], session_id in bytes(0..33), suite in select(CipherSuite::all()), index: u16) {
-        let write = |out: &mut Vec<u8>| ServerHello::encode(out, (&random, &session_id), suite, |out| {
+        let write = |out: &mut Vec<u8>| ServerHello::encode(out, &random, &session_id, suite, |out| {
             Extension::PreSharedKey.encode(out, |out| out.put_u16(index));
         });
-        round_trip(Kind::SERVER_HELLO, write, |message| {
+        round_trip(HandshakeType::SERVER_HELLO, write, |message| {
             let hello = ServerHello::parse(message)?;
             assert_eq!((hello.is_retry, hello.session_id, hello.suite), (false, &session_id[..], suite.code()));
             assert_eq!(hello.extensions.need(Extension::PreSharedKey, Reader::u16)?, index);
@@ -83,7 +87,7 @@ proptest! {
     #[test]
     fn certificate(chain in vec(bytes(1..400), 0..5)) {
         let chain: Vec<_> = chain.into_iter().map(Into::into).collect();
-        round_trip(Kind::CERTIFICATE, |out| encode_chain(out, &chain), |message| {
+        round_trip(HandshakeType::CERTIFICATE, |out| encode_chain(out, &chain), |message| {
             parse_chain(message).map(|read| assert_eq!(read, chain))
         });
     }
@@ -91,7 +95,7 @@ proptest! {
     #[test]
     fn new_session_ticket(lifetime_seconds: u32, age_add: u32, nonce in bytes(0..256), ticket in bytes(1..400)) {
         let sent = NewSessionTicket { lifetime_seconds, age_add, nonce: &nonce, ticket: &ticket };
-        round_trip(Kind::NEW_SESSION_TICKET, |out| sent.encode(out, |_| {}), |message| {
+        round_trip(HandshakeType::NEW_SESSION_TICKET, |out| sent.encode(out, |_| {}), |message| {
             let (read, _) = NewSessionTicket::parse(message)?;
             assert_eq!((read.lifetime_seconds, read.age_add), (lifetime_seconds, age_add));
             assert_eq!((read.nonce, read.ticket), (sent.nonce, sent.ticket));

@@ -1,13 +1,14 @@
 use kemward_crypto::{CipherSuite, Secret};
 
-use crate::record::{Content, Inbound, Outbound};
+use crate::record::{Content, Inbound, Outbound, Role};
 use crate::schedule::TrafficSecret;
 
 #[test]
 fn the_last_record_that_a_key_may_seal_is_a_key_update() {
     for &suite in CipherSuite::all() {
         let traffic = TrafficSecret::new(suite, Secret::zeroed(suite.hash().output_len()));
-        let (mut sender, mut receiver, mut wire) = (Outbound::default(), Inbound::new(false), Vec::new());
+        let (mut sender, mut receiver, mut wire) =
+            (Outbound::default(), Inbound::new(Role::Client), Vec::new());
         sender.set_key(&traffic, &mut wire).unwrap();
         receiver.expect_data(&traffic).unwrap();
         for cipher in [sender.cipher(), receiver.cipher()] {

@@ -3,4 +3,3 @@
 mod codec;
 mod key_wear;
 mod rfc8448;
-mod vectors;

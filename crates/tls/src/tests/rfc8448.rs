@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use kemward_crypto::{CipherSuite, Hash, Secret};
 
 use crate::Alert;
-use crate::record::{Content, Inbound, Outbound};
+use crate::record::{Content, Inbound, Outbound, Role};
 use crate::schedule::{
     EarlySecret, HandshakeSecret, ResumptionSecret, TrafficSecret, TrafficSecrets, Transcript,
 };
 use crate::wire::hello::{ClientHello, ServerHello};
 use crate::wire::ticket::{NewSessionTicket, OfferedTickets};
-use crate::wire::{Kind, Message};
+use crate::wire::{HandshakeType, Message};
 
 const SUITE: CipherSuite = CipherSuite::AES_128_GCM;
 const HASH: Hash = Hash::Sha256;
@@ -76,10 +76,11 @@ impl Replay {
             let bytes = payload.split_off(..4 + usize::from(u16::from_be_bytes([high, low]))).unwrap();
             let message = |kind| Message { kind, bytes };
             match code {
-                1 => self.client_hello(message(Kind::CLIENT_HELLO)),
-                2 => self.server_hello(message(Kind::SERVER_HELLO)),
+                1 => self.client_hello(message(HandshakeType::CLIENT_HELLO)),
+                2 => self.server_hello(message(HandshakeType::SERVER_HELLO)),
                 4 => {
-                    let (ticket, _) = NewSessionTicket::parse(message(Kind::NEW_SESSION_TICKET)).unwrap();
+                    let (ticket, _) =
+                        NewSessionTicket::parse(message(HandshakeType::NEW_SESSION_TICKET)).unwrap();
                     let key = self.resumption.as_ref().unwrap().psk(ticket.nonce);
                     self.check("resumption", &key);
                     self.ticket_key = Some(key);
@@ -87,7 +88,7 @@ impl Replay {
                 20 => self.finished(side, bytes),
                 _ => self.transcript.add(bytes),
             }
-            if code == Kind::END_OF_EARLY_DATA.code {
+            if code == HandshakeType::END_OF_EARLY_DATA.code {
                 set_key(&mut self.directions[CLIENT], &self.handshake.as_ref().unwrap().1.client);
             }
         }
@@ -193,7 +194,7 @@ fn replay(section: u8, records: usize, ticket_key: Option<Secret>) -> Option<Sec
         application: None,
         resumption: None,
         ticket_key: None,
-        directions: [true, false].map(|is_server| (Outbound::default(), Inbound::new(is_server))),
+        directions: [Role::Server, Role::Client].map(|role| (Outbound::default(), Inbound::new(role))),
     };
     let sent: Vec<_> =
         steps(&text, section).into_iter().filter(|step| step.title.starts_with("send ")).collect();

@@ -2,25 +2,19 @@
 //!
 //! The defaults work within one process. A fleet shares [`TicketKeys`] and an [`EarlyDataStore`].
 
-mod collect;
-mod issue;
+pub(crate) mod cached_info;
 mod keys;
-pub(crate) mod provenance;
-mod redeem;
-mod server_identity;
+mod origin;
 mod session;
 mod single_use;
 mod state;
 
-pub use crate::cache::KnownChain;
-pub(crate) use collect::Collector;
-pub(crate) use issue::Issuer;
+pub use cached_info::KnownChain;
 pub use keys::{RotatingKeys, TicketKeys, TicketSealer};
-pub(crate) use provenance::{Provenance, Scope, Strength};
-pub(crate) use redeem::{Redeemed, client_resumes, redeem};
-pub(crate) use server_identity::{CredentialIdentities, ServerIdentity};
+pub(crate) use origin::{ConfigDigest, Strength, TicketOrigin};
 pub use session::{MemorySessions, Session, SessionStore};
 pub use single_use::{EarlyDataStore, ProcessStore, StoreFuture, TicketId};
+pub(crate) use state::TicketState;
 
 /// Why saved ticket keys or a saved session cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,7 +35,7 @@ impl From<crate::Error> for FormatError {
 }
 
 /// Reads a stored value: the format's version, then what `read` takes.
-pub(crate) fn read_versioned<T>(
+fn read_versioned<T>(
     bytes: &[u8],
     version: u8,
     read: impl FnOnce(&mut crate::wire::Reader<'_>) -> crate::error::Result<T>,

@@ -8,11 +8,9 @@ use std::time::SystemTime;
 use kemward_crypto::{Group, Secret};
 use kemward_pki::ServerName;
 
-use super::provenance::{Layout, read_text};
+use super::origin::{Layout, read_text};
 use super::state::TicketState;
 use super::{FormatError, KnownChain, read_versioned};
-use crate::ClientConfig;
-use crate::auth::Method;
 use crate::limits::{TICKET_LEN, check_size};
 use crate::wire::Write;
 
@@ -83,7 +81,7 @@ impl Session {
             let group = Group::from_code(from.u16()?).ok_or(from.malformed())?;
             if layout == Layout::First {
                 // Version 1 knows only the group of the connection that issued the ticket.
-                state.provenance.strength.group = Some(group).filter(|group| group.is_quantum_safe());
+                state.origin.strength.group = Some(group).filter(|group| group.is_quantum_safe());
             }
             let ticket = from.filled::<2>()?.bytes().to_vec();
             check_size("ticket", ticket.len(), TICKET_LEN)?;
@@ -93,31 +91,6 @@ impl Session {
 
     pub(crate) fn key(name: &ServerName<'_>) -> String {
         name.to_str().trim_end_matches('.').to_ascii_lowercase()
-    }
-
-    pub(crate) fn take_usable(config: &ClientConfig, name: &ServerName<'_>, now: SystemTime) -> Option<Self> {
-        let (common, side, server) = (config.common(), config.side(), Self::key(name));
-        let is_usable = |session: &Self| {
-            let identities = session.state.provenance.identities();
-            let is_authenticated_as_asked = match identities.method {
-                Method::Signature(scheme) => common.schemes.contains(&scheme),
-                Method::Kem(_) => !side.requires_server_key,
-                Method::StoredKem(_) => true,
-            };
-            session.server == server
-                && is_authenticated_as_asked
-                && identities.client_scheme.is_none_or(|scheme| common.may_sign_with(scheme))
-                && session.state.is_usable(common, side.scope, now)
-                && common.suites.iter().any(|suite| suite.hash() == session.state.hash())
-        };
-        // The store is the caller's code, and policy must not depend on it.
-        side.sessions.as_ref()?.take(&server, &is_usable).filter(is_usable)
-    }
-
-    pub(crate) fn forget_all(config: &ClientConfig, name: &ServerName<'_>) {
-        if let Some(store) = &config.side().sessions {
-            store.forget(&Self::key(name));
-        }
     }
 }
 

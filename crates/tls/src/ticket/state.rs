@@ -4,20 +4,20 @@ use std::time::{Duration, SystemTime};
 
 use kemward_crypto::{Hash, Secret};
 
-use super::provenance::{Layout, put_time, read_time};
-use super::{Provenance, Scope};
-use crate::Require;
-use crate::config::Common;
+use super::origin::{Layout, put_time, read_time};
+use super::{TicketId, TicketOrigin, read_versioned};
 use crate::error::Result;
 use crate::schedule::EarlySecret;
 use crate::wire::{Reader, Write};
 
-/// More than all but the peer's names and path can take.
+/// A ticket of an earlier version says too little to be judged, and gives a full handshake.
+const CONTENTS_VERSION: u8 = 2;
+/// An upper bound on the encoded state, without the peer's names and path.
 const FIXED_LEN: usize = 768;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TicketState {
-    pub provenance: Provenance,
+    pub origin: TicketOrigin,
     pub psk: Secret,
     /// When this side issued or received it.
     pub born: SystemTime,
@@ -28,7 +28,7 @@ pub struct TicketState {
 
 impl TicketState {
     pub fn hash(&self) -> Hash {
-        self.provenance.suite.hash()
+        self.origin.suite.hash()
     }
 
     pub fn early_secret(&self) -> EarlySecret {
@@ -44,31 +44,26 @@ impl TicketState {
         (self.age(now).as_millis() as u32).wrapping_add(self.age_add)
     }
 
-    /// Whether the handshake that the ticket descends from would pass under today's settings that both roles have.
-    pub fn is_usable(&self, config: &Common, scope: Scope, now: SystemTime) -> bool {
-        let (identities, strength) = (self.provenance.inherited_identities(), self.provenance.strength);
-        now < self.expires
-            && self.provenance.scope == scope
-            && config.hqrt.admits_ticket(strength)
-            && config.kemtls.admits_ticket(identities.method)
-            && config.policy.admits(&identities, strength.confidentiality)
-            && (config.policy.require == Require::None || self.has_enabled_kem(config))
+    /// What a server seals in the ticket.
+    pub fn to_contents(&self, id: Option<&TicketId>) -> Secret {
+        self.encode(CONTENTS_VERSION, size_of::<TicketId>(), |out| id.iter().for_each(|id| out.put(*id)))
     }
 
-    /// A ticket can stand in for a post-quantum key exchange, but only for one that is still enabled.
-    fn has_enabled_kem(&self, config: &Common) -> bool {
-        let strength = self.provenance.strength;
-        strength.group.is_some_and(|group| config.groups.contains(&group))
-            || config.hqrt.would_repeat(strength)
-            || self.provenance.identities().method.kem().is_some()
+    pub fn from_contents(contents: &[u8]) -> Option<(Self, Option<TicketId>)> {
+        let read = read_versioned(contents, CONTENTS_VERSION, |from| {
+            let state = Self::decode(from, Layout::Second)?;
+            let id = (state.max_early_data > 0).then(|| from.array()).transpose()?;
+            Ok((state, id))
+        });
+        read.ok()
     }
 
     /// A version byte, the state, then what `rest` writes, of up to `rest_len` bytes.
     pub fn encode(&self, version: u8, rest_len: usize, rest: impl FnOnce(&mut Vec<u8>)) -> Secret {
         // Growing the buffer would leave a copy of the key behind.
-        let mut out = Vec::with_capacity(FIXED_LEN + self.provenance.peer_len() + rest_len);
+        let mut out = Vec::with_capacity(FIXED_LEN + self.origin.peer_len() + rest_len);
         out.push(version);
-        self.provenance.encode(&mut out);
+        self.origin.encode(&mut out);
         put_time(&mut out, self.born);
         put_time(&mut out, self.expires);
         out.put_u32(self.age_add);
@@ -79,10 +74,10 @@ impl TicketState {
     }
 
     pub fn decode(from: &mut Reader<'_>, layout: Layout) -> Result<Self> {
-        let provenance = Provenance::decode(from, layout)?;
+        let origin = TicketOrigin::decode(from, layout)?;
         let (born, expires, age_add, max_early_data) =
             (read_time(from)?, read_time(from)?, from.u32()?, from.u32()?);
-        let psk = Secret::new(from.take(provenance.suite.hash().output_len())?);
-        Ok(Self { provenance, psk, born, expires, age_add, max_early_data })
+        let psk = Secret::new(from.take(origin.suite.hash().output_len())?);
+        Ok(Self { origin, psk, born, expires, age_add, max_early_data })
     }
 }

@@ -48,7 +48,8 @@ impl<'a> ClientHello<'a> {
 
     pub fn encode(
         out: &mut Vec<u8>,
-        (random, session_id): (&[u8; 32], &[u8]),
+        random: &[u8; 32],
+        session_id: &[u8],
         suites: &[CipherSuite],
         extensions: impl FnOnce(&mut Vec<u8>),
     ) {
@@ -88,7 +89,8 @@ impl<'a> ServerHello<'a> {
 
     pub fn encode(
         out: &mut Vec<u8>,
-        (random, session_id): (&[u8; 32], &[u8]),
+        random: &[u8; 32],
+        session_id: &[u8],
         suite: CipherSuite,
         extensions: impl FnOnce(&mut Vec<u8>),
     ) {

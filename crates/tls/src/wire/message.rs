@@ -7,7 +7,7 @@ pub const HEADER_LEN: usize = 4;
 
 /// A kind of handshake message.
 #[derive(Clone, Copy, Debug)]
-pub struct Kind {
+pub struct HandshakeType {
     pub code: u8,
     pub name: &'static str,
     /// The longest body that is accepted.
@@ -18,7 +18,7 @@ pub struct Kind {
 
 macro_rules! kinds {
     ($($constant:ident = $code:literal, $name:literal, $limit:expr, ends_record: $ends:literal;)+) => {
-        impl Kind {
+        impl HandshakeType {
             $(pub const $constant: Self = Self { code: $code, name: $name, limit: $limit, ends_record: $ends };)+
 
             pub fn name_of(code: u8) -> &'static str {
@@ -47,13 +47,13 @@ kinds! {
     MESSAGE_HASH = 254, "message_hash", 0, ends_record: false;
 }
 
-impl PartialEq for Kind {
+impl PartialEq for HandshakeType {
     fn eq(&self, other: &Self) -> bool {
         self.code == other.code
     }
 }
 
-impl Kind {
+impl HandshakeType {
     /// This kind, at a point where the keys change after it.
     pub const fn before_key_change(self) -> Self {
         Self { ends_record: true, ..self }
@@ -71,7 +71,7 @@ impl Kind {
 /// A whole handshake message from the peer.
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
-    pub kind: Kind,
+    pub kind: HandshakeType,
     /// The message with its header, as the transcript holds it.
     pub bytes: &'a [u8],
 }

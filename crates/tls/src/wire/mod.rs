@@ -8,4 +8,4 @@ mod message;
 pub mod ticket;
 
 pub use codec::{Codes, Reader, Write};
-pub use message::{HEADER_LEN, Kind, Message};
+pub use message::{HEADER_LEN, HandshakeType, Message};

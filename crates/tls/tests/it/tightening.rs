@@ -7,8 +7,8 @@ use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::Leaf;
 use kemward_tls::ticket::{ProcessStore, SessionStore, TicketKeys};
 use kemward_tls::{
-    Builder, CipherSuite, ClientConfig, ClientSide, Connection, Credential, EarlyData, Group, Lapse,
-    Preference, Profile, Require, ServerConfig, ServerKey, ServerSide, SignatureScheme,
+    Builder, CipherSuite, ClientConfig, ClientSide, Connection, Credential, EarlyData, Group, Preference,
+    Profile, RecheckError, Require, ServerConfig, ServerKey, ServerSide, SignatureScheme,
 };
 
 use crate::resumption::{shared_keys, shared_sessions};
@@ -242,12 +242,12 @@ fn open_connections_are_judged_by_roots_and_names_alone_also_after_resumption() 
             admits(ML_DSA.server().client_trust(P256.trust()).require(Require::All).allow(CLIENT_NAME)),
             Ok(())
         );
-        assert_eq!(admits(P256.mutual_server().allow("someone.else")), Err(Lapse::NotAllowed));
-        assert!(matches!(admits(STRANGER.mutual_server()), Err(Lapse::Chain(_))));
+        assert_eq!(admits(P256.mutual_server().allow("someone.else")), Err(RecheckError::NotAllowed));
+        assert!(matches!(admits(STRANGER.mutual_server()), Err(RecheckError::Chain(_))));
         let trusts = |client: Client| client.built().still_trusts(&server);
         assert_eq!(trusts(P256.client().require(Require::All)), Ok(()));
-        assert!(matches!(trusts(STRANGER.client()), Err(Lapse::Chain(_))));
-        assert_eq!(trusts(pinned(&KEM)), Err(Lapse::Unanchored));
+        assert!(matches!(trusts(STRANGER.client()), Err(RecheckError::Chain(_))));
+        assert_eq!(trusts(pinned(&KEM)), Err(RecheckError::Unanchored));
     }
 }
 
@@ -260,9 +260,9 @@ fn an_anonymous_client_and_a_pinned_server_are_judged_too() {
         let [anonymous, key] = [&pair.server, &pair.client].map(|side| side.tls.peer().unwrap());
         assert_eq!(server.still_admits(&anonymous), Ok(()));
         assert_eq!(P256.mutual_server().admit_anonymous(true).built().still_admits(&anonymous), Ok(()));
-        assert_eq!(P256.mutual_server().built().still_admits(&anonymous), Err(Lapse::Anonymous));
+        assert_eq!(P256.mutual_server().built().still_admits(&anonymous), Err(RecheckError::Anonymous));
         assert_eq!(client.still_trusts(&key), Ok(()));
         let repinned = ClientConfig::pinned(OTHER_KEM_KEY.key().public_key().clone()).built();
-        assert_eq!(repinned.still_trusts(&key), Err(Lapse::Unanchored));
+        assert_eq!(repinned.still_trusts(&key), Err(RecheckError::Unanchored));
     }
 }

@@ -1,0 +1,92 @@
+//! What the hellos settled, and the protection report that follows from it.
+
+use kemward_crypto::{CipherSuite, Group, KeyAlgorithm};
+
+use crate::identity::{Identities, Method};
+use crate::ticket::Strength;
+use crate::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
+
+/// What the hellos settled. Authentication reads it and never changes it.
+pub struct Negotiated {
+    pub suite: CipherSuite,
+    pub group: Group,
+    pub retry: bool,
+    pub server_name: Option<String>,
+    pub alpn: Option<Vec<u8>>,
+    /// The strength of the ticket whose key went into the early secret.
+    pub ticket: Option<Strength>,
+    /// Whether the server names its chain in place of sending it.
+    pub cached_certificate: bool,
+    pub experimental: Agreed,
+    pub early_data: EarlyData,
+    /// Only a client knows this of data that the server rejected.
+    pub sent_classical_early_data: bool,
+}
+
+/// What the hellos settled about the experimental extensions.
+#[derive(Clone, Copy, Default)]
+pub struct Agreed {
+    /// Whether an HQRT secret of this connection went into the handshake secret.
+    pub hqrt: bool,
+    pub qkd: Agreement,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Agreement {
+    #[default]
+    Off,
+    /// This side offered the extension or was offered it, and the two sides have no mode in common.
+    NoCommonMode,
+    On(u8),
+}
+
+impl Agreed {
+    /// Whether an extension runs after Finished, so that no data may be sent before.
+    pub fn defers_data(self) -> bool {
+        matches!(self.qkd, Agreement::On(_))
+    }
+}
+
+impl Protection {
+    /// The report on what is known so far. Until `identities` are, no authentication has happened.
+    pub(crate) fn new(negotiated: &Negotiated, identities: Option<&Identities>) -> Self {
+        let ticket = negotiated.ticket;
+        let forward_secrecy = negotiated.group.is_quantum_safe() || negotiated.experimental.hqrt;
+        let method = identities.map(|known| known.method);
+        // On resumption the method is that of the first handshake, and the ticket speaks for it.
+        let has_static_secret =
+            ticket.is_none() && method.and_then(Method::kem).is_some_and(KeyAlgorithm::is_quantum_safe);
+        let safe_ticket = ticket.is_some_and(|ticket| ticket.confidentiality);
+        Self {
+            peer_names: identities.map(|known| known.peer_names.clone()).unwrap_or_default(),
+            handshake: if ticket.is_some() { HandshakeKind::Resumed } else { HandshakeKind::Full },
+            authentication: match method {
+                None | Some(Method::Signature(_)) => Authentication::Signature,
+                Some(Method::Kem(_)) => Authentication::Kem,
+                Some(Method::StoredKem(_)) => Authentication::KemPdk,
+            },
+            group: negotiated.group,
+            cipher_suite: negotiated.suite,
+            retry: negotiated.retry,
+            hqrt: negotiated.experimental.hqrt || ticket.is_some_and(|ticket| ticket.hqrt),
+            qkd: if negotiated.experimental.qkd == Agreement::Off { Qkd::Off } else { Qkd::Fallback },
+            early_data: negotiated.early_data,
+            server_name: negotiated.server_name.clone(),
+            alpn: negotiated.alpn.clone(),
+            signature_scheme: method.and_then(Method::scheme),
+            authentication_kem: method.and_then(Method::kem),
+            cached_certificate: negotiated.cached_certificate,
+            quantum_safe: QuantumSafe {
+                confidentiality: forward_secrecy || safe_ticket || has_static_secret,
+                forward_secrecy,
+                server_authentication: identities.map(|known| known.server_is_quantum_safe),
+                client_authentication: identities.and_then(|known| known.client_is_quantum_safe),
+                early_data: match negotiated.early_data {
+                    EarlyData::Accepted => Some(safe_ticket),
+                    // Rejecting data does not take it back off the wire.
+                    _ => negotiated.sent_classical_early_data.then_some(false),
+                },
+            },
+        }
+    }
+}

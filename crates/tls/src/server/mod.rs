@@ -1,0 +1,35 @@
+//! The server's handshake, in the order of RFC 8446, section 2. Brackets mark what a resumption leaves out.
+//!
+//! ```text
+//! client_hello.rs   receive  ClientHello                          read_hello
+//!                   send     HelloRetryRequest                    send_hello_retry_request, and start again
+//! server_hello.rs   send     ServerHello, EncryptedExtensions     accept
+//! certificate.rs    send     [CertificateRequest, Certificate, CertificateVerify]
+//! finished.rs       send     Finished                             Finishing::start
+//!                   receive  early data, EndOfEarlyData           expect_end_of_early_data
+//! certificate.rs    receive  [Certificate, CertificateVerify]     expect_certificate, expect_certificate_verify
+//! finished.rs       receive  Finished                             expect_finished
+//! ticket.rs         send     NewSessionTicket                     Issuer
+//! ```
+
+mod certificate;
+mod client_hello;
+mod finished;
+mod server_hello;
+mod ticket;
+
+pub use client_hello::start;
+
+use crate::ServerConfig;
+use crate::experimental::TicketEncapsulator;
+use crate::handshake::{Keys, Negotiated};
+
+/// What a server carries from state to state after EncryptedExtensions.
+struct ServerHandshake {
+    config: ServerConfig,
+    keys: Keys,
+    negotiated: Negotiated,
+    /// How many tickets to issue.
+    tickets: u8,
+    ticket_key: Option<TicketEncapsulator>,
+}
