@@ -5,8 +5,8 @@ use std::ffi::c_char;
 use kemward_crypto::{Hash, HmacKey, Secret};
 
 use crate::keys::{self, KemwardKey, algorithm_named};
-use crate::memory::{KemwardOutput, bytes, given, put, text};
-use crate::status::{KemwardStatus, Result, guard, invalid};
+use crate::memory::{KemwardOutput, bytes, guard, non_null, put, text};
+use crate::status::{KemwardStatus, Result, invalid};
 
 /// An algorithm's sizes in bytes. What it does not have is 0, and what varies is the largest for a key that we make.
 #[repr(C)]
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn kemward_algorithm(
     unsafe {
         guard(error, || {
             let found = algorithm_named(algorithm)?.sizes();
-            *given(sizes)? = KemwardSizes {
+            *non_null(sizes)? = KemwardSizes {
                 public_key: found.public_key,
                 signature: found.signature.unwrap_or(0),
                 ciphertext: found.ciphertext.unwrap_or(0),
@@ -77,7 +77,9 @@ pub unsafe extern "C" fn kemward_decapsulate(
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
     unsafe {
-        guard(error, || put(secret, given(key)?.0.decapsulate(bytes(ciphertext, ciphertext_len)?)?.expose()))
+        guard(error, || {
+            put(secret, non_null(key)?.0.decapsulate(bytes(ciphertext, ciphertext_len)?)?.expose())
+        })
     }
 }
 
@@ -95,7 +97,7 @@ pub unsafe extern "C" fn kemward_sign(
     unsafe {
         guard(error, || {
             let (key, message, context) =
-                (&given(key)?.0, bytes(message, message_len)?, bytes(context, context_len)?);
+                (&non_null(key)?.0, bytes(message, message_len)?, bytes(context, context_len)?);
             put(signature, &key.sign_with_context(key.try_default_scheme()?, message, context)?)
         })
     }
@@ -172,7 +174,7 @@ pub unsafe extern "C" fn kemward_hkdf_expand(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let (hash, output) = (hash_named(hash)?, given(output)?);
+            let (hash, output) = (hash_named(hash)?, non_null(output)?);
             let digest = hash.output_len();
             if key_len < digest || output.room() > 255 * digest {
                 return Err(invalid(format!(

@@ -9,8 +9,8 @@ use kemward_tls::ticket::{MemorySessions, RotatingKeys};
 use kemward_tls::{CertificateDer, Credential, Trust};
 
 use crate::keys::KemwardKey;
-use crate::memory::{KemwardOutput, bytes, give, given, text};
-use crate::status::{KemwardStatus, Result, guard};
+use crate::memory::{KemwardOutput, bytes, guard, non_null, put_handle, text};
+use crate::status::{KemwardStatus, Result};
 
 pub const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
@@ -53,14 +53,8 @@ pub unsafe extern "C" fn kemward_context_new(
     unsafe {
         guard(error, || {
             let roots = split_certificates(bytes(roots, roots_len)?)?;
-            give(
-                context,
-                KemwardContext::new(if roots.is_empty() {
-                    Trust::nothing()
-                } else {
-                    Trust::from_store(roots)?
-                }),
-            )
+            let trust = if roots.is_empty() { Trust::nothing() } else { Trust::from_store(roots)? };
+            put_handle(context, KemwardContext::new(trust))
         })
     }
 }
@@ -72,7 +66,7 @@ pub unsafe extern "C" fn kemward_context_load(
     context: *mut *mut KemwardContext,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || give(context, KemwardContext::new(Trust::load(text(roots_path)?)?))) }
+    unsafe { guard(error, || put_handle(context, KemwardContext::new(Trust::load(text(roots_path)?)?))) }
 }
 
 /// Frees a context. Its connections live on.
@@ -93,7 +87,7 @@ pub unsafe extern "C" fn kemward_credential_new(
     unsafe {
         guard(error, || {
             let chain = split_certificates(bytes(chain, chain_len)?)?;
-            give(credential, KemwardCredential(Credential::new(chain, given(key)?.0.clone())?))
+            put_handle(credential, KemwardCredential(Credential::new(chain, non_null(key)?.0.clone())?))
         })
     }
 }
@@ -108,7 +102,7 @@ pub unsafe extern "C" fn kemward_credential_load(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            give(credential, KemwardCredential(Credential::load(text(chain_path)?, text(key_path)?)?))
+            put_handle(credential, KemwardCredential(Credential::load(text(chain_path)?, text(key_path)?)?))
         })
     }
 }

@@ -6,8 +6,8 @@ use kemward_crypto::{KeyAlgorithm, PublicKey, Secret};
 use kemward_envelope::{Error, Identity, Recipient};
 
 use crate::keys::KemwardKey;
-use crate::memory::{KemwardOutput, bytes, given, put, text};
-use crate::status::{Failure, KemwardStatus, Result, guard};
+use crate::memory::{KemwardOutput, bytes, guard, non_null, put, text};
+use crate::status::{Failure, KemwardStatus, Result};
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn kemward_unwrap(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let identity = Identity::from_keys([given(x25519)?.0.clone(), given(ml_kem)?.0.clone()])?;
+            let identity = Identity::from_keys([non_null(x25519)?.0.clone(), non_null(ml_kem)?.0.clone()])?;
             put(key, open(&identity, bytes(envelope, envelope_len)?)?.expose())
         })
     }

@@ -4,8 +4,8 @@ use std::ffi::c_char;
 
 use kemward_crypto::{KeyAlgorithm, KeyForm, PrivateKey, PublicKey, Secret};
 
-use crate::memory::{KemwardOutput, bytes, give, given, put, text};
-use crate::status::{KemwardStatus, Result, guard, invalid};
+use crate::memory::{KemwardOutput, bytes, guard, non_null, put, put_handle, text};
+use crate::status::{KemwardStatus, Result, invalid};
 
 const GLASSLESS: &[u8] = b"HKEM";
 
@@ -38,7 +38,7 @@ pub unsafe extern "C" fn kemward_key_generate(
             let made = PrivateKey::generate(algorithm_named(algorithm)?)?;
             public_key.map_or(Ok(()), |output| output.put(made.public_key().as_bytes()))?;
             encoded.map_or(Ok(()), |output| output.put(encode(&made)?.expose()))?;
-            give(key, KemwardKey(made))
+            put_handle(key, KemwardKey(made))
         })
     }
 }
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn kemward_key_load(
                 data if data.starts_with(GLASSLESS) => PrivateKey::from_glassless(data),
                 data => PrivateKey::from_der(data),
             };
-            give(key, KemwardKey(loaded?))
+            put_handle(key, KemwardKey(loaded?))
         })
     }
 }
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn kemward_key_get(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let key = &given(key)?.0;
+            let key = &non_null(key)?.0;
             let found = match text(what)? {
                 "algorithm" => Secret::new(key.algorithm().name().as_bytes()),
                 "public_key" => Secret::new(key.public_key().as_bytes()),

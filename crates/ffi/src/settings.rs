@@ -13,7 +13,7 @@ use kemward_tls::{
 use crate::context::{KemwardContext, TICKET_LIFETIME};
 use crate::memory::utf8;
 use crate::status::{Result, invalid};
-use crate::tickets::{Labelling, Mailbox, SessionId};
+use crate::tickets::{ConnectionTickets, SessionId, SessionIdSealer};
 
 #[derive(Default)]
 pub struct Settings {
@@ -21,7 +21,7 @@ pub struct Settings {
     /// The caller chooses credentials, judges chains and keeps sessions.
     pub asks: bool,
     pub credentials: Vec<Credential>,
-    pub mailbox: Arc<Mailbox>,
+    pub tickets: Arc<ConnectionTickets>,
     /// Why a hello is turned away, if the caller has said.
     pub refusal: Option<Incompatible>,
     groups: Option<Vec<Group>>,
@@ -70,7 +70,7 @@ impl Settings {
             "hqrt_kems" => self.hqrt_kems = names(value)?,
             "kemtls" => self.kemtls = Some(utf8(value)?.parse()?),
             "client_certificate" => self.client_certificate = Some(utf8(value)?.parse()?),
-            "ticket" => self.mailbox.put(Session::from_bytes(value).map_err(invalid)?),
+            "ticket" => self.tickets.put(Session::from_bytes(value).map_err(invalid)?),
             "session_id" => {
                 self.session_id = value.try_into().map_err(|_| invalid("a session ID has 32 bytes"))?
             }
@@ -122,14 +122,14 @@ impl Settings {
 
     pub fn client(&self, context: &KemwardContext) -> Result<ClientConfig> {
         let sessions: Arc<dyn SessionStore> =
-            if self.asks { self.mailbox.clone() } else { context.sessions.clone() };
+            if self.asks { self.tickets.clone() } else { context.sessions.clone() };
         let builder = self.apply(ClientConfig::builder(context.trust.clone()));
         Ok(builder.sessions(Some(sessions)).late_credentials(self.asks).build()?)
     }
 
     pub fn server(&self, context: &KemwardContext) -> Result<ServerConfig> {
         let resumable = self.asks.then(|| self.resumable_id.clone());
-        let sealer = Labelling { keys: context.ticket_keys.clone(), id: self.session_id, resumable };
+        let sealer = SessionIdSealer { keys: context.ticket_keys.clone(), id: self.session_id, resumable };
         let builder = self
             .apply(ServerConfig::builder())
             .ticket_lifetime(TICKET_LIFETIME)

@@ -1,9 +1,6 @@
-//! How a call ends: a status, a message, and never a panic.
+//! How a call ends: a status and a message.
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use crate::memory::KemwardOutput;
 
 /// How a call ended. Later releases may add values.
 #[repr(C)]
@@ -29,7 +26,7 @@ pub enum KemwardStatus {
     Internal = 8,
 }
 
-pub struct Failure(KemwardStatus, String);
+pub struct Failure(pub KemwardStatus, pub String);
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -41,21 +38,6 @@ impl KemwardStatus {
 
 pub fn invalid(cause: impl Display) -> Failure {
     KemwardStatus::InvalidArgument.because(cause)
-}
-
-/// Runs the body of an exported function.
-///
-/// # Safety
-///
-/// `error` describes memory that may be written.
-pub unsafe fn guard(error: Option<&mut KemwardOutput>, body: impl FnOnce() -> Result<()>) -> KemwardStatus {
-    let outcome = catch_unwind(AssertUnwindSafe(body))
-        .unwrap_or_else(|_| Err(KemwardStatus::Internal.because("a fault in Kemward stopped the call")));
-    let Err(Failure(status, message)) = outcome else { return KemwardStatus::Ok };
-    if let Some(error) = error {
-        unsafe { error.put_message(&message) };
-    }
-    status
 }
 
 impl From<kemward_crypto::Error> for Failure {
@@ -91,18 +73,5 @@ impl From<kemward_tls::Error> for Failure {
             kemward_tls::Error::Misuse(_) => invalid(error),
             _ => KemwardStatus::Tls.because(error),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_becomes_a_status_and_its_message_is_cut_to_fit() {
-        let mut message = [b'x'; 9];
-        let mut error = KemwardOutput { data: message.as_mut_ptr(), capacity: 8, len: 0 };
-        assert_eq!(unsafe { guard(Some(&mut error), || panic!("a secret")) }, KemwardStatus::Internal);
-        assert_eq!((&message, error.len), (b"a fault\0x", 7));
     }
 }

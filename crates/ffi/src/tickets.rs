@@ -10,15 +10,15 @@ pub type SessionId = [u8; 32];
 
 /// One client connection's tickets: first the one that it may use, then those that it receives.
 #[derive(Default)]
-pub struct Mailbox(Mutex<Vec<Session>>);
+pub struct ConnectionTickets(Mutex<Vec<Session>>);
 
-impl Mailbox {
+impl ConnectionTickets {
     pub fn sessions(&self) -> MutexGuard<'_, Vec<Session>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl SessionStore for Mailbox {
+impl SessionStore for ConnectionTickets {
     fn put(&self, session: Session) {
         self.sessions().push(session);
     }
@@ -33,7 +33,7 @@ impl SessionStore for Mailbox {
 }
 
 /// Seals the ID of the caller's session into each ticket.
-pub struct Labelling {
+pub struct SessionIdSealer {
     pub keys: Arc<RotatingKeys>,
     pub id: SessionId,
     /// `None` if the caller does not decide which tickets are good.
@@ -44,7 +44,7 @@ pub fn id_in(ticket: &[u8], keys: &RotatingKeys) -> Option<SessionId> {
     keys.open(ticket, SystemTime::now())?.expose().first_chunk().copied()
 }
 
-impl TicketSealer for Labelling {
+impl TicketSealer for SessionIdSealer {
     fn seal(&self, contents: &[u8], now: SystemTime) -> Option<Vec<u8>> {
         self.keys.seal(Secret::from([&self.id, contents].concat()).expose(), now)
     }

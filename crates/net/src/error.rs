@@ -12,17 +12,50 @@ use kemward_tls::Error;
 #[non_exhaustive]
 pub struct Truncated;
 
+/// Why a stream failed, where neither TLS nor the transport is the cause. It comes inside an [`io::Error`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StreamError {
+    /// The server's name is malformed.
+    #[error("{0:?} is not a DNS name or IP address")]
+    InvalidName(String),
+    /// The early data is longer than one write may be.
+    #[error("early data is limited to 128 KiB")]
+    EarlyDataTooLong,
+    /// The transport ended before the handshake did.
+    #[error("the peer closed the connection during the handshake")]
+    ClosedInHandshake,
+    /// A write followed `close_notify`.
+    #[error("the stream is closed for writing")]
+    ClosedForWriting,
+    /// Replies to the peer's own messages have filled the output buffer.
+    #[error("the peer asks for replies and reads none")]
+    PeerNotReading,
+}
+
+impl From<StreamError> for io::Error {
+    fn from(error: StreamError) -> Self {
+        let kind = match error {
+            StreamError::InvalidName(_) | StreamError::EarlyDataTooLong => ErrorKind::InvalidInput,
+            StreamError::ClosedInHandshake => ErrorKind::UnexpectedEof,
+            StreamError::ClosedForWriting => ErrorKind::BrokenPipe,
+            StreamError::PeerNotReading => ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}
+
 /// The transport ended while the handshake rested on a server key that the client only remembered.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}, with a remembered server key")]
-struct CutWithRememberedKey(io::Error);
+struct ClosedWithRememberedKey(io::Error);
 
 /// Whether a client's handshake failed over something that it had kept, and has now dropped.
 ///
 /// That is a ticket or a remembered server key. Connect once more, on a new transport, and no more than once.
 pub fn should_reconnect(error: &io::Error) -> bool {
     matches!(tls_error(error), Some(Error::TicketDowngrade | Error::RememberedKeyFailed(_)))
-        || error.get_ref().is_some_and(|inner| inner.is::<CutWithRememberedKey>())
+        || error.get_ref().is_some_and(|inner| inner.is::<ClosedWithRememberedKey>())
 }
 
 /// The engine's error inside `error`, if TLS was the cause.
@@ -39,7 +72,7 @@ pub(crate) fn with_remembered_key(error: io::Error) -> io::Error {
 
     match error.kind() {
         kind @ (BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof) => {
-            io::Error::new(kind, CutWithRememberedKey(error))
+            io::Error::new(kind, ClosedWithRememberedKey(error))
         }
         _ => error,
     }
@@ -47,8 +80,4 @@ pub(crate) fn with_remembered_key(error: io::Error) -> io::Error {
 
 pub(crate) fn truncated() -> io::Error {
     io::Error::new(ErrorKind::UnexpectedEof, Truncated)
-}
-
-pub(crate) fn closed_in_handshake() -> io::Error {
-    io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection during the handshake")
 }

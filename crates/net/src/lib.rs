@@ -23,22 +23,26 @@
 //!
 //! After a client's handshake fails, [`should_reconnect`] says whether one more is worth trying.
 //!
-//! The streams have no clock. Put a timeout on the transport or around the call.
+//! The streams have no timeouts. Put one on the transport or around the call.
+
+// Timers and shared wakers serve only the Tokio stream.
+#![cfg_attr(not(feature = "tokio"), allow(dead_code, unused_imports))]
 
 pub mod blocking;
-mod buffer;
 mod driver;
 mod error;
 #[cfg(feature = "qkd")]
 pub mod qkd;
 #[cfg(feature = "session-file")]
 pub mod session_file;
+#[cfg(feature = "tokio")]
 pub mod tokio;
 #[cfg(feature = "valkey")]
 pub mod valkey;
 
-pub use driver::MAX_WRITE;
-pub use error::{Truncated, should_reconnect, tls_error};
+pub use driver::Driver;
+pub use driver::stream::MAX_WRITE;
+pub use error::{StreamError, Truncated, should_reconnect, tls_error};
 #[doc(no_inline)]
 pub use kemward_tls::{
     self as tls, CertificateDer, CipherSuite, ClientConfig, Credential, Error, Group, Protection, Require,

@@ -1,14 +1,14 @@
 //! TLS connections. The caller moves the bytes.
 
-mod driver;
+mod state;
 
 use std::ffi::c_char;
 
-use driver::KemwardConnection;
+use state::{KemwardConnection, Verdict};
 
 use crate::context::{KemwardContext, KemwardCredential};
-use crate::memory::{KemwardOutput, bytes, bytes_mut, give, given, text};
-use crate::status::{KemwardStatus, guard};
+use crate::memory::{KemwardOutput, bytes, bytes_mut, guard, non_null, put_handle, text};
+use crate::status::KemwardStatus;
 
 /// What `kemward_connection_receive` found.
 #[repr(C)]
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn kemward_connection_new(
     connection: *mut *mut KemwardConnection,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || give(connection, KemwardConnection::new(given(context)?.clone()))) }
+    unsafe { guard(error, || put_handle(connection, KemwardConnection::new(non_null(context)?.clone()))) }
 }
 
 /// Wipes and frees a connection.
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn kemward_connection_set(
     value_len: usize,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.set(text(option)?, bytes(value, value_len)?)) }
+    unsafe { guard(error, || non_null(connection)?.set(text(option)?, bytes(value, value_len)?)) }
 }
 
 /// Adds a credential to present.
@@ -77,7 +77,7 @@ pub unsafe extern "C" fn kemward_connection_add_credential(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            given(connection)?.settings.credentials.push(given(credential)?.0.clone());
+            non_null(connection)?.settings.credentials.push(non_null(credential)?.0.clone());
             Ok(())
         })
     }
@@ -89,7 +89,7 @@ pub unsafe extern "C" fn kemward_connection_connect(
     connection: Option<&mut KemwardConnection>,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.start(true)) }
+    unsafe { guard(error, || non_null(connection)?.connect()) }
 }
 
 /// Starts as a server.
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn kemward_connection_listen(
     connection: Option<&mut KemwardConnection>,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.start(false)) }
+    unsafe { guard(error, || non_null(connection)?.listen()) }
 }
 
 /// Reads records up to the next event, decrypting in place. Call it again with the rest of the input, even if that is
@@ -113,8 +113,8 @@ pub unsafe extern "C" fn kemward_connection_receive(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let received = given(received)?;
-            *received = given(connection)?.receive(bytes_mut(input, input_len)?)?;
+            let received = non_null(received)?;
+            *received = non_null(connection)?.receive(bytes_mut(input, input_len)?)?;
             Ok(())
         })
     }
@@ -127,7 +127,7 @@ pub unsafe extern "C" fn kemward_connection_accept(
     connection: Option<&mut KemwardConnection>,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.answer(true)) }
+    unsafe { guard(error, || non_null(connection)?.answer(Verdict::Accept)) }
 }
 
 /// Turns a client or a chain away, or answers a request for a certificate with none.
@@ -136,7 +136,7 @@ pub unsafe extern "C" fn kemward_connection_reject(
     connection: Option<&mut KemwardConnection>,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.answer(false)) }
+    unsafe { guard(error, || non_null(connection)?.answer(Verdict::Reject)) }
 }
 
 /// Encrypts data into the connection's output.
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn kemward_connection_send(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let (engine, output) = given(connection)?.engine()?;
+            let (engine, output) = non_null(connection)?.engine()?;
             Ok(engine.send(bytes(data, data_len)?, output)?)
         })
     }
@@ -163,7 +163,7 @@ pub unsafe extern "C" fn kemward_connection_update_keys(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let (engine, output) = given(connection)?.engine()?;
+            let (engine, output) = non_null(connection)?.engine()?;
             Ok(engine.update_keys(output)?)
         })
     }
@@ -175,7 +175,7 @@ pub unsafe extern "C" fn kemward_connection_close(
     connection: Option<&mut KemwardConnection>,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.engine().map(|(engine, output)| engine.close(output))) }
+    unsafe { guard(error, || non_null(connection)?.engine().map(|(engine, output)| engine.close(output))) }
 }
 
 /// Takes as much as fits of what must be sent to the peer. Any other call may add to that, even one that fails.
@@ -187,7 +187,7 @@ pub unsafe extern "C" fn kemward_connection_output(
 ) -> KemwardStatus {
     unsafe {
         guard(error, || {
-            let (pending, output) = (&mut given(connection)?.output, given(output)?);
+            let (pending, output) = (&mut non_null(connection)?.output, non_null(output)?);
             output.put(&pending[..pending.len().min(output.room())])?;
             pending.drain(..output.len);
             Ok(())
@@ -203,5 +203,5 @@ pub unsafe extern "C" fn kemward_connection_get(
     value: Option<&mut KemwardOutput>,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || given(connection)?.get(text(what)?, given(value)?)) }
+    unsafe { guard(error, || non_null(connection)?.get(text(what)?, non_null(value)?)) }
 }

@@ -8,8 +8,7 @@ use pem_rfc7468::LineEnding;
 use redis::io::tcp::TcpSettings;
 use redis::{Client, ConnectionAddr, IntoConnectionInfo, TlsCertificates};
 
-use super::fault::Fault;
-use super::{Outage, StartError};
+use super::StartError;
 
 #[derive(Clone)]
 pub struct Endpoint(Client);
@@ -77,14 +76,6 @@ impl Endpoint {
             _ => address = ConnectionAddr::Tcp(host.into(), port),
         }
         Client::open(info.set_addr(address)).ok().map(Self)
-    }
-
-    /// Words a fault for a log. A server's error can quote the command that it refused, password and all.
-    pub fn outage(&self, fault: &Fault, names_node: bool) -> Outage {
-        let mut cause = fault.to_string();
-        cause.truncate(cause.find(", with args").unwrap_or(cause.len()));
-        let text = if names_node { format!("node {self}: {cause}") } else { cause };
-        Outage(text.replace(char::is_control, " "))
     }
 }
 

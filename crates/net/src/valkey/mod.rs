@@ -12,9 +12,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod connection;
 mod endpoint;
-mod fault;
-mod link;
+mod error;
 mod node;
 mod router;
 mod topology;
@@ -61,6 +61,16 @@ pub enum StartError {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Outage(String);
+
+impl Outage {
+    /// A server's error can quote the command that it refused, password included, so that part is cut off.
+    fn new(error: &error::CallError, cluster_node: Option<&Endpoint>) -> Self {
+        let mut cause = error.to_string();
+        cause.truncate(cause.find(", with args").unwrap_or(cause.len()));
+        let node = cluster_node.map(|node| format!("node {node}: ")).unwrap_or_default();
+        Self((node + &cause).replace(char::is_control, " "))
+    }
+}
 
 type Health = Result<(), Outage>;
 type Observer = Box<dyn Fn(&str, &Health) + Send>;
@@ -113,7 +123,7 @@ impl Builder {
             runtime,
             address,
             health,
-            places: Arc::new(Semaphore::new(CALLS_IN_FLIGHT)),
+            permits: Arc::new(Semaphore::new(CALLS_IN_FLIGHT)),
         })
     }
 }
@@ -149,7 +159,7 @@ impl Monitor {
     async fn report_changes(&self) {
         loop {
             let was_up = self.publisher.borrow().is_ok();
-            self.router.rest(was_up).await;
+            self.router.wait_for_next_check(was_up).await;
             let health = self.router.check().await;
             if health.is_ok() != was_up {
                 (self.observer)(&self.address, &health);
@@ -167,7 +177,7 @@ pub struct ValkeyStore {
     runtime: Handle,
     address: String,
     health: watch::Receiver<Health>,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl ValkeyStore {
@@ -199,9 +209,9 @@ impl ValkeyStore {
         work: impl Future<Output = Option<T>> + Send + 'static,
     ) -> StoreFuture<'_, T> {
         Box::pin(async move {
-            let Ok(place) = self.places.clone().try_acquire_owned() else { return T::default() };
+            let Ok(permit) = self.permits.clone().try_acquire_owned() else { return T::default() };
             let task = self.runtime.spawn(async move {
-                let _held = place;
+                let _held = permit;
                 work.await
             });
             task.await.ok().flatten().unwrap_or_default()

@@ -9,43 +9,43 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Health;
+use super::connection::Connection;
 use super::endpoint::Endpoint;
-use super::fault::Fault;
-use super::link::Link;
+use super::error::CallError;
 use super::node::Node;
-use super::topology::{Tag, Topology};
+use super::topology::{HashTag, Topology};
+use super::{Health, Outage};
 
-/// Enough for a dead connection, then a moved slot, then a new history.
+/// Four attempts get past a dead connection, then a moved slot, then a new history.
 const ATTEMPTS: usize = 4;
-const REST_WHILE_DOWN: Duration = Duration::from_millis(100);
-const REST_WHILE_UP: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL_WHILE_DOWN: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL_WHILE_UP: Duration = Duration::from_secs(1);
 
 pub struct Router {
     topology: watch::Sender<Arc<Topology>>,
     limit: Duration,
-    trouble: Notify,
+    call_failed: Notify,
 }
 
 impl Router {
     pub fn new(seed: Endpoint, limit: Duration) -> Self {
         let topology = watch::Sender::new(Arc::new(Topology::single(Node::new(seed))));
-        Self { topology, limit, trouble: Notify::new() }
+        Self { topology, limit, call_failed: Notify::new() }
     }
 
     pub async fn register(&self, count: usize, lifetime: Duration) -> Option<Vec<TicketId>> {
-        let tag = Tag(random::array().ok()?);
-        self.call(tag, |link| async move { link.register(tag, count, lifetime).await }).await
+        let tag = HashTag(random::array().ok()?);
+        self.call(tag, |connection| async move { connection.register(tag, count, lifetime).await }).await
     }
 
     /// Another attempt is safe: it is a whole new transaction, and finds nothing if an earlier one ran.
     pub async fn claim(&self, ticket: TicketId) -> Option<bool> {
-        self.call(Tag::of(&ticket), |link| async move { link.claim(&ticket).await }).await
+        self.call(HashTag::of(&ticket), |connection| async move { connection.claim(&ticket).await }).await
     }
 
-    async fn call<T, F>(&self, tag: Tag, work: impl Fn(Arc<Link>) -> F) -> Option<T>
+    async fn call<T, F>(&self, tag: HashTag, work: impl Fn(Arc<Connection>) -> F) -> Option<T>
     where
-        F: Future<Output = Result<T, Fault>>,
+        F: Future<Output = Result<T, CallError>>,
     {
         let started = Instant::now();
         let time_left = || self.limit.saturating_sub(started.elapsed());
@@ -56,20 +56,21 @@ impl Router {
             }
             match node.run(time_left(), &work).await {
                 Ok(answer) => return Some(answer),
-                Err(Fault::Moved) if self.learn_from(&node, time_left()).await.is_err() => break,
-                Err(fault) if fault.is_passing() => {}
+                Err(CallError::Moved) if self.refresh_topology(&node, time_left()).await.is_err() => break,
+                Err(error) if error.is_transient() => {}
                 Err(_) => break,
             }
         }
-        self.trouble.notify_one();
+        self.call_failed.notify_one();
         None
     }
 
     /// Waits until the next check is due. A call that fails brings it forward.
-    pub async fn rest(&self, is_up: bool) {
-        sleep(REST_WHILE_DOWN).await;
+    pub async fn wait_for_next_check(&self, is_up: bool) {
+        sleep(CHECK_INTERVAL_WHILE_DOWN).await;
         if is_up {
-            let _ = timeout(REST_WHILE_UP - REST_WHILE_DOWN, self.trouble.notified()).await;
+            let _ = timeout(CHECK_INTERVAL_WHILE_UP - CHECK_INTERVAL_WHILE_DOWN, self.call_failed.notified())
+                .await;
         }
     }
 
@@ -77,26 +78,15 @@ impl Router {
     pub async fn check(&self) -> Health {
         self.discover().await?;
         let (topology, limit) = (self.topology(), self.limit);
-        let names_node = topology.is_cluster();
-        let probe = |(node, tag): (Arc<Node>, Tag)| async move {
-            let mut result = node.probe(tag, limit).await;
-            if result.as_ref().is_err_and(Fault::is_passing) {
-                result = node.probe(tag, limit).await;
-            }
-            match result {
-                Ok(()) | Err(Fault::Moved | Fault::Migrating) => Ok(()),
-                Err(fault) => Err(node.endpoint.outage(&fault, names_node)),
+        let is_cluster = topology.is_cluster();
+        let probe = |(node, tag): (Arc<Node>, HashTag)| async move {
+            match retry_once(|| node.probe(tag, limit)).await {
+                Ok(()) | Err(CallError::Moved | CallError::Migrating) => Ok(()),
+                Err(error) => Err(Outage::new(&error, is_cluster.then_some(&node.endpoint))),
             }
         };
-        topology
-            .primaries()
-            .into_iter()
-            .map(probe)
-            .collect::<JoinSet<_>>()
-            .join_all()
-            .await
-            .into_iter()
-            .collect()
+        let probes: JoinSet<_> = topology.primaries().into_iter().map(probe).collect();
+        probes.join_all().await.into_iter().collect()
     }
 
     /// Asks one node after another, those that may hang last. It fails only if none answers.
@@ -108,21 +98,17 @@ impl Router {
         for node in nodes {
             let ask = || async {
                 node.connect(self.limit).await?;
-                self.learn_from(&node, self.limit).await
+                self.refresh_topology(&node, self.limit).await
             };
-            let mut result = ask().await;
-            if result.as_ref().is_err_and(Fault::is_passing) {
-                result = ask().await;
-            }
-            let Err(fault) = result else { return Ok(()) };
-            health = health.and(Err(node.endpoint.outage(&fault, topology.is_cluster())));
+            let Err(error) = retry_once(ask).await else { return Ok(()) };
+            health = health.and(Err(Outage::new(&error, topology.is_cluster().then_some(&node.endpoint))));
         }
         health
     }
 
-    async fn learn_from(&self, node: &Node, limit: Duration) -> Result<(), Fault> {
-        let ask = |link: Arc<Link>| async move {
-            if link.is_cluster { link.cluster_slots().await } else { Ok(Vec::new()) }
+    async fn refresh_topology(&self, node: &Node, limit: Duration) -> Result<(), CallError> {
+        let ask = |connection: Arc<Connection>| async move {
+            if connection.is_cluster { connection.cluster_slots().await } else { Ok(Vec::new()) }
         };
         let reply = node.run(limit, ask).await?;
         self.topology.send_modify(|topology| *topology = Arc::new(topology.updated(node, &reply)));
@@ -131,5 +117,14 @@ impl Router {
 
     fn topology(&self) -> Arc<Topology> {
         self.topology.borrow().clone()
+    }
+}
+
+async fn retry_once<F: Future<Output = Result<(), CallError>>>(
+    call: impl Fn() -> F,
+) -> Result<(), CallError> {
+    match call().await {
+        Err(error) if error.is_transient() => call().await,
+        result => result,
     }
 }

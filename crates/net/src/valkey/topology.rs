@@ -13,9 +13,9 @@ const SLOTS: u16 = 16384;
 
 /// The start of a ticket's ID, which is its key's hash tag. So its slot does not depend on any history.
 #[derive(Clone, Copy)]
-pub struct Tag(pub [u8; 2]);
+pub struct HashTag(pub [u8; 2]);
 
-impl Tag {
+impl HashTag {
     pub fn of(ticket: &TicketId) -> Self {
         Self([ticket[0], ticket[1]])
     }
@@ -29,7 +29,7 @@ impl Tag {
     }
 }
 
-impl fmt::Display for Tag {
+impl fmt::Display for HashTag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:04x}", u16::from_be_bytes(self.0))
     }
@@ -38,7 +38,7 @@ impl fmt::Display for Tag {
 pub struct Topology {
     /// The server in the URL, then a cluster's primaries and replicas.
     pub nodes: Vec<Arc<Node>>,
-    /// Sorted ranges of slots, each with its primary's place in `nodes`.
+    /// Sorted ranges of slots, each with its primary's index in `nodes`.
     ranges: Vec<(RangeInclusive<u16>, usize)>,
 }
 
@@ -52,9 +52,9 @@ impl Topology {
         let mut next = Self::single(self.nodes[0].clone());
         for entry in reply {
             let [first, last, members @ ..] = &entry[..] else { continue };
-            let places: Vec<_> = members.iter().map(|member| next.add(member, source, self)).collect();
+            let indexes: Vec<_> = members.iter().map(|member| next.add(member, source, self)).collect();
             if let (Ok(first), Ok(last), Some(&Some(primary))) =
-                (from_redis_value_ref(first), from_redis_value_ref(last), places.first())
+                (from_redis_value_ref(first), from_redis_value_ref(last), indexes.first())
             {
                 next.ranges.push((first..=last, primary));
             }
@@ -81,28 +81,28 @@ impl Topology {
         !self.ranges.is_empty()
     }
 
-    pub fn owner(&self, tag: Tag) -> &Arc<Node> {
-        &self.nodes[self.place_of_owner(tag)]
+    pub fn owner(&self, tag: HashTag) -> &Arc<Node> {
+        &self.nodes[self.index_of_owner(tag)]
     }
 
-    fn place_of_owner(&self, tag: Tag) -> usize {
+    fn index_of_owner(&self, tag: HashTag) -> usize {
         let slot = tag.slot();
         let range = self.ranges.get(self.ranges.partition_point(|(slots, _)| *slots.end() < slot));
-        range.filter(|(slots, _)| slots.contains(&slot)).map_or(0, |&(_, place)| place)
+        range.filter(|(slots, _)| slots.contains(&slot)).map_or(0, |&(_, index)| index)
     }
 
     /// Each server that owns tickets, with a tag that leads to it.
-    pub fn primaries(&self) -> Vec<(Arc<Node>, Tag)> {
-        let mut places: Vec<_> = self.ranges.iter().map(|&(_, place)| place).collect();
-        places.sort_unstable();
-        places.dedup();
-        if places.is_empty() {
-            places.push(0);
+    pub fn primaries(&self) -> Vec<(Arc<Node>, HashTag)> {
+        let mut indexes: Vec<_> = self.ranges.iter().map(|&(_, index)| index).collect();
+        indexes.sort_unstable();
+        indexes.dedup();
+        if indexes.is_empty() {
+            indexes.push(0);
         }
-        let with_tag = |place: usize| {
-            let mut tags = (0..=u16::MAX).map(|number| Tag(number.to_be_bytes()));
-            Some((self.nodes[place].clone(), tags.find(|&tag| self.place_of_owner(tag) == place)?))
+        let with_tag = |index: usize| {
+            let mut tags = (0..=u16::MAX).map(|number| HashTag(number.to_be_bytes()));
+            Some((self.nodes[index].clone(), tags.find(|&tag| self.index_of_owner(tag) == index)?))
         };
-        places.into_iter().filter_map(with_tag).collect()
+        indexes.into_iter().filter_map(with_tag).collect()
     }
 }

@@ -3,10 +3,12 @@
 mod blocking;
 mod early_data;
 mod examples;
+mod external_keys;
 mod kemtls;
 #[cfg(feature = "qkd")]
 mod qkd;
 mod support;
+mod timers;
 mod tokio_streams;
 #[cfg(feature = "valkey")]
 mod valkey;

@@ -105,6 +105,25 @@ fn a_blocking_client_that_only_writes_gets_its_pad_and_closes() {
     }
 }
 
+#[tokio::test]
+async fn an_idle_stream_that_is_being_read_rekeys_by_itself() {
+    let (_, _, (_simulator, folder)) = configs(false);
+    let path = folder.path().join("client.toml");
+    fs::write(&path, format!("rekey_interval = '1s'\n{}", fs::read_to_string(&path).unwrap())).unwrap();
+    let (client, server) = start_ends(folder.path(), false);
+    let (mut client, mut server) = shake(&client, &server, tokio::io::duplex(1 << 16)).await;
+    // Only the client's own timer wakes its task before the server's byte.
+    let reader = tokio::spawn(async move { client.read_u8().await });
+    let rekeyed = async {
+        while server.qkd_status().unwrap().keys < 2 {
+            timeout(Duration::from_millis(20), server.read_u8()).await.unwrap_err();
+        }
+    };
+    timeout(PATIENCE, rekeyed).await.unwrap();
+    server.write_u8(7).await.unwrap();
+    assert_eq!(reader.await.unwrap().unwrap(), 7);
+}
+
 /// A flush starts no read, and sends the offer once its key has come.
 async fn offer(client: &mut TlsStream<DuplexStream>) {
     while client.deadline().is_none() {

@@ -4,13 +4,12 @@ use std::io::{ErrorKind, Read, Write};
 use std::time::Duration;
 
 use kemward_net::tokio::{TlsStream, accept, connect};
+use kemward_testkit::PATIENCE;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufWriter, DuplexStream, duplex, split};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use crate::support::{NAME, Wire, client_config, pattern, server_config};
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Over a pipe that holds `capacity` bytes, and passes on nothing small until it is flushed.
 async fn pair(capacity: usize) -> [TlsStream<BufWriter<DuplexStream>>; 2] {

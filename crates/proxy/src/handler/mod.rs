@@ -3,7 +3,6 @@
 pub(crate) mod aborted;
 pub(crate) mod admin;
 pub(crate) mod admission;
-pub(crate) mod chores;
 pub(crate) mod client;
 pub(crate) mod connect;
 pub(crate) mod context;

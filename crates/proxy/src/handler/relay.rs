@@ -19,8 +19,10 @@ use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
 use crate::Fault;
-use crate::handler::chores::Chores;
 use crate::upstream::socket::{LINGER, Socket};
+
+/// A client that has paused for this long is taken to be one that reads, so its tickets are sent.
+pub(crate) const TICKET_PAUSE: Duration = Duration::from_millis(250);
 
 thread_local! {
     /// Plaintext is sealed as soon as it is read, so one buffer serves all of a worker's connections.
@@ -74,32 +76,32 @@ where
 {
     // Part of an early reply may be waiting. Where tickets are held back, nothing is.
     let outbound = if tls.holds_tickets() { Flow::Open } else { Flow::Flushing };
-    let mut chores = Chores::new(tls);
+    tls.send_tickets_after(TICKET_PAUSE);
+    let mut rekeys_seen = 0;
     let mut relay =
         Relay { tls, plain, inbound: Flow::Open, outbound, is_backed_up: false, failed_write: None };
     let mut deadline = Instant::now() + idle;
     let mut timer = pin!(sleep_until(deadline));
     let mut lingering = false;
     poll_fn(|cx| {
-        // Any wake-up but a timer's means that bytes moved, if only part of a record.
-        let mut active = !timer.is_elapsed() && !chores.is_due();
+        let (held_tickets, mut active) = (relay.tls.holds_tickets(), false);
         // One step each in turn, so that a busy direction cannot use up the task's budget alone.
         loop {
             let moved = relay.step_inbound(cx)?.is_ready() | relay.step_outbound(cx)?.is_ready();
-            chores.take_rekey(relay.tls).into_iter().for_each(&mut on_rekey);
+            // Each attempt at a QKD key is reported once, except a first one that succeeded.
+            if let Some(status) = relay.tls.qkd_status()
+                && std::mem::replace(&mut rekeys_seen, status.attempts) != status.attempts
+                && (status.attempts > 1 || status.reason.is_some())
+            {
+                on_rekey(status);
+            }
             if !moved {
                 break;
             }
             active = true;
         }
-        chores.meet_deadline(relay.tls, cx);
-        if chores.should_send_tickets(relay.tls, active, cx)
-            && !relay.is_backed_up
-            && relay.outbound == Flow::Open
-        {
-            relay.outbound = Flow::Flushing;
-            cx.waker().wake_by_ref();
-        }
+        // Any wake-up but the idle or ticket timer's means that bytes moved, if only part of a record.
+        active |= !timer.is_elapsed() && held_tickets == relay.tls.holds_tickets();
         match (relay.inbound, relay.outbound) {
             (Flow::Done, Flow::Done) => return Poll::Ready(relay.failed_write.take().map_or(Ok(()), Err)),
             (Flow::Done | Flow::Discarding, Flow::Done | Flow::Discarding) if !lingering => {

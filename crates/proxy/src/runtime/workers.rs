@@ -10,8 +10,8 @@ use tokio::time::sleep;
 
 use crate::accept::pending::Pending;
 use crate::handler::admin::Admin;
-use crate::handler::chores::QUIET;
 use crate::handler::context::Worker;
+use crate::handler::relay::TICKET_PAUSE;
 use crate::telemetry::event::Event;
 use crate::{Listener, Log, runtime::descriptors};
 
@@ -139,6 +139,6 @@ fn run(name: &str, runtime: Runtime) -> io::Result<Thread> {
 /// ahead of them, a connection's timers never are.
 async fn keep_a_timer_near() {
     loop {
-        sleep(QUIET / 2).await;
+        sleep(TICKET_PAUSE / 2).await;
     }
 }

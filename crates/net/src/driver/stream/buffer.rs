@@ -81,13 +81,13 @@ impl Input {
     }
 
     /// Whether there is too much unread plaintext for [`Self::space`].
-    pub(crate) fn is_crowded(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.plaintext.len() > INPUT_LEN / 2
     }
 
     /// Room for the next read, once the engine has taken every whole record.
     pub(crate) fn space(&mut self) -> &mut [u8] {
-        debug_assert!(!self.is_crowded());
+        debug_assert!(!self.is_full());
         let unread = self.plaintext.len();
         let kept = unread + self.records.len();
         if self.bytes.len() == INPUT_LEN {

@@ -5,18 +5,18 @@ use std::time::Duration;
 use redis::RedisError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum CallError {
     /// The connection has ended, so a new one may work.
     #[error("the connection ended: {0}")]
-    Dropped(String),
+    Disconnected(String),
     /// Nothing listens, which takes no time to find out.
     #[error("{0}")]
-    Absent(String),
+    NotListening(String),
     /// Logging in or TLS failed, or there is no route.
     #[error("{0}")]
-    Unusable(String),
+    ConnectFailed(String),
     #[error("no answer within {} ms", .0.as_millis())]
-    Slow(Duration),
+    TimedOut(Duration),
     /// Another node of the cluster has the key's slot.
     #[error("a slot has moved")]
     Moved,
@@ -31,24 +31,24 @@ pub enum Fault {
     Refused(String),
 }
 
-impl Fault {
-    pub fn of_connecting(error: &RedisError) -> Self {
+impl CallError {
+    pub fn from_connect(error: &RedisError) -> Self {
         if error.is_connection_refusal() {
-            Self::Absent(error.to_string())
+            Self::NotListening(error.to_string())
         } else if error.is_connection_dropped() {
-            Self::Dropped(error.to_string())
+            Self::Disconnected(error.to_string())
         } else {
-            Self::Unusable(error.to_string())
+            Self::ConnectFailed(error.to_string())
         }
     }
 
     /// Whether an attempt that follows at once can do better.
-    pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Dropped(_) | Self::Moved | Self::NewHistory)
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Disconnected(_) | Self::Moved | Self::NewHistory)
     }
 }
 
-impl From<RedisError> for Fault {
+impl From<RedisError> for CallError {
     fn from(error: RedisError) -> Self {
         // Of a transaction's errors, the first has the cause.
         let from_server = error.clone().into_server_errors();
@@ -58,7 +58,9 @@ impl From<RedisError> for Fault {
                 "ASK" | "TRYAGAIN" => Self::Migrating,
                 code => Self::Refused(format!("{code} {}", cause.details().unwrap_or_default())),
             },
-            None if error.is_io_error() || error.is_unrecoverable_error() => Self::Dropped(error.to_string()),
+            None if error.is_io_error() || error.is_unrecoverable_error() => {
+                Self::Disconnected(error.to_string())
+            }
             None => Self::Refused(error.to_string()),
         }
     }

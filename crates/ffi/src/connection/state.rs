@@ -1,41 +1,36 @@
-//! The engine behind a connection's handle, and the questions that it passes to the caller.
+//! The state behind a connection's handle, and the requests that it passes to the caller.
 
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
-use kemward_tls::{
-    Answer, ChainError, Connection, Event, Incompatible, PeerOffer, Request, Secret, ServerConfig,
-};
+use kemward_net::Driver;
+use kemward_tls::{ChainError, Connection, Event, Incompatible, PeerOffer, Request, Secret, ServerConfig};
 
 use super::{KemwardEvent, KemwardReceived};
 use crate::context::KemwardContext;
 use crate::memory::KemwardOutput;
 use crate::settings::Settings;
-use crate::status::{KemwardStatus, Result, invalid};
+use crate::status::{Result, invalid};
 use crate::tickets;
 
 /// One side of a TLS connection, for one thread at a time.
 pub struct KemwardConnection {
     context: KemwardContext,
     pub settings: Settings,
-    engine: Option<Connection>,
+    driver: Option<Driver>,
     /// The options have been used, and can change nothing more.
     is_configured: bool,
-    question: Option<Request>,
+    /// The request that waits for the caller's answer.
+    request: Option<Request>,
     pub output: Vec<u8>,
 }
 
-/// Only an outside store or key manager makes a request wait, and this interface configures neither.
-fn perform(request: Request) -> Result<Answer> {
-    match pin!(request.perform()).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(answer) => Ok(answer),
-        Poll::Pending => Err(KemwardStatus::Internal.because("a request of the engine would wait")),
-    }
+pub enum Verdict {
+    Accept,
+    Reject,
 }
 
-fn started(engine: &mut Option<Connection>) -> Result<&mut Connection> {
-    engine.as_mut().ok_or_else(|| invalid("the connection has not been started"))
+fn started(driver: &mut Option<Driver>) -> Result<&mut Driver> {
+    driver.as_mut().ok_or_else(|| invalid("the connection has not been started"))
 }
 
 impl KemwardConnection {
@@ -43,33 +38,35 @@ impl KemwardConnection {
         Self {
             context,
             settings: Settings::default(),
-            engine: None,
+            driver: None,
             is_configured: false,
-            question: None,
+            request: None,
             output: Vec::new(),
         }
     }
 
-    pub fn start(&mut self, is_client: bool) -> Result<()> {
-        if self.engine.is_some() {
-            return Err(invalid("the connection has been started already"));
-        }
-        self.engine = Some(if is_client {
-            let name =
-                self.settings.server_name.clone().ok_or_else(|| invalid("a client needs a server_name"))?;
-            Connection::client(
-                &self.settings.client(&self.context)?,
-                name,
-                SystemTime::now(),
-                &mut self.output,
-            )?
-        } else if self.settings.asks {
-            Connection::server(&ServerConfig::selecting(|_| None))
-        } else {
-            Connection::server(&self.settings.server(&self.context)?)
-        });
-        self.is_configured = is_client || !self.settings.asks;
+    pub fn connect(&mut self) -> Result<()> {
+        self.check_not_started()?;
+        let name =
+            self.settings.server_name.clone().ok_or_else(|| invalid("a client needs a server_name"))?;
+        let config = self.settings.client(&self.context)?;
+        self.driver =
+            Some(Driver::new(Connection::client(&config, name, SystemTime::now(), &mut self.output)?));
+        self.is_configured = true;
         Ok(())
+    }
+
+    pub fn listen(&mut self) -> Result<()> {
+        self.check_not_started()?;
+        let asks = self.settings.asks;
+        let config =
+            if asks { ServerConfig::selecting(|_| None) } else { self.settings.server(&self.context)? };
+        (self.driver, self.is_configured) = (Some(Driver::new(Connection::server(&config))), !asks);
+        Ok(())
+    }
+
+    fn check_not_started(&self) -> Result<()> {
+        self.driver.as_ref().map_or(Ok(()), |_| Err(invalid("the connection has been started already")))
     }
 
     pub fn set(&mut self, option: &str, value: &[u8]) -> Result<()> {
@@ -80,14 +77,14 @@ impl KemwardConnection {
     }
 
     pub fn engine(&mut self) -> Result<(&mut Connection, &mut Vec<u8>)> {
-        Ok((started(&mut self.engine)?, &mut self.output))
+        Ok((&mut started(&mut self.driver)?.connection, &mut self.output))
     }
 
     pub fn receive(&mut self, input: &mut [u8]) -> Result<KemwardReceived> {
-        let (engine, now, mut consumed) = (started(&mut self.engine)?, SystemTime::now(), 0);
+        let (driver, mut consumed) = (started(&mut self.driver)?, 0);
         loop {
             let start = consumed;
-            let (len, event) = engine.receive(&mut input[start..], now, &mut self.output)?;
+            let (len, event) = driver.receive(&mut input[start..], &mut self.output)?;
             consumed += len;
             let (event, data) = match event {
                 Event::Request(request) => {
@@ -95,11 +92,11 @@ impl KemwardConnection {
                         Request::Configure(_) | Request::Credentials(_) => KemwardEvent::Offer,
                         Request::CheckChain(_) if self.settings.asks => KemwardEvent::Chain,
                         _ => {
-                            engine.answer(perform(request)?, now, &mut self.output)?;
+                            driver.perform(request, &mut self.output)?;
                             continue;
                         }
                     };
-                    self.question = Some(request);
+                    self.request = Some(request);
                     (event, 0..0)
                 }
                 Event::Established => (KemwardEvent::Established, 0..0),
@@ -107,21 +104,17 @@ impl KemwardConnection {
                 Event::Closed => (KemwardEvent::Closed, 0..0),
                 _ => (KemwardEvent::NeedInput, 0..0),
             };
-            return Ok(KemwardReceived {
-                consumed,
-                data_offset: start + data.start,
-                data_len: data.len(),
-                event,
-            });
+            let (data_offset, data_len) = (start + data.start, data.len());
+            return Ok(KemwardReceived { consumed, data_offset, data_len, event });
         }
     }
 
-    pub fn answer(&mut self, accepts: bool) -> Result<()> {
-        let now = SystemTime::now();
-        // Settings that do not work leave the question open, so that the caller can still turn the client away.
-        let is_hello = matches!(self.question, Some(Request::Configure(_)));
+    pub fn answer(&mut self, verdict: Verdict) -> Result<()> {
+        let (now, accepts) = (SystemTime::now(), matches!(verdict, Verdict::Accept));
+        // Settings that do not work leave the request open, so that the caller can still turn the client away.
+        let is_hello = matches!(self.request, Some(Request::Configure(_)));
         let config = (accepts && is_hello).then(|| self.settings.server(&self.context)).transpose()?;
-        let answer = match self.question.take() {
+        let answer = match self.request.take() {
             Some(Request::Configure(hello)) => {
                 self.is_configured = true;
                 hello.answer(config.ok_or(self.settings.refusal.unwrap_or(Incompatible::SignatureScheme)))
@@ -136,11 +129,11 @@ impl KemwardConnection {
             Some(Request::CheckChain(request)) => request.answer(Err(ChainError::Rejected)),
             _ => return Err(invalid("the connection has asked nothing")),
         };
-        Ok(started(&mut self.engine)?.answer(answer, now, &mut self.output)?)
+        Ok(started(&mut self.driver)?.connection.answer(answer, now, &mut self.output)?)
     }
 
     fn offer(&self) -> Result<&PeerOffer> {
-        match &self.question {
+        match &self.request {
             Some(Request::Configure(hello)) => Ok(hello.offer()),
             Some(Request::Credentials(request)) => Ok(request.offer()),
             _ => Err(invalid("no offer waits for an answer")),
@@ -151,7 +144,7 @@ impl KemwardConnection {
         if what != "ticket" {
             return unsafe { value.put(&self.public_value(what)?) };
         }
-        let mut sessions = self.settings.mailbox.sessions();
+        let mut sessions = self.settings.tickets.sessions();
         let ticket = sessions.last().map(|session| session.to_bytes());
         unsafe { value.put(ticket.as_ref().map_or(&[], Secret::expose)) }?;
         sessions.pop();
@@ -159,16 +152,17 @@ impl KemwardConnection {
     }
 
     fn public_value(&self, what: &str) -> Result<Vec<u8>> {
-        let protection = self.engine.as_ref().and_then(Connection::protection);
+        let engine = self.driver.as_ref().map(|driver| &driver.connection);
+        let protection = engine.and_then(Connection::protection);
         Ok(match what {
             "report" => protection.and_then(|report| serde_json::to_vec(report).ok()).unwrap_or_default(),
             "alpn" => protection.and_then(|report| report.alpn.clone()).unwrap_or_default(),
             "groups" => self.settings.group_names().into(),
             "signature_schemes" => self.settings.scheme_names().into(),
             "peer_chain" => {
-                let chain = match (&self.question, &self.engine) {
-                    (Some(Request::CheckChain(request)), _) => request.chain(),
-                    (_, engine) => engine.as_ref().map_or(&[][..], Connection::peer_certificates),
+                let chain = match &self.request {
+                    Some(Request::CheckChain(request)) => request.chain(),
+                    _ => engine.map_or(&[][..], Connection::peer_certificates),
                 };
                 chain.iter().flat_map(|der| der.iter().copied()).collect()
             }

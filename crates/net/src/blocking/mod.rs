@@ -1,14 +1,11 @@
 //! TLS over a blocking `Read + Write` transport.
 
 use std::io::{self, BufRead, ErrorKind, Read, Write};
-use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::Poll;
 
-use kemward_tls::{Answer, ClientConfig, EarlyData, Protection, ServerConfig};
+use kemward_tls::{ClientConfig, EarlyData, ServerConfig};
 
-use crate::driver::{Driver, Job, Transport, Until, shared_methods};
+use crate::driver::stream::{Stage, Stream, Transport, shared_api};
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
 pub fn connect<T: Read + Write>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>> {
@@ -42,37 +39,21 @@ pub fn connect_implicit<T: Read + Write>(
     data: &[u8],
     transport: T,
 ) -> io::Result<Connected<T>> {
-    let mut stream = TlsStream { driver: Driver::client(config, name, data)?, transport };
-    stream.handshake(Until::Writable)?;
-    let rest = stream.driver.send_remainder(&mut Blocking(&mut stream.transport), data)?;
+    let mut stream = TlsStream { inner: Stream::client(config, name, data)?, transport };
+    stream.handshake(Stage::Writable)?;
+    let rest = stream.inner.send_remainder(&mut Blocking(&mut stream.transport), data)?;
     stream.write_all(rest)?;
-    if !stream.driver.is_complete() {
+    if !stream.inner.is_complete {
         return Ok(Connected::Implicit(ImplicitStream(stream)));
     }
     stream.flush()?;
     Ok(Connected::Established(stream))
 }
 
-/// How far [`connect_implicit`] got.
-#[derive(Debug)]
-pub enum Connected<T> {
-    /// The server is implicitly authenticated, and its Finished is still to come.
-    Implicit(ImplicitStream<T>),
-    /// The server is confirmed, and the handshake is complete.
-    Established(TlsStream<T>),
-}
-
-/// A client's connection to a server that is only implicitly authenticated.
-///
-/// None but the holder of the certificate's key can read what is written, but that holder has not shown that
-/// it is there. So there is nothing to read, no identity and no exporter until [`Self::confirm`].
-#[derive(Debug)]
-pub struct ImplicitStream<T>(TlsStream<T>);
-
 impl<T: Read + Write> ImplicitStream<T> {
     /// Waits for the server's Finished. If that fails, the server may or may not have read what was written.
     pub fn confirm(mut self) -> io::Result<TlsStream<T>> {
-        self.0.handshake(Until::Complete)?;
+        self.0.handshake(Stage::Complete)?;
         self.0.flush()?;
         Ok(self.0)
     }
@@ -92,52 +73,30 @@ impl<T: Read + Write> Write for ImplicitStream<T> {
 ///
 /// Early data is held until the client's Finished has verified, and is then read as ordinary data.
 pub fn accept<T: Read + Write>(config: &ServerConfig, transport: T) -> io::Result<TlsStream<T>> {
-    EarlyStream(TlsStream { driver: Driver::server(config), transport }).finish()
+    EarlyStream(TlsStream { inner: Stream::server(config), transport }).finish()
 }
 
 /// As [`accept`], but returns as soon as early data is accepted, before the client's Finished.
 pub fn accept_early<T: Read + Write>(config: &ServerConfig, transport: T) -> io::Result<Accepted<T>> {
-    let mut stream = TlsStream { driver: Driver::server(config), transport };
-    stream.handshake(Until::Writable)?;
+    let mut stream = TlsStream { inner: Stream::server(config), transport };
+    stream.handshake(Stage::Writable)?;
     Ok(match stream.protection().early_data {
         EarlyData::Accepted => Accepted::Early(EarlyStream(stream)),
         _ => Accepted::Established(stream),
     })
 }
 
-/// How far [`accept_early`] got.
-#[derive(Debug)]
-pub enum Accepted<T> {
-    /// Early data was accepted, and the client's Finished may still be on its way.
-    Early(EarlyStream<T>),
-    /// No early data was offered, or it was rejected. The handshake is complete.
-    Established(TlsStream<T>),
-}
-
-/// A server's connection before the client has proved that it is live.
-///
-/// Its data may be a replay, so it is not a [`Read`]. Writing starts the reply.
-#[derive(Debug)]
-pub struct EarlyStream<T>(TlsStream<T>);
-
 impl<T: Read + Write> EarlyStream<T> {
-    /// What protects this connection. Policy has been applied.
-    pub fn protection(&self) -> &Protection {
-        self.0.protection()
-    }
-
     /// Reads 0-RTT data. Gives 0 once all is read and the handshake is complete.
     pub fn read_early_data(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.handshake(Until::EarlyDataReadable)?;
-        let amount = self.0.driver.early_data().read(buffer)?;
-        self.0.driver.consume_early_data(amount);
-        Ok(amount)
+        self.0.handshake(Stage::EarlyDataReadable)?;
+        self.0.inner.take_early_data(buffer)
     }
 
     /// Completes the handshake. Early data that was not read becomes the start of the stream's data.
     pub fn finish(mut self) -> io::Result<TlsStream<T>> {
-        self.0.handshake(Until::Complete)?;
-        self.0.driver.promote_early_data();
+        self.0.handshake(Stage::Complete)?;
+        self.0.inner.promote_early_data();
         Ok(self.0)
     }
 }
@@ -158,36 +117,33 @@ impl<T: Read + Write> Write for EarlyStream<T> {
 /// short. A call that fails with [`ErrorKind::WouldBlock`], as at a socket's timeout, loses nothing and
 /// may be repeated.
 pub struct TlsStream<T> {
-    driver: Driver,
+    inner: Stream,
     transport: T,
 }
 
-shared_methods!();
+shared_api!();
 
 impl<T: Read + Write> TlsStream<T> {
     /// Sends `close_notify`, which ends this direction only. Reading goes on.
     pub fn close(&mut self) -> io::Result<()> {
-        finished(self.driver.close(&mut Blocking(&mut self.transport)))
+        finished(self.inner.close(&mut Blocking(&mut self.transport)))
     }
 
     /// Moves to fresh traffic keys. The stream also does so by itself before a key wears out.
     pub fn update_keys(&mut self) -> io::Result<()> {
         self.flush()?;
-        self.driver.update_keys()?;
+        self.inner.update_keys()?;
         self.flush()
     }
 
-    fn handshake(&mut self, goal: Until) -> io::Result<()> {
-        while let Some(request) = finished(self.driver.handshake(&mut Blocking(&mut self.transport), goal))? {
-            self.driver.answer(block_on(request.perform()));
-        }
-        Ok(())
+    fn handshake(&mut self, goal: Stage) -> io::Result<()> {
+        finished(self.inner.handshake(&mut Blocking(&mut self.transport), goal))
     }
 }
 
 impl<T: Read + Write> Read for TlsStream<T> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        finished(self.driver.read(&mut Blocking(&mut self.transport), buffer.len(), |at, data| {
+        finished(self.inner.read(&mut Blocking(&mut self.transport), buffer.len(), |at, data| {
             buffer[at..at + data.len()].copy_from_slice(data);
         }))
     }
@@ -195,21 +151,21 @@ impl<T: Read + Write> Read for TlsStream<T> {
 
 impl<T: Read + Write> BufRead for TlsStream<T> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        finished(self.driver.fill(&mut Blocking(&mut self.transport)))
+        finished(self.inner.fill(&mut Blocking(&mut self.transport)))
     }
 
     fn consume(&mut self, amount: usize) {
-        self.driver.consume(amount);
+        self.inner.consume(amount);
     }
 }
 
 impl<T: Read + Write> Write for TlsStream<T> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        finished(self.driver.write(&mut Blocking(&mut self.transport), data))
+        finished(self.inner.write(&mut Blocking(&mut self.transport), data))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        finished(self.driver.flush(&mut Blocking(&mut self.transport)))
+        finished(self.inner.flush(&mut Blocking(&mut self.transport)))
     }
 }
 
@@ -227,14 +183,6 @@ impl<T: Read + Write> Transport for Blocking<'_, T> {
     fn flush(&mut self) -> Poll<io::Result<()>> {
         attempt(|| self.0.flush())
     }
-
-    fn wait(&mut self, job: &mut Job) -> Poll<Answer> {
-        Poll::Ready(block_on(job))
-    }
-
-    fn waker(&self) -> Option<&Waker> {
-        None
-    }
 }
 
 fn attempt<R>(mut call: impl FnMut() -> io::Result<R>) -> Poll<io::Result<R>> {
@@ -251,24 +199,5 @@ fn finished<R>(poll: Poll<io::Result<R>>) -> io::Result<R> {
     match poll {
         Poll::Ready(result) => result,
         Poll::Pending => Err(ErrorKind::WouldBlock.into()),
-    }
-}
-
-fn block_on<F: Future>(future: F) -> F::Output {
-    struct Unpark(Thread);
-
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    let mut future = pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
-        }
     }
 }

@@ -15,32 +15,32 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, Value, cmd, from_redis_value};
 
 use super::endpoint::Endpoint;
-use super::fault::Fault;
-use super::topology::Tag;
+use super::error::CallError;
+use super::topology::HashTag;
 
-pub struct Link {
+pub struct Connection {
     /// This kind of connection never reconnects or resends.
     connection: MultiplexedConnection,
     pub is_cluster: bool,
-    /// As last seen. It is only a guess at the next transaction's.
+    /// The history that was last seen. The next transaction assumes it, and checks it.
     history: Mutex<String>,
     is_retired: AtomicBool,
 }
 
-impl Link {
-    pub async fn open(endpoint: &Endpoint) -> Result<Self, Fault> {
+impl Connection {
+    pub async fn open(endpoint: &Endpoint) -> Result<Self, CallError> {
         // Callers put one limit on a whole call.
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connecting = endpoint.client().get_multiplexed_async_connection_with_config(&config);
-        let mut connection = connecting.await.map_err(|error| Fault::of_connecting(&error))?;
+        let mut connection = connecting.await.map_err(|error| CallError::from_connect(&error))?;
         let asked = cmd("INFO").arg("cluster").query_async::<String>(&mut connection).await;
         let is_cluster =
-            field(&asked.map_err(|error| Fault::of_connecting(&error))?, "cluster_enabled")? == "1";
-        let link = Self { connection, is_cluster, history: Mutex::default(), is_retired: false.into() };
+            field(&asked.map_err(|error| CallError::from_connect(&error))?, "cluster_enabled")? == "1";
+        let connection = Self { connection, is_cluster, history: Mutex::default(), is_retired: false.into() };
         // A replica has no history that counts, but it can still describe its cluster.
-        match link.transact(|_| Vec::new()).await {
-            Ok(_) | Err(Fault::NewHistory | Fault::Refused(_)) => Ok(link),
-            Err(fault) => Err(fault),
+        match connection.transact(|_| Vec::new()).await {
+            Ok(_) | Err(CallError::NewHistory | CallError::Refused(_)) => Ok(connection),
+            Err(error) => Err(error),
         }
     }
 
@@ -54,9 +54,14 @@ impl Link {
     }
 
     /// Each attempt draws its own IDs: an earlier one that was only delayed could revive a claimed ticket.
-    pub async fn register(&self, tag: Tag, count: usize, lifetime: Duration) -> Result<Vec<TicketId>, Fault> {
+    pub async fn register(
+        &self,
+        tag: HashTag,
+        count: usize,
+        lifetime: Duration,
+    ) -> Result<Vec<TicketId>, CallError> {
         let mut tickets = vec![TicketId::default(); count];
-        random::fill(tickets.as_flattened_mut()).map_err(|error| Fault::Refused(error.to_string()))?;
+        random::fill(tickets.as_flattened_mut()).map_err(|error| CallError::Refused(error.to_string()))?;
         tickets.iter_mut().for_each(|ticket| tag.mark(ticket));
         let seconds = lifetime.as_secs().saturating_add(1);
         let set = |name| cmd("SET").arg(name).arg(1).arg("EX").arg(seconds).clone();
@@ -64,17 +69,17 @@ impl Link {
         Ok(tickets)
     }
 
-    pub async fn claim(&self, ticket: &TicketId) -> Result<bool, Fault> {
+    pub async fn claim(&self, ticket: &TicketId) -> Result<bool, CallError> {
         let replies = self.transact(|history| vec![cmd("DEL").arg(name(history, ticket)).clone()]).await?;
         Ok(replies == [Value::Int(1)])
     }
 
-    pub async fn cluster_slots(&self) -> Result<Vec<Vec<Value>>, Fault> {
+    pub async fn cluster_slots(&self) -> Result<Vec<Vec<Value>>, CallError> {
         Ok(cmd("CLUSTER").arg("SLOTS").query_async(&mut self.connection.clone()).await?)
     }
 
     /// Gives the replies to `commands` only if they ran on a primary with the history that they were made for.
-    async fn transact(&self, commands: impl FnOnce(&str) -> Vec<Cmd>) -> Result<Vec<Value>, Fault> {
+    async fn transact(&self, commands: impl FnOnce(&str) -> Vec<Cmd>) -> Result<Vec<Value>, CallError> {
         let assumed = self.history().clone();
         let mut transaction = redis::pipe();
         transaction.atomic().cmd("INFO").arg("server").arg("replication");
@@ -91,7 +96,7 @@ impl Link {
         let actual = history(&texts.collect::<Vec<String>>().join("\n"), self.is_cluster)?;
         if actual != assumed {
             *self.history() = actual;
-            return Err(Fault::NewHistory);
+            return Err(CallError::NewHistory);
         }
         Ok(replies.collect())
     }
@@ -102,21 +107,21 @@ impl Link {
 }
 
 fn name(history: &str, ticket: &TicketId) -> String {
-    format!("kemward:{{{}}}:{history}:{}", Tag::of(ticket), hex::encode(ticket))
+    format!("kemward:{{{}}}:{history}:{}", HashTag::of(ticket), hex::encode(ticket))
 }
 
-fn history(info: &str, is_cluster: bool) -> Result<String, Fault> {
+fn history(info: &str, is_cluster: bool) -> Result<String, CallError> {
     // A writable replica can copy its primary again with no change of either ID.
     if field(info, "role")? != "master" {
-        return Err(Fault::Refused("it is a replica".into()));
+        return Err(CallError::Refused("it is a replica".into()));
     }
     let epoch = if is_cluster { field(info, "cluster_my_epoch")? } else { "0" };
     Ok(format!("{}:{}:{epoch}", field(info, "run_id")?, field(info, "master_replid")?))
 }
 
-fn field<'a>(info: &'a str, name: &str) -> Result<&'a str, Fault> {
+fn field<'a>(info: &'a str, name: &str) -> Result<&'a str, CallError> {
     let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    value.filter(|value| !value.is_empty()).ok_or_else(|| Fault::Refused(format!("it reports no {name}")))
+    value.filter(|value| !value.is_empty()).ok_or_else(|| CallError::Refused(format!("it reports no {name}")))
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Wake, Waker};
 
-/// The task that reads and the task that writes. Both are woken by whatever either waits for.
+/// Wakes both the task that reads and the task that writes.
 #[derive(Default)]
-pub(super) struct Tasks(Mutex<[Option<Waker>; 2]>);
+pub(super) struct SharedWaker(Mutex<[Option<Waker>; 2]>);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Half {
@@ -13,15 +13,15 @@ pub(crate) enum Half {
     Write,
 }
 
-impl Tasks {
-    /// Notes a half's own waker, and gives the one that they share.
-    pub(super) fn join(self: &Arc<Self>, half: Half, own: &Waker) -> Waker {
+impl SharedWaker {
+    /// Registers a half's own waker, and returns the one that they share.
+    pub(super) fn register(self: &Arc<Self>, half: Half, own: &Waker) -> Waker {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)[half as usize] = Some(own.clone());
         self.clone().into()
     }
 }
 
-impl Wake for Tasks {
+impl Wake for SharedWaker {
     fn wake(self: Arc<Self>) {
         let wakers = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
         wakers.into_iter().flatten().for_each(Waker::wake);
