@@ -4,7 +4,7 @@ use std::io::Read;
 
 use crate::container::Header;
 use crate::hkem::{self, Envelope};
-use crate::{Error, Format, age, format};
+use crate::{Error, Format, age, detect};
 
 /// What the header of encrypted data says. Nothing in it has been authenticated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct Description {
 ///
 /// Of data that is [not encrypted](Error::NotEncrypted), it reads at most 512 bytes.
 pub fn describe(source: impl Read) -> Result<Description, Error> {
-    let (format, mut source) = format::detect(source)?;
+    let (format, mut source) = detect::detect(source)?;
     let envelopes = match format {
         Format::Kemward => Header::read(&mut source)?.envelopes().collect::<Result<Vec<_>, _>>()?.len(),
         Format::Envelope => {

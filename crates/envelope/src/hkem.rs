@@ -4,15 +4,12 @@ use kemward_crypto::{
     Aead, AeadKey, Hash, HmacKey, NONCE_LEN, PrivateKey, PublicKey, Secret, TAG_LEN, random,
 };
 
-use crate::{Error, Format, Identity, Recipient, format};
-
-/// The length of the key in an envelope.
-pub const KEY_LEN: usize = 32;
+use crate::{Error, KEY_LEN};
 
 pub const MAGIC: &[u8] = b"HKEM\x01";
-/// With the three lengths, as the author's program writes it.
+/// An envelope's length with its three length fields, as the HKEM author's program writes it.
 pub const LEN: usize = 1193;
-/// Without them, as the whitepaper counts it.
+/// An envelope's length without those fields, as the HKEM whitepaper counts it.
 const SHORT_LEN: usize = 1185;
 const EPHEMERAL_LEN: u16 = 32;
 const CIPHERTEXT_LEN: u32 = 1088;
@@ -23,26 +20,6 @@ const WRAPPED_LEN: u16 = (KEY_LEN + TAG_LEN) as u16;
 pub struct Pair<Key> {
     pub x25519: Key,
     pub ml_kem: Key,
-}
-
-/// Wraps `key`, which has [`KEY_LEN`] bytes, into an envelope of 1,193 bytes.
-///
-/// An envelope binds no context and says nothing of who made it.
-pub fn wrap(recipient: &Recipient, key: &Secret) -> Result<Vec<u8>, Error> {
-    seal(recipient.hkem().ok_or_else(needs_hkem)?, key)
-}
-
-/// Opens an envelope of 1,193 or 1,185 bytes.
-pub fn unwrap(identity: &Identity, envelope: &[u8]) -> Result<Secret, Error> {
-    let pair = identity.hkem().ok_or_else(needs_hkem)?;
-    match format::of(envelope)? {
-        Format::Envelope => Envelope::parse(envelope)?.open(pair).ok_or(Error::WrongKeyOrDamaged),
-        other => Err(Error::WrongFormat(other)),
-    }
-}
-
-fn needs_hkem() -> Error {
-    Error::Key("an envelope takes an HKEM key, not an age key".into())
 }
 
 pub fn seal(recipient: &Pair<PublicKey>, key: &Secret) -> Result<Vec<u8>, Error> {

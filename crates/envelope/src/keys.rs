@@ -5,21 +5,21 @@ use std::path::Path;
 use std::str::FromStr;
 
 use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, Secret};
-use kemward_pki::files::{self, KeyFile, PassphraseSource};
+use kemward_pki::files::{self, IfExists, KeyFile, PassphraseSource};
 
 use crate::hkem::Pair;
 use crate::{Error, Format, MAX_RECIPIENTS, age};
 
 /// A private key that opens encrypted data: an HKEM key or an age identity.
 #[derive(Clone)]
-pub struct Identity(Kind<Pair<PrivateKey>, age::Identity>);
+pub struct Identity(Scheme<Pair<PrivateKey>, age::Identity>);
 
 /// A public key to encrypt to. It is displayed as its file holds it, and `parse` reads an `age1...` string.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Recipient(Kind<Pair<PublicKey>, age::Recipient>);
+pub struct Recipient(Scheme<Pair<PublicKey>, age::Recipient>);
 
 #[derive(Clone, PartialEq, Eq)]
-enum Kind<Hkem, Age> {
+enum Scheme<Hkem, Age> {
     Hkem(Hkem),
     Age(Age),
 }
@@ -35,12 +35,12 @@ impl Identity {
 
     /// Makes a post-quantum age identity.
     pub fn generate_age() -> Result<Self, Error> {
-        Ok(Self(Kind::Age(age::Identity::generate()?)))
+        Ok(Self(Scheme::Age(age::Identity::generate()?)))
     }
 
     /// The HKEM key of one X25519 key and one ML-KEM-768 key, in either order.
     pub fn from_keys(keys: impl IntoIterator<Item = PrivateKey>) -> Result<Self, Error> {
-        Ok(Self(Kind::Hkem(pair(keys, PrivateKey::algorithm)?)))
+        Ok(Self(Scheme::Hkem(pair(keys, PrivateKey::algorithm)?)))
     }
 
     /// Reads an HKEM key file with no passphrase, or a file of age identities.
@@ -55,7 +55,7 @@ impl Identity {
     ) -> Result<Vec<Self>, Error> {
         let identities = age_lines(file, |line| match has_prefix(line, "age1") {
             true => Err("it is a recipient, which is public; an identity is needed".into()),
-            false => age::Identity::parse(line).map(|key| Self(Kind::Age(key))),
+            false => age::Identity::parse(line).map(|key| Self(Scheme::Age(key))),
         })?;
         if !identities.is_empty() {
             return Ok(identities);
@@ -63,44 +63,45 @@ impl Identity {
         Ok(vec![Self::from_keys(file.private_keys(passphrase)?).map_err(|cause| file.error(cause))?])
     }
 
-    /// Writes a file that only its owner can read, and replaces one only with `force`.
+    /// Writes a file that only its owner can read.
     ///
     /// Only an HKEM key can have a passphrase.
     pub fn save(
         &self,
         path: impl AsRef<Path>,
         passphrase: Option<&Secret>,
-        force: bool,
+        if_exists: IfExists,
     ) -> Result<(), Error> {
         Ok(match &self.0 {
-            Kind::Hkem(Pair { x25519, ml_kem }) => {
-                files::write_private_keys(path, &[x25519, ml_kem], passphrase, force)
+            Scheme::Hkem(Pair { x25519, ml_kem }) => {
+                files::write_private_keys(path, &[x25519, ml_kem], passphrase, if_exists)
             }
-            Kind::Age(_) if passphrase.is_some() => {
+            Scheme::Age(_) if passphrase.is_some() => {
                 return Err(Error::Key(
                     "age identities are not PKCS#8, so they cannot have a passphrase".into(),
                 ));
             }
-            Kind::Age(key) => files::write_secret(path, key.to_text().as_bytes(), force),
+            Scheme::Age(key) => files::write_secret(path, key.to_text().as_bytes(), if_exists),
         }?)
     }
 
     /// The public half.
     pub fn recipient(&self) -> Recipient {
         Recipient(match &self.0 {
-            Kind::Hkem(Pair { x25519, ml_kem }) => {
-                Kind::Hkem(Pair { x25519: x25519.public_key().clone(), ml_kem: ml_kem.public_key().clone() })
-            }
-            Kind::Age(key) => Kind::Age(key.recipient()),
+            Scheme::Hkem(Pair { x25519, ml_kem }) => Scheme::Hkem(Pair {
+                x25519: x25519.public_key().clone(),
+                ml_kem: ml_kem.public_key().clone(),
+            }),
+            Scheme::Age(key) => Scheme::Age(key.recipient()),
         })
     }
 
     pub(crate) fn hkem(&self) -> Option<&Pair<PrivateKey>> {
-        if let Kind::Hkem(pair) = &self.0 { Some(pair) } else { None }
+        if let Scheme::Hkem(pair) = &self.0 { Some(pair) } else { None }
     }
 
     pub(crate) fn age(&self) -> Option<&age::Identity> {
-        if let Kind::Age(key) = &self.0 { Some(key) } else { None }
+        if let Scheme::Age(key) = &self.0 { Some(key) } else { None }
     }
 }
 
@@ -110,7 +111,7 @@ impl Recipient {
         let pair = pair(keys, PublicKey::algorithm)?;
         // Only an encapsulation checks a key's value, and a bad one is best refused with its file.
         [&pair.x25519, &pair.ml_kem].into_iter().try_for_each(|key| key.encapsulate().map(drop))?;
-        Ok(Self(Kind::Hkem(pair)))
+        Ok(Self(Scheme::Hkem(pair)))
     }
 
     /// Reads an HKEM key file, or a file with age recipients on its lines. Private keys give their public halves.
@@ -128,7 +129,7 @@ impl Recipient {
             false => age::Recipient::parse(line),
         })?;
         if !recipients.is_empty() {
-            return Ok(recipients.into_iter().map(|key| Self(Kind::Age(key))).collect());
+            return Ok(recipients.into_iter().map(|key| Self(Scheme::Age(key))).collect());
         }
         Ok(vec![Self::from_keys(file.public_keys(passphrase)?).map_err(|cause| file.error(cause))?])
     }
@@ -151,11 +152,11 @@ impl Recipient {
     }
 
     pub(crate) fn hkem(&self) -> Option<&Pair<PublicKey>> {
-        if let Kind::Hkem(pair) = &self.0 { Some(pair) } else { None }
+        if let Scheme::Hkem(pair) = &self.0 { Some(pair) } else { None }
     }
 
     pub(crate) fn age(&self) -> Option<&age::Recipient> {
-        if let Kind::Age(key) = &self.0 { Some(key) } else { None }
+        if let Scheme::Age(key) = &self.0 { Some(key) } else { None }
     }
 }
 
@@ -228,7 +229,7 @@ impl FromStr for Recipient {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        age::Recipient::parse(text.trim()).map(|key| Self(Kind::Age(key))).map_err(Error::Key)
+        age::Recipient::parse(text.trim()).map(|key| Self(Scheme::Age(key))).map_err(Error::Key)
     }
 }
 
@@ -237,17 +238,17 @@ impl FromStr for Identity {
 
     /// Reads an `AGE-SECRET-KEY-...` string.
     fn from_str(text: &str) -> Result<Self, Error> {
-        age::Identity::parse(text.trim()).map(|key| Self(Kind::Age(key))).map_err(Error::Key)
+        age::Identity::parse(text.trim()).map(|key| Self(Scheme::Age(key))).map_err(Error::Key)
     }
 }
 
 impl fmt::Display for Recipient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Hkem(Pair { x25519, ml_kem }) => {
+            Scheme::Hkem(Pair { x25519, ml_kem }) => {
                 write!(f, "{}{}", files::public_key_pem(x25519), files::public_key_pem(ml_kem).trim_end())
             }
-            Kind::Age(key) => key.fmt(f),
+            Scheme::Age(key) => key.fmt(f),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Quantum-safe stored data.
 //!
 //! [`wrap`] and [`unwrap`] protect one key with X25519 and ML-KEM-768 together. [`Writer`] and [`Reader`]
-//! encrypt streams of any size, as Kemward files or as age files, and [`rewrap()`] moves such a file to other
+//! encrypt streams of any size, as Kemward files or as age files, and [`rewrap`] moves such a file to other
 //! recipients. docs/reference/encryption-spec.md gives the formats.
 //!
 //! ```
@@ -22,20 +22,22 @@
 mod age;
 mod container;
 mod describe;
+mod detect;
 mod error;
 mod format;
 mod hkem;
 mod keys;
-mod rewrap;
 mod stream;
+mod wrapping;
 
 pub use describe::{Description, describe};
 pub use error::Error;
 pub use format::Format;
-pub use hkem::{KEY_LEN, unwrap, wrap};
 pub use keys::{Identity, Recipient};
-pub use rewrap::{rewrap, rewrap_header};
 pub use stream::{Reader, Writer};
+pub use wrapping::{rewrap, rewrap_header, unwrap, wrap};
 
+/// The length of the key in an envelope.
+pub const KEY_LEN: usize = 32;
 /// The most recipients that a file can have.
 pub const MAX_RECIPIENTS: usize = 256;

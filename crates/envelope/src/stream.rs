@@ -7,8 +7,8 @@ use std::ops::Range;
 use zeroize::Zeroizing;
 
 use crate::container::{FileKey, Header, Opener, SEALED_LEN, Sealer};
-use crate::format::{self, Rewound};
-use crate::{Error, Format, Identity, Recipient, age};
+use crate::format::Rewound;
+use crate::{Error, Format, Identity, Recipient, age, detect};
 
 fn failed_before() -> io::Error {
     io::Error::other("the stream has failed before")
@@ -29,6 +29,7 @@ impl<W: Write> Writer<W> {
     /// Writes the header: of a Kemward file for HKEM recipients, or of an age file for age recipients.
     pub fn new(recipients: &[Recipient], mut destination: W) -> Result<Self, Error> {
         if Recipient::format_for(recipients)? == Format::Age {
+            let recipients = recipients.iter().filter_map(Recipient::age);
             return Ok(Self(Some(Sink::Age(age::encrypt(recipients, destination)?.into()))));
         }
         let key = FileKey::generate()?;
@@ -90,13 +91,16 @@ enum Source<R> {
 impl<R: Read> Reader<R> {
     /// Reads the header, and opens it with one of `identities`.
     pub fn new(identities: &[Identity], source: R) -> Result<Self, Error> {
-        let source = match format::detect(source)? {
+        let source = match detect::detect(source)? {
             (Format::Kemward, mut source) => {
                 let key = Header::read(&mut source)?.open(identities)?.payload_key()?;
                 Source::Kemward(Opener::new(key, source).into())
             }
             (Format::Envelope, _) => return Err(Error::WrongFormat(Format::Envelope)),
-            (format, source) => Source::Age(age::File::read(format, source)?.open(identities)?.into()),
+            (format, source) => {
+                let identities = identities.iter().filter_map(Identity::age);
+                Source::Age(age::File::read(format, source)?.open(identities)?.into())
+            }
         };
         Ok(Self { source: Some(source), buffer: Box::new([0; SEALED_LEN].into()), unread: 0..0 })
     }

@@ -1,12 +1,8 @@
 //! Why a chain was refused, with the facts that an operator needs.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use rustls_pki_types::{CertificateDer, UnixTime};
-
-use crate::cert::Cert;
 use crate::text;
-use crate::trust::Purpose;
 
 /// Why a certificate chain was refused. Its text is escaped and bounded, so it is safe to log.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -126,68 +122,4 @@ impl ChainError {
     pub(crate) fn missing_purpose(purpose: &str) -> Self {
         Self::WrongUsage { reason: format!("its extended key usage lacks {purpose}") }
     }
-
-    pub(crate) fn distrusted(subject: &str, purpose: Option<Purpose>) -> Self {
-        let purpose = purpose.map_or("TLS", Purpose::name);
-        Self::WrongUsage { reason: format!("the trust settings of \"{subject}\" do not allow {purpose}") }
-    }
-
-    /// Adds the facts that webpki leaves out. Only a refused chain pays for this.
-    pub(crate) fn explain(error: webpki::Error, chain: &[CertificateDer<'_>], purpose: &str) -> Self {
-        use webpki::Error as E;
-
-        let certs: Vec<_> = chain.iter().filter_map(|der| Cert::parse(der).ok()).take(33).collect();
-        let system_time = |time: UnixTime| UNIX_EPOCH + Duration::from_secs(time.as_secs());
-        let subject_of = |is_it: &dyn Fn(&Cert<'_>) -> bool| {
-            certs.iter().find(|cert| is_it(cert)).map(Cert::describe).unwrap_or_default()
-        };
-        let unsupported = |reason: &str| Self::Unsupported { reason: reason.into() };
-        match error {
-            E::UnknownIssuer => Self::UnknownIssuer { issuer: last_issuer(&certs) },
-            // What `openssl req -x509` makes: the real trouble is that nobody trusts it.
-            E::CaUsedAsEndEntity if certs.first().is_some_and(Cert::is_self_issued) => {
-                Self::UnknownIssuer { issuer: last_issuer(&certs) }
-            }
-            E::CertExpired { not_after, .. } => {
-                let not_after = system_time(not_after);
-                Self::Expired { subject: subject_of(&|cert| cert.validity.not_after == not_after), not_after }
-            }
-            E::CertNotValidYet { not_before, .. } => {
-                let not_before = system_time(not_before);
-                let subject = subject_of(&|cert| cert.validity.not_before == not_before);
-                Self::NotYetValid { subject, not_before }
-            }
-            E::InvalidSignatureForPublicKey
-            | E::SignatureAlgorithmMismatch
-            | E::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => Self::BadSignature,
-            E::UnsupportedSignatureAlgorithmContext(context) => {
-                Self::unsupported_signature(&context.signature_algorithm_id)
-            }
-            E::UnsupportedCertVersion => unsupported("it is not X.509 version 3"),
-            E::UnsupportedCriticalExtension => unsupported("it has an unknown critical extension"),
-            E::RequiredEkuNotFoundContext(_) | E::EmptyEkuExtension => Self::missing_purpose(purpose),
-            E::CaUsedAsEndEntity => Self::invalid("its first certificate is a CA's"),
-            E::EndEntityUsedAsCa => Self::invalid("an issuer in it is not a CA"),
-            E::PathLenConstraintViolated => Self::invalid("it is longer than one of its CAs allows"),
-            E::NameConstraintViolation => Self::invalid("it holds a name that its CA may not certify"),
-            E::InvalidCertValidity => Self::invalid("a certificate expires before it starts"),
-            E::MaximumPathDepthExceeded => Self::invalid("it has more than 6 intermediates"),
-            spent if crate::search::is_exhausted(&spent) => Self::invalid("it takes too much work to check"),
-            E::BadDer | E::BadDerTime | E::TrailingData(_) => Self::malformed("it is not valid DER"),
-            E::MalformedExtensions | E::ExtensionValueInvalid => Self::malformed("an extension is invalid"),
-            other => Self::invalid(text::printable(&other.to_string())),
-        }
-    }
-}
-
-/// Follows issuer names from the leaf as far as the chain goes.
-fn last_issuer(certs: &[Cert<'_>]) -> String {
-    let mut issuer = certs.first().map_or(&[][..], |leaf| leaf.issuer);
-    for _ in certs {
-        match certs.iter().find(|cert| cert.subject == issuer) {
-            Some(cert) => issuer = cert.issuer,
-            None => break,
-        }
-    }
-    text::distinguished_name(issuer)
 }

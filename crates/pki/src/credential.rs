@@ -8,19 +8,12 @@ use std::time::SystemTime;
 use kemward_crypto::{KeyAlgorithm, KeyHandle, PrivateKey, SignatureScheme};
 use rustls_pki_types::{CertificateDer, ServerName};
 
-use crate::cert::Cert;
-use crate::names::Host;
+use crate::files::IfExists;
 use crate::text::{self, DAY};
-use crate::trust::Purpose;
-use crate::verified::split_leaf;
+use crate::x509::cert::Cert;
+use crate::x509::chain::{put_issuers_in_order, size_warning, split_leaf};
+use crate::x509::names::Host;
 use crate::{ChainError, Error, files};
-
-/// Ten segments of 1,460 bytes (RFC 6928).
-const TCP_FIRST_WINDOW: usize = 14_600;
-/// A ServerHello with an X25519MLKEM768 share, the small messages, and record overhead.
-const REST_OF_FLIGHT: usize = 1_400;
-/// The largest handshake message that common peers take by default, largest first.
-const PEER_CAPS: [(usize, &str); 2] = [(64 * 1024, "rustls and the JDK"), (32 * 1024, "the JDK")];
 
 /// What one side presents: a certificate chain and the leaf's private key. Cloning is cheap.
 #[derive(Clone)]
@@ -83,7 +76,7 @@ impl Credential {
             }
         }
 
-        // Of a certificate and its renewal, the later one is meant.
+        // If the file holds a certificate and its renewal, the one that expires later is used.
         let leaf = (0..certs.len())
             .rev()
             .filter(|&at| certs[at].public_key().is_ok_and(|public| public == *key.public_key()))
@@ -115,16 +108,15 @@ impl Credential {
     }
 
     /// Writes the chain and the key as PEM: both or, on an error, neither.
-    ///
-    /// Without `force`, it is an error if either file exists.
     pub fn save(
         &self,
         chain_path: impl AsRef<Path>,
         key_path: impl AsRef<Path>,
-        force: bool,
+        if_exists: IfExists,
     ) -> Result<(), Error> {
-        let (chain, key) = (files::certificates_pem(self.chain())?, files::key_pem(self.private_key()?)?);
-        files::write_pair((chain_path.as_ref(), chain.as_bytes()), (key_path.as_ref(), key.as_bytes()), force)
+        let (chain, key) =
+            (files::certificates_pem(self.chain())?, files::key_pem(self.private_key()?, None)?);
+        files::write_pair(chain_path.as_ref(), &chain, key_path.as_ref(), &key, if_exists)
     }
 
     /// The certificates to send, leaf first. Never empty.
@@ -216,47 +208,9 @@ impl Credential {
         warnings
     }
 
-    /// All of them parsed when the credential was made.
+    /// No certificate is skipped here, because all of them parsed when the credential was made.
     fn certs(&self) -> impl Iterator<Item = Cert<'_>> {
         self.chain().iter().filter_map(|der| Cert::parse(der).ok())
-    }
-}
-
-/// Whether a chain, leaf first, is too large for a common peer or for TCP's first window.
-pub(crate) fn size_warning(certs: &[Cert<'_>]) -> Option<String> {
-    // The Certificate message: a context and a list, with a length and extensions for each entry.
-    let message = 4 + certs.iter().map(|cert| cert.der.len() + 5).sum::<usize>();
-    if let Some((cap, peers)) = PEER_CAPS.iter().find(|(cap, _)| message > *cap) {
-        return Some(format!("the chain takes {message} bytes, over the {cap} that {peers} will accept"));
-    }
-    let leaf = certs.first().filter(|leaf| leaf.extensions.allows_purpose(Purpose::Server.oid()))?;
-    // A KEM key proves itself in a later flight.
-    let signature =
-        leaf.public_key().ok().and_then(|key| key.algorithm().sizes().signature).unwrap_or_default();
-    let flight = message + signature + REST_OF_FLIGHT;
-    (flight > TCP_FIRST_WINDOW).then(|| {
-        format!(
-            "a server's first flight with this chain is about {flight} bytes, over TCP's usual first window \
-             of {TCP_FIRST_WINDOW}, which adds a round trip to each full handshake; ML-DSA-44 is smaller"
-        )
-    })
-}
-
-/// Moves each issuer to just after what it issued, starting from `certs[0]`. Returns the path's length.
-pub(crate) fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
-    let mut length = 1;
-    loop {
-        let last = &certs[length - 1];
-        let named = (length..certs.len()).rev().filter(|&at| certs[at].subject == last.issuer);
-        let is_ambiguous = named.clone().nth(1).is_some();
-        let issuer = named.max_by_key(|&at| {
-            (is_ambiguous && last.check_signed_by(&certs[at]).is_ok(), certs[at].validity.not_after)
-        });
-        match issuer {
-            Some(at) if !last.is_self_issued() => certs[length..=at].rotate_right(1),
-            _ => return length,
-        }
-        length += 1;
     }
 }
 

@@ -29,7 +29,7 @@ pub enum Error {
         /// What is wrong, and in which block.
         reason: String,
     },
-    /// Writing would replace something, and `force` was not given.
+    /// Writing would replace something, and the caller did not allow that.
     #[error("{} already exists", text::path(path))]
     #[non_exhaustive]
     Exists {

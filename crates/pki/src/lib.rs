@@ -18,29 +18,19 @@
 //! ```
 
 pub mod ca;
-mod cert;
 mod chain_error;
-mod constraints;
 mod credential;
-mod crl;
 mod error;
 pub mod files;
 pub mod inspect;
-mod names;
-mod ocsp;
-mod search;
-mod summary;
 mod text;
-mod tlv;
 mod trust;
-mod verified;
+mod x509;
 
 pub use chain_error::ChainError;
 pub use credential::Credential;
-pub use crl::Crl;
 pub use error::Error;
-pub use ocsp::{CertStatus, OcspError, OcspResponse, OcspStatus};
 pub use rustls_pki_types::{CertificateDer, ServerName};
-pub use summary::PathSummary;
-pub use trust::Trust;
-pub use verified::{Validated, VerifiedChain};
+pub use trust::{
+    CertStatus, Crl, OcspError, OcspResponse, OcspStatus, PathSummary, Trust, Validated, VerifiedChain,
+};

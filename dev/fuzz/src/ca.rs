@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use kemward_crypto::{KeyAlgorithm, Secret};
 use kemward_pki::ca::{Authority, Leaf, Options, Reason, Registry, SigningRequest};
+use kemward_pki::files::IfExists;
 use kemward_pki::{Crl, Trust, files};
 
 use crate::Seeds;
@@ -28,15 +29,17 @@ pub fn crl_seeds() -> Seeds {
     let [folder, chain, key, lists] = ["ca", "chain", "key", "lists"].map(|name| scratch.path().join(name));
     let authority = Authority::init(&folder, &Options::new(KeyAlgorithm::P256)).unwrap();
     let [good, revoked] =
-        [(); 2].map(|()| authority.issue_to(&Leaf::server([NAME]), &chain, &key, true).unwrap());
+        [(); 2].map(|()| authority.issue_to(&Leaf::server([NAME]), &chain, &key, IfExists::Replace).unwrap());
     let registry = Registry::open(&folder).unwrap();
     registry.revoke(&chain, Reason::KEY_COMPROMISE).unwrap();
-    registry.write_crls(&lists, Duration::from_hours(24), &Secret::new(b""), false).unwrap();
+    registry.write_crls(&lists, Duration::from_hours(24), &Secret::new(b""), IfExists::Fail).unwrap();
 
     let mut seeds = Vec::new();
-    for list in files::read_crls(&lists).unwrap() {
+    for list in Crl::load(&lists).unwrap() {
         for chain in [good.chain(), revoked.chain()] {
-            seeds.push([field(authority.root()), field(&chain[0]), field(&chain[1]), list.clone()].concat());
+            seeds.push(
+                [field(authority.root()), field(&chain[0]), field(&chain[1]), list.der().to_vec()].concat(),
+            );
         }
     }
     seeds
@@ -51,9 +54,9 @@ pub fn request_seeds() -> Seeds {
         let file = temporary_file(b"");
         SigningRequest::new([NAME, "192.0.2.1", "spiffe://example/db"], key)
             .unwrap()
-            .save(&file, true)
+            .save(&file, IfExists::Replace)
             .unwrap();
-        [files::read_request(&file).unwrap(), fs::read(&file).unwrap()]
+        [files::read_labelled(&file, "CERTIFICATE REQUEST").unwrap()[0].to_vec(), fs::read(&file).unwrap()]
     };
     [P256.server.private_key().unwrap(), ML_DSA.server.private_key().unwrap()]
         .into_iter()

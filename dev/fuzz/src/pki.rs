@@ -14,10 +14,12 @@ pub fn file(input: &[u8]) -> bool {
     shown(files::labels(&file));
     shown(files::read_private_key(&file));
     shown(files::read_public_key(&file));
-    shown(files::read_crls(&file));
+    shown(kemward_pki::Crl::load(&file));
     shown(files::read_text(&file));
     shown(Trust::load(&file));
-    shown(inspect::explain(&file, SystemTime::now(), None, &|_, _| None));
+    if let Some(read) = shown(files::KeyFile::read(file.as_ref())) {
+        shown(inspect::explain(&read, SystemTime::now(), None, &|_, _| None));
+    }
     shown(Credential::load(&file, &file)).is_some()
 }
 

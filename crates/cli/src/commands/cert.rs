@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
 use kemward_pki::ca::SigningRequest;
+use kemward_pki::files::IfExists;
 use kemward_pki::{ChainError, Crl, Error, Trust, files};
 
 use crate::args::passphrase::PassphraseFlags;
@@ -138,7 +139,9 @@ fn request(Request { names, key: key_path, out, force, passphrase }: Request) ->
         return Err(Failure::usage("--out names the key itself").hint("choose another --out"));
     }
     let made = spin("Signing", || SigningRequest::new(names, &key));
-    let request = made.and_then(|request| request.save(&out, force).map(|()| request)).map_err(explain)?;
+    let request = made
+        .and_then(|request| request.save(&out, IfExists::replace_if(force)).map(|()| request))
+        .map_err(explain)?;
     say(format_args!("Wrote a request ({}) for {}.", key.algorithm(), request.names().join(", ")));
     say(format_args!(
         "\nNext, have an authority sign it:\n  kemward ca sign DIR {} --out chain.pem",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use kemward_crypto::{Error, KeyAlgorithm, Secret};
-use kemward_pki::files;
+use kemward_pki::files::{self, IfExists};
 
 use crate::args::passphrase::PassphraseFlags;
 use crate::args::raw;
@@ -126,7 +126,8 @@ impl Flags {
             say("The secret, in hexadecimal because this is a terminal:");
         }
         match self.secret_file() {
-            Some(path) => files::write_secret(path, output.expose(), self.force).map_err(unwritable),
+            Some(path) => files::write_secret(path, output.expose(), IfExists::replace_if(self.force))
+                .map_err(unwritable),
             None => raw::print_whole(output.expose()),
         }
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, SystemTime};
 
 use kemward_pki::ca::{Authority, Leaf};
-use kemward_pki::files;
+use kemward_pki::files::{self, IfExists};
 use serde_json::Value;
 
 use crate::ca::{ca, ca_says};
@@ -97,7 +97,7 @@ fn an_entry_leaves_the_list_once_it_has_been_on_one_long_after_its_expiry() {
     let (authority, now) = (Authority::open(scene.path("ca")).unwrap(), SystemTime::now());
     for (name, days) in [("lately", 80), ("long-ago", 100)] {
         let leaf = Leaf::server([name]).validity(now - 200 * DAY, now - days * DAY);
-        authority.issue_to(&leaf, scene.path(name), scene.path("key"), true).unwrap();
+        authority.issue_to(&leaf, scene.path(name), scene.path("key"), IfExists::Replace).unwrap();
         ca_says(&scene, &format!("revoke ca {name}"));
     }
     ca_says(&scene, "revoke ca bad.pem");

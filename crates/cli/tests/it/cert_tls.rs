@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kemward_crypto::Secret;
 use kemward_pki::ca::Registry;
+use kemward_pki::files::IfExists;
 use kemward_testkit::eventually;
 use serde_json::json;
 
@@ -59,7 +60,9 @@ fn an_expired_crl_stops_each_command_at_the_start() {
     ca_says(&scene, "init ca");
     ca_says(&scene, "crl ca --out good.crl");
     let registry = Registry::open(scene.path("ca")).unwrap();
-    registry.write_crls(scene.path("old.crl"), Duration::ZERO, &Secret::new(b"unused"), false).unwrap();
+    registry
+        .write_crls(scene.path("old.crl"), Duration::ZERO, &Secret::new(b"unused"), IfExists::Fail)
+        .unwrap();
     let run = |command| scene.run(&format!("{command} ca/root.pem --crl good.crl --crl old.crl"));
     eventually(|| (!run("cert verify ca/root.pem --ca").status.success()).then_some(())).unwrap();
     let server = scene.serve("");

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kemward_pki::files::{read_labelled, write_labelled};
+use kemward_pki::files::{IfExists, read_labelled, write_labelled};
 use kemward_pki::{Credential, Trust};
 use kemward_testkit::{Process, eventually, succeed};
 use kemward_tls::ticket::{MemorySessions, Session, SessionStore, TicketKeys, TicketSealer};
@@ -142,7 +142,7 @@ fn a_damaged_session_file_is_replaced_and_any_other_file_is_kept() {
     fs::set_permissions(scene.path("session"), fs::Permissions::from_mode(0o666)).unwrap();
     assert_warns("other users");
 
-    write_labelled(scene.path("newer"), SESSIONS, &[2; 40], false).unwrap();
+    write_labelled(scene.path("newer"), SESSIONS, &[2; 40], IfExists::Fail).unwrap();
     let others = [(scene.read("newer"), "newer"), (scene.read(&chain.key), "else"), ("notes".into(), "else")];
     for (contents, warning) in others {
         scene.write("session", &contents);

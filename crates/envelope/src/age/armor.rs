@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use age::armor::ArmoredReader;
+use either::Either;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use crate::{Error, Format};
@@ -10,28 +11,15 @@ use crate::{Error, Format};
 /// A line has 64 characters. This leaves room for indentation.
 const MAX_LINE_LEN: u64 = 1024;
 
-pub enum Unarmored<R> {
-    Binary(R),
-    Text(Box<ArmoredReader<BufReader<CleanLines<R>>>>),
-}
+/// The binary form of an age file, whether or not its source is armored.
+pub type Unarmored<R> = Either<R, Box<ArmoredReader<BufReader<CleanLines<R>>>>>;
 
-impl<R: Read> Unarmored<R> {
-    pub fn new(format: Format, source: R) -> Self {
-        if format != Format::ArmoredAge {
-            return Self::Binary(source);
-        }
-        let source = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(source));
-        Self::Text(ArmoredReader::new(CleanLines { source, line: Cursor::default() }).into())
+pub fn unarmor<R: Read>(format: Format, source: R) -> Unarmored<R> {
+    if format != Format::ArmoredAge {
+        return Either::Left(source);
     }
-}
-
-impl<R: Read> Read for Unarmored<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Binary(source) => source.read(buffer),
-            Self::Text(source) => source.read(buffer),
-        }
-    }
+    let source = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(source));
+    Either::Right(ArmoredReader::new(CleanLines { source, line: Cursor::default() }).into())
 }
 
 /// The lines that are not blank, trimmed.
@@ -44,10 +32,9 @@ impl<R: Read> Read for CleanLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.line.fill_buf()?.is_empty() {
             let mut line = Vec::new();
-            let mut bytes = self.source.by_ref().take(MAX_LINE_LEN).bytes();
-            while let Some(byte) = bytes.next().transpose()? {
-                line.push(byte);
-                if matches!(byte, b'\r' | b'\n') {
+            for byte in self.source.by_ref().take(MAX_LINE_LEN).bytes() {
+                line.push(byte?);
+                if matches!(line.last(), Some(b'\r' | b'\n')) {
                     break;
                 }
             }

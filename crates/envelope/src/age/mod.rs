@@ -16,7 +16,7 @@ use crate::{Error, Format, MAX_RECIPIENTS};
 
 pub const MAGIC: &[u8] = b"age-encryption.org/v1\n";
 pub const ARMOR: &[u8] = b"-----BEGIN AGE ENCRYPTED FILE-----";
-/// Room for the most recipients, all post-quantum.
+/// A header with the most recipients, all post-quantum, fits in this.
 const MAX_HEADER_LEN: u64 = 512 << 10;
 /// The crate parses the header again after each line.
 const MAX_HEADER_LINES: usize = 2048;
@@ -31,11 +31,13 @@ fn refuse_in_fips_build() -> Result<(), Error> {
     }
 }
 
-pub fn encrypt<W: Write>(recipients: &[crate::Recipient], destination: W) -> Result<Writer<W>, Error> {
+pub fn encrypt<'a, W: Write>(
+    to: impl Iterator<Item = &'a Recipient>,
+    destination: W,
+) -> Result<Writer<W>, Error> {
     refuse_in_fips_build()?;
-    let recipients = recipients.iter().filter_map(|recipient| Some(recipient.age()?.as_dyn()));
-    let encryptor = Encryptor::with_recipients(recipients).map_err(|error| Error::Key(error.to_string()))?;
-    Ok(encryptor.wrap_output(destination)?)
+    let encryptor = Encryptor::with_recipients(to.map(Recipient::as_dyn));
+    Ok(encryptor.map_err(|error| Error::Key(error.to_string()))?.wrap_output(destination)?)
 }
 
 /// A file whose header has been read and is well-formed.
@@ -47,7 +49,7 @@ pub struct File<R> {
 
 impl<R: Read> File<R> {
     pub fn read(format: Format, source: R) -> Result<Self, Error> {
-        let mut source = BufReader::new(Unarmored::new(format, source));
+        let mut source = BufReader::new(armor::unarmor(format, source));
         let header = read_header(&mut source)?;
         let lines = header.split(|&byte| byte == b'\n');
         let stanzas: Vec<_> = (lines
@@ -72,15 +74,14 @@ impl<R: Read> File<R> {
         if verdicts().any(|verdict| verdict == Some(false)) { Some(false) } else { verdicts().min()? }
     }
 
-    pub fn open(self, identities: &[crate::Identity]) -> Result<Reader<R>, Error> {
+    pub fn open<'a>(self, identities: impl Iterator<Item = &'a Identity>) -> Result<Reader<R>, Error> {
         refuse_in_fips_build()?;
         if self.decryptor.is_scrypt() {
             return Err(Error::Unsupported(
                 "it is an age file under a passphrase; `age -d` opens those".into(),
             ));
         }
-        let identities = identities.iter().filter_map(|identity| Some(identity.age()?.as_dyn()));
-        self.decryptor.decrypt(identities).map_err(explain_header)
+        self.decryptor.decrypt(identities.map(Identity::as_dyn)).map_err(explain_header)
     }
 }
 

@@ -12,7 +12,7 @@ pub const NAME: &[u8] = b"kemward-file";
 pub const MAGIC: &[u8] = b"kemward-file\x89\n";
 const VERSION: u8 = 1;
 const SALT_LEN: usize = 32;
-/// Through the count of envelopes.
+/// The header's fixed part ends with the count of envelopes.
 const START_LEN: usize = MAGIC.len() + 1 + SALT_LEN + 2;
 const MAC_LEN: usize = 32;
 const CHECKSUM_LEN: usize = 8;
@@ -44,7 +44,7 @@ impl FileKey {
         Ok(AeadKey::new(Aead::Aes256Gcm, self.derive("kemward-file v1 payload")?.expose())?)
     }
 
-    /// An envelope does not commit to its key. This does, so every recipient gets the same contents.
+    /// An envelope does not commit to its key. The MAC does, so every recipient gets the same contents.
     fn mac(&self, covered: &[u8]) -> Result<Secret, Error> {
         Ok(HmacKey::new(Hash::Sha256, self.derive("kemward-file v1 header")?.expose()).mac(covered))
     }
@@ -57,12 +57,12 @@ impl FileKey {
     }
 }
 
-/// It protects nothing. It tells a damaged envelope from one that is for someone else.
+/// The checksum only tells a damaged envelope from one that is for someone else.
 fn checksum(covered: &[u8]) -> Vec<u8> {
     Hash::Sha256.digest(covered)[..CHECKSUM_LEN].to_vec()
 }
 
-/// Through the MAC, with the checksum verified.
+/// A header's bytes up to the end of its MAC. Its checksum has been verified.
 pub struct Header(Vec<u8>);
 
 impl Header {

@@ -1,6 +1,6 @@
 use kemward_crypto::Secret;
 use kemward_envelope::{Identity, Recipient};
-use kemward_pki::files::KeyFile;
+use kemward_pki::files::{IfExists, KeyFile};
 
 use crate::{ALICE, identities, key_file, utf16};
 
@@ -53,7 +53,7 @@ fn a_mistyped_line_is_named_and_never_skipped_or_quoted() {
 fn a_passphrase_protects_both_halves() {
     let (folder, passphrase) = (tempfile::tempdir().unwrap(), Secret::new(b"correct horse"));
     let path = folder.path().join("key");
-    ALICE.save(&path, Some(&passphrase), false).unwrap();
+    ALICE.save(&path, Some(&passphrase), IfExists::Fail).unwrap();
     assert_eq!(kemward_pki::files::labels(&path).unwrap(), ["ENCRYPTED PRIVATE KEY"; 2]);
     assert!(Identity::load(&path).unwrap_err().to_string().contains("passphrase"));
     let loaded = Identity::from_file(&KeyFile::read(&path).unwrap(), Some(&passphrase)).unwrap();

@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::files::IfExists;
 use kemward_testkit::{run, succeed};
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
@@ -53,7 +54,7 @@ fn the_example_runs_and_refuses_a_server_under_another_root() {
     authority
         .issue(&Leaf::server(["localhost"]))
         .unwrap()
-        .save(at("chain.pem"), at("key.pem"), false)
+        .save(at("chain.pem"), at("key.pem"), IfExists::Fail)
         .unwrap();
     let program = compile("examples/tour.c", folder.path());
     let tour = |roots| run(Command::new(&program).args([at(roots), at("chain.pem"), at("key.pem")]), b"");

@@ -12,6 +12,7 @@ mod remote_signer;
 
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::files::IfExists;
 use tokio::net::TcpListener;
 
 #[tokio::test]
@@ -19,7 +20,9 @@ async fn the_blocking_client_fetches_a_page_from_the_hyper_server() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name).to_str().unwrap().to_owned();
     let authority = Authority::init(path("ca"), &Options::new(KeyAlgorithm::ML_DSA_65)).unwrap();
-    authority.issue_to(&Leaf::server(["127.0.0.1"]), path("web.pem"), path("web.key"), false).unwrap();
+    authority
+        .issue_to(&Leaf::server(["127.0.0.1"]), path("web.pem"), path("web.key"), IfExists::Fail)
+        .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (roots, port) = (path("ca/root.pem"), listener.local_addr().unwrap().port());
     tokio::spawn(hyper_server::serve(path("web.pem"), path("web.key"), listener));

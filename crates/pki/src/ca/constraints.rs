@@ -7,9 +7,9 @@ use x509_cert::ext::pkix::constraints::name::GeneralSubtree;
 use x509_cert::ext::pkix::name::GeneralName;
 
 use crate::Error;
-use crate::cert::Cert;
-use crate::constraints::{self, octets};
-use crate::names::{Host, Name};
+use crate::x509::cert::Cert;
+use crate::x509::constraints::{self, octets};
+use crate::x509::names::{Host, Name};
 
 /// The value of the extension, if there is anything to constrain.
 pub(super) fn encode(permit: &[String], exclude: &[String]) -> Result<Option<Vec<u8>>, Error> {

@@ -3,18 +3,16 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use der::pem::{LineEnding, encode_string};
-
-use super::folder::{ROOT_CRL, ROOT_KEY};
-use super::ledger::{Entry, Ledger};
+use super::folder::{Intermediate, ROOT_CRL, ROOT_KEY};
+use super::index::{Entry, Index};
 use super::revocation::{Coverage, sign_list};
 use super::{Kind, Registry, check_free, parse, request};
 use crate::files::blocks::CRL;
-use crate::files::{self, PassphraseSource};
+use crate::files::{self, IfExists, PassphraseSource};
 use crate::text::DAY;
 use crate::{Credential, Crl, Error, text};
 
-/// Long, since a new one takes the root's key.
+/// The root's CRL lasts long, because signing a new one needs the root's key.
 const ROOT_CRL_DAYS: u32 = 365;
 /// How long an expired certificate stays listed, for peers whose clocks are behind.
 const EXPIRED_DAYS: u32 = 90;
@@ -40,19 +38,22 @@ impl Registry {
     ///
     /// The root's list lasts at least a year, and is kept for the calls that lack the root's key.
     /// No list covers the leaves of a revoked intermediate. An existing file is replaced if it holds only
-    /// CRLs, or with `force`, and never by one that [`Crl::load`] would refuse.
+    /// CRLs, or with [`IfExists::Replace`], and never by one that [`Crl::load`] would refuse.
     pub fn write_crls(
         &self,
         path: impl AsRef<Path>,
         lifetime: Duration,
         passphrase: &dyn PassphraseSource,
-        force: bool,
+        if_exists: IfExists,
     ) -> Result<Published, Error> {
         let path = path.as_ref();
-        self.folder.check_foreign(path)?;
+        self.folder.check_not_own_file(path)?;
         let is_replaceable =
             |file: std::fs::Metadata| file.is_file() && (file.len() == 0 || files::holds_only_crls(path));
-        check_free(path, force || path.metadata().is_ok_and(is_replaceable))?;
+        check_free(
+            path,
+            if path.metadata().is_ok_and(is_replaceable) { IfExists::Replace } else { if_exists },
+        )?;
         self.publish(path, lifetime, passphrase, files::MAX_CRL_FILE_SIZE)
     }
 
@@ -65,17 +66,14 @@ impl Registry {
     ) -> Result<Published, Error> {
         // The lock lasts until the file is in place, so that a later list is never replaced by an earlier.
         let (folder, now) = (self.folder.lock_strictly()?, SystemTime::now());
-        let (ledger, validity) = (Ledger::read(&folder)?, request::starting(now, lifetime)?);
-        let root = match self.root_key.is_some() || folder.holds(ROOT_KEY) {
-            true => Some(self.load_root(passphrase)?),
-            false => None,
-        };
+        let (index, validity) = (Index::read(&folder)?, request::starting(now, lifetime)?);
+        let is_at_hand = self.root_key.is_some() || folder.holds(ROOT_KEY);
+        let root = is_at_hand.then(|| self.load_root(passphrase)).transpose()?;
         let (has_root_key, mut signers) = (root.is_some(), Vec::new());
-        let lost =
-            ledger.lost_tiers.iter().map(|(_, error)| format!("{error}; no CRL covers what it issued"));
+        let lost = index.unreadable.iter().map(|(_, error)| format!("{error}; no CRL covers what it issued"));
         let mut warnings: Vec<_> = lost.collect();
-        for tier in &ledger.tiers {
-            let cert = parse(&tier.certificate)?;
+        for Intermediate { kind, certificate, chain, key } in &index.intermediates {
+            let cert = parse(certificate)?;
             let subject = cert.describe();
             if folder.is_revoked(cert.serial) {
                 warnings.extend((!has_root_key).then(|| {
@@ -84,9 +82,9 @@ impl Registry {
                     )
                 }));
             } else if cert.validity.not_after >= now {
-                match Credential::load_with(&tier.chain, &tier.key, passphrase) {
+                match Credential::load_with(chain, key, passphrase) {
                     Ok(signer) => signers.push((signer, validity, Coverage::All)),
-                    Err(_) if tier.kind == Kind::Retired && files::labels(&tier.key).is_err() => warnings
+                    Err(_) if *kind == Kind::Retired && files::labels(key).is_err() => warnings
                         .push(format!("the key of \"{subject}\" is gone, so no CRL covers what it issued")),
                     Err(error) => return Err(error),
                 }
@@ -95,7 +93,7 @@ impl Registry {
         let root_validity = request::starting(now, lifetime.max(ROOT_CRL_DAYS * DAY))?;
         signers.extend(root.map(|root| (root, root_validity, Coverage::All)));
         // With no new file, peers would go on accepting its leaves under the old one.
-        let present = &ledger.tiers[0];
+        let present = &index.intermediates[0];
         if signers.is_empty() && folder.is_revoked(parse(&present.certificate)?.serial) {
             let signer = Credential::load_with(&present.chain, &present.key, passphrase)?;
             signers.push((signer, validity, Coverage::NoLeaves));
@@ -111,7 +109,7 @@ impl Registry {
         let issuers = issuers.collect::<Result<Vec<_>, _>>()?;
         let (last_published, mut revoked, mut damaged) = (folder.crl_date(), 0, Vec::new());
         for serial in folder.revoked_serials()? {
-            let entry = ledger.entry(&serial);
+            let entry = index.entry(&serial);
             damaged.extend(entry.damage());
             let lost = || Error::issue(format!("the revocation of {} cannot be read", hex::encode(&serial)));
             let (revocation, cert) = (entry.revocation.ok_or_else(lost)?, entry.cert());
@@ -134,20 +132,14 @@ impl Registry {
 
         let (number, mut lists) = (folder.next_crl_number()?, Vec::new());
         for (((signer, validity, coverage), issuer), own) in signers.iter().zip(&issuers).zip(&own) {
-            lists.push(pem(&Crl::from_der(&sign_list(
-                issuer,
-                signer.private_key()?,
-                number,
-                *validity,
-                *coverage,
-                own,
-            )?)?)?);
+            let der = sign_list(issuer, signer.private_key()?, number, *validity, *coverage, own)?;
+            lists.push(files::public_pem(CRL, Crl::from_der(&der)?.der())?);
         }
         let kept = self.folder.path().join(ROOT_CRL);
         if !has_root_key && folder.holds(ROOT_CRL) {
-            // One that expired first would make peers refuse every chain.
+            // A root's CRL that expired before the others would make peers refuse every chain.
             for list in Crl::load(&kept)?.iter().filter(|list| list.expires() >= expires) {
-                lists.push(pem(list)?);
+                lists.push(files::public_pem(CRL, list.der())?);
             }
         }
         let size: usize = lists.iter().map(String::len).sum();
@@ -162,7 +154,7 @@ impl Registry {
             files::write_public(&kept, list.as_bytes())?;
         }
         files::write_public(path, lists.concat().as_bytes())?;
-        // Without this date the next lists are only longer.
+        // If this date is lost, the only effect is that later CRLs keep expired entries.
         warnings.extend(folder.set_crl_date(now).err().map(|error| error.to_string()));
         let covers_intermediates = has_root_key || lists.len() > signers.len();
         Ok(Published { number, revoked, expires, covers_intermediates, warnings })
@@ -176,10 +168,6 @@ fn has_lapsed(entry: &Entry, last_published: SystemTime, now: SystemTime) -> boo
     let (Some(cert), Some(revocation)) = (entry.cert(), entry.revocation) else { return false };
     let expiry = cert.validity.not_after;
     !cert.is_ca() && expiry.max(revocation.time) < last_published && expiry + EXPIRED_DAYS * DAY < now
-}
-
-fn pem(list: &Crl) -> Result<String, Error> {
-    encode_string(CRL, LineEnding::LF, list.der()).map_err(Error::issue)
 }
 
 #[cfg(test)]
@@ -199,13 +187,13 @@ mod tests {
             ["crl.pem", "a.pem", "a.key", ROOT_CRL].map(|name| dir.path().join(name));
         let authority = Authority::init(&dir, &Options::new(KeyAlgorithm::ML_DSA_44)).unwrap();
         let registry = Registry::open(&dir).unwrap();
-        registry.write_crls(&out, DAY, &NoPassphrase, false).unwrap();
+        registry.write_crls(&out, DAY, &NoPassphrase, IfExists::Fail).unwrap();
         let files = || [&out, &kept].map(|path| fs::read(path).unwrap());
         let before = files();
         registry.publish(&out, DAY, &NoPassphrase, before[0].len()).unwrap();
 
         let before = files();
-        authority.issue_to(&Leaf::server(["a"]), &leaf, key, false).unwrap();
+        authority.issue_to(&Leaf::server(["a"]), &leaf, key, IfExists::Fail).unwrap();
         registry.revoke(leaf, Reason::UNSPECIFIED).unwrap();
         let refusal = registry.publish(&out, DAY, &NoPassphrase, before[0].len()).unwrap_err().to_string();
         assert!(refusal.contains("the file is unchanged"), "{refusal}");

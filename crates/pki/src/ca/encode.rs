@@ -16,9 +16,9 @@ use x509_cert::ext::pkix::{
 use x509_cert::time::Time;
 
 use crate::Error;
-use crate::cert::{Cert, Validity};
-use crate::names::{Host, Name};
-use crate::trust::Purpose;
+use crate::x509::cert::{Cert, Validity};
+use crate::x509::names::{Host, Name};
+use crate::x509::purpose::Purpose;
 
 const VERSION_3: u8 = 2;
 /// webpki reads no larger certificate.
@@ -57,7 +57,7 @@ pub(super) enum Role<'a> {
 }
 
 /// A certificate before it has a serial number and a signature.
-pub(super) struct Draft<'a> {
+pub(super) struct Template<'a> {
     pub role: Role<'a>,
     pub key: &'a PublicKey,
     pub validity: Validity,
@@ -65,7 +65,7 @@ pub(super) struct Draft<'a> {
     pub constraints: Option<&'a [u8]>,
 }
 
-impl Draft<'_> {
+impl Template<'_> {
     /// With no `issuer`, the certificate is self-signed.
     pub fn sign(
         &self,
@@ -73,7 +73,7 @@ impl Draft<'_> {
         key: &PrivateKey,
     ) -> Result<CertificateDer<'static>, Error> {
         let mut serial = random::array::<16>().map_err(Error::issue)?;
-        // Positive, and always of the same length.
+        // The serial number is positive, and always has the same length.
         serial[0] = serial[0] & 0x7f | 0x40;
         let validity = vec![time(self.validity.not_before)?, time(self.validity.not_after)?];
         let certificate = signed(key, |algorithm| {
@@ -99,9 +99,9 @@ impl Draft<'_> {
     }
 
     fn common_name(&self, serial: &[u8]) -> String {
-        let authority = |tier| {
-            let full = format!("Kemward {} {tier}", self.key.algorithm());
-            if full.len() <= MAX_COMMON_NAME { full } else { format!("Kemward {tier}") }
+        let authority = |role| {
+            let full = format!("Kemward {} {role}", self.key.algorithm());
+            if full.len() <= MAX_COMMON_NAME { full } else { format!("Kemward {role}") }
         };
         match self.role {
             Role::Root { id, .. } => authority(format!("root {id}")),

@@ -14,8 +14,8 @@ use kemward_crypto::Secret;
 use rustls_pki_types::CertificateDer;
 
 use super::{Kind, Revocation, parse};
-use crate::files::keys::key_pem_with;
-use crate::files::{self, PassphraseSource, certificates_pem, write_public, write_secret};
+use crate::files::{self, IfExists, PassphraseSource, certificates_pem, write_public, write_secret};
+use crate::x509::cert::Cert;
 use crate::{Credential, Error, text};
 
 pub(super) const FORMAT: &str = "format";
@@ -31,7 +31,7 @@ const REVOKED: &str = "revoked";
 pub(super) const RETIRED: &str = "retired";
 const CRL_NUMBER: &str = "crl-number";
 const CRL_DATE: &str = "crl-date";
-/// A number follows.
+/// The prefix of the numbered subfolders that hold replaced authorities.
 pub(super) const REPLACED: &str = "replaced-";
 /// `FORMAT` is written last and moved away first, so a folder that has it is complete.
 const ENTRIES: [&str; 13] = [
@@ -76,25 +76,24 @@ impl Folder {
         root: &Credential,
         intermediate: &Credential,
         passphrase: Option<&Secret>,
-        force: bool,
+        if_exists: IfExists,
     ) -> Result<(), Error> {
         files::create_private_folder(&self.path)?;
         let _lock = files::lock_folder(&self.path);
         let present: Vec<_> = ENTRIES.into_iter().filter(|name| self.holds(name)).collect();
-        // `FORMAT` is the least telling name to report.
+        // The error names another file than `FORMAT` if it can, because a user knows the others.
         match present.iter().find(|name| **name != FORMAT).or(present.first()) {
-            Some(name) if !force => return Err(Error::Exists { path: self.path.join(name) }),
+            Some(name) if if_exists == IfExists::Fail => {
+                return Err(Error::Exists { path: self.path.join(name) });
+            }
             Some(_) => self.replaced = Some(self.set_aside(&present)?),
             None => {}
         }
         for (credential, chain, key) in
             [(root, ROOT, ROOT_KEY), (intermediate, INTERMEDIATE, INTERMEDIATE_KEY)]
         {
-            write_secret(
-                self.path.join(key),
-                key_pem_with(credential.private_key()?, passphrase)?.as_bytes(),
-                false,
-            )?;
+            let key_pem = files::key_pem(credential.private_key()?, passphrase)?;
+            write_secret(self.path.join(key), key_pem.as_bytes(), IfExists::Fail)?;
             write_public(self.path.join(chain), certificates_pem(credential.chain())?.as_bytes())?;
         }
         write_public(self.path.join(FORMAT), format!("{VERSION}\n").as_bytes())
@@ -137,17 +136,21 @@ impl Folder {
         passphrase: &dyn PassphraseSource,
     ) -> Result<(CertificateDer<'static>, Credential), Error> {
         let _locked = self.lock()?;
-        let (root_path, path) = (self.path.join(ROOT), self.path.join(INTERMEDIATE));
-        let roots = files::read_certificates(&root_path)?;
+        let path = self.path.join(INTERMEDIATE);
         let intermediate = Credential::load_with(&path, self.path.join(INTERMEDIATE_KEY), passphrase)?;
         let issuer = parse(&intermediate.chain()[0])?;
         if !issuer.is_ca() || issuer.check_signs_certificates().is_err() {
             return Err(Error::file(&path, "it is not a CA's certificate"));
         }
-        let root = (roots.into_iter())
-            .find(|root| parse(root).is_ok_and(|root| issuer.check_signed_by(&root).is_ok()))
-            .ok_or_else(|| Error::file(&path, format!("it was not signed by {}", text::path(&root_path))))?;
-        Ok((root, intermediate))
+        Ok((self.root_of(&issuer, &path)?, intermediate))
+    }
+
+    /// The root that signed the intermediate in `path`.
+    fn root_of(&self, intermediate: &Cert<'_>, path: &Path) -> Result<CertificateDer<'static>, Error> {
+        let root_path = self.path.join(ROOT);
+        (files::read_certificates(&root_path)?.into_iter())
+            .find(|root| parse(root).is_ok_and(|root| intermediate.check_signed_by(&root).is_ok()))
+            .ok_or_else(|| Error::file(path, format!("it was not signed by {}", text::path(&root_path))))
     }
 
     fn check_format(&self) -> Result<(), Error> {
@@ -162,7 +165,7 @@ impl Folder {
     }
 
     /// Fails if a write to `path` would land on one of the authority's files.
-    pub fn check_foreign(&self, path: &Path) -> Result<(), Error> {
+    pub fn check_not_own_file(&self, path: &Path) -> Result<(), Error> {
         match self.owns(&files::place(path).map_err(Error::io("write", path))?) {
             true => Err(Error::file(path, "it belongs to the certificate authority; choose another name")),
             false => Ok(()),
@@ -178,7 +181,7 @@ impl Folder {
 }
 
 /// An intermediate, present or retired.
-pub(super) struct Tier {
+pub(super) struct Intermediate {
     pub kind: Kind,
     pub certificate: CertificateDer<'static>,
     pub chain: PathBuf,
@@ -186,7 +189,7 @@ pub(super) struct Tier {
 }
 
 /// The serial number of a retired intermediate that cannot be read, and why.
-pub(super) type LostTier = (Vec<u8>, Error);
+pub(super) type UnreadableIntermediate = (Vec<u8>, Error);
 
 /// A folder that no other command is using.
 pub(super) struct Locked<'a> {
@@ -211,32 +214,29 @@ impl Locked<'_> {
         first_certificate(&self.at(ROOT))
     }
 
-    pub fn intermediate(&self) -> Result<Tier, Error> {
-        self.tier(Kind::Intermediate, self.at(INTERMEDIATE))
+    pub fn intermediate(&self) -> Result<Intermediate, Error> {
+        self.read_intermediate(Kind::Intermediate, self.at(INTERMEDIATE))
     }
 
     /// The signature is checked, since a changed serial number would hide a revocation.
-    fn tier(&self, kind: Kind, chain: PathBuf) -> Result<Tier, Error> {
-        let (certificate, root_path) = (first_certificate(&chain)?, self.at(ROOT));
-        let (cert, roots) = (parse(&certificate)?, files::read_certificates(&root_path)?);
-        if !roots.iter().any(|root| parse(root).is_ok_and(|root| cert.check_signed_by(&root).is_ok())) {
-            return Err(Error::file(&chain, format!("it was not signed by {}", text::path(&root_path))));
-        }
-        Ok(Tier { kind, certificate, key: chain.with_extension("key"), chain })
+    fn read_intermediate(&self, kind: Kind, chain: PathBuf) -> Result<Intermediate, Error> {
+        let certificate = first_certificate(&chain)?;
+        self.folder.root_of(&parse(&certificate)?, &chain)?;
+        Ok(Intermediate { kind, certificate, key: chain.with_extension("key"), chain })
     }
 
-    /// Those that can be read, the present one first, and then those that cannot.
-    pub fn intermediates(&self) -> Result<(Vec<Tier>, Vec<LostTier>), Error> {
-        let (mut tiers, mut lost) = (vec![self.intermediate()?], Vec::new());
+    /// Returns the intermediates that can be read, with the present one first, and those that cannot.
+    pub fn intermediates(&self) -> Result<(Vec<Intermediate>, Vec<UnreadableIntermediate>), Error> {
+        let (mut intermediates, mut lost) = (vec![self.intermediate()?], Vec::new());
         for serial in self.serials(RETIRED, ".pem")? {
-            match self.tier(Kind::Retired, self.numbered(RETIRED, &serial, ".pem")) {
+            match self.read_intermediate(Kind::Retired, self.numbered(RETIRED, &serial, ".pem")) {
                 // A renewal that was cut short may have copied the present one.
-                Ok(tier) if tier.certificate == tiers[0].certificate => {}
-                Ok(tier) => tiers.push(tier),
+                Ok(intermediate) if intermediate.certificate == intermediates[0].certificate => {}
+                Ok(intermediate) => intermediates.push(intermediate),
                 Err(error) => lost.push((serial, error)),
             }
         }
-        Ok((tiers, lost))
+        Ok((intermediates, lost))
     }
 
     /// Other names are passed over, such as the temporary file of a command that was killed.
@@ -270,11 +270,11 @@ impl Locked<'_> {
         Ok((first_certificate(&path)?, path))
     }
 
-    /// Keeps a copy under its serial number. Without `replace`, the write fails if that number was ever used.
-    pub fn record(&self, certificate: &CertificateDer<'_>, replace: bool) -> Result<(), Error> {
+    /// Keeps a copy under its serial number. With [`IfExists::Fail`], the write fails if that number was ever used.
+    pub fn record(&self, certificate: &CertificateDer<'_>, if_exists: IfExists) -> Result<(), Error> {
         self.make_part(ISSUED)?;
         let path = self.numbered(ISSUED, parse(certificate)?.serial, ".pem");
-        write_secret(path, certificates_pem(slice::from_ref(certificate))?.as_bytes(), replace)
+        write_secret(path, certificates_pem(slice::from_ref(certificate))?.as_bytes(), if_exists)
     }
 
     fn make_part(&self, part: &str) -> Result<(), Error> {
@@ -314,7 +314,7 @@ impl Locked<'_> {
 
     pub fn revoke(&self, serial: &[u8], revocation: Revocation) -> Result<(), Error> {
         self.make_part(REVOKED)?;
-        write_secret(self.numbered(REVOKED, serial, ""), revocation.to_line().as_bytes(), false)
+        write_secret(self.numbered(REVOKED, serial, ""), revocation.to_line().as_bytes(), IfExists::Fail)
     }
 
     /// The number is spent before it is used, so a kill can skip one but never repeat one.
@@ -342,10 +342,10 @@ impl Locked<'_> {
         let retired = self.numbered(RETIRED, parse(&old.certificate)?.serial, ".pem");
         self.make_part(RETIRED)?;
         if old.key.exists() {
-            write_secret(retired.with_extension("key"), &files::read(&old.key)?, true)?;
+            write_secret(retired.with_extension("key"), &files::read(&old.key)?, IfExists::Replace)?;
         }
         write_public(retired, &files::read(&old.chain)?)?;
-        write_secret(self.at(RENEWAL_KEY), key_pem.as_bytes(), true)?;
+        write_secret(self.at(RENEWAL_KEY), key_pem.as_bytes(), IfExists::Replace)?;
         write_public(self.at(RENEWAL), certificates_pem(slice::from_ref(certificate))?.as_bytes())?;
         self.finish_renewal()
     }

@@ -4,7 +4,7 @@ mod constraints;
 mod crls;
 mod encode;
 mod folder;
-mod ledger;
+mod index;
 mod local;
 mod registry;
 mod renewal;
@@ -20,16 +20,15 @@ use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, random};
 use rustls_pki_types::CertificateDer;
 
 pub use self::crls::Published;
-use self::encode::{Draft, Role};
+use self::encode::{Role, Template};
 use self::folder::Folder;
 pub use self::local::{Local, local};
 pub use self::registry::{Kind, Record, Registry};
 pub use self::request::{Leaf, Options};
 pub use self::revocation::{Reason, Revocation};
 pub use self::signing_request::SigningRequest;
-pub(crate) use self::signing_request::{common_name, requested_extensions};
-use crate::cert::Cert;
-use crate::files::{self, PassphraseSource};
+use crate::files::{self, IfExists, PassphraseSource};
+use crate::x509::cert::{Cert, Validity};
 use crate::{Credential, Error, Trust};
 
 /// A certificate authority, in memory or in a folder. It holds the intermediate's key, not the root's.
@@ -53,7 +52,7 @@ impl Authority {
     pub fn init(dir: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let mut folder = Folder::at(dir.as_ref());
         let (root, intermediate) = hierarchy(options)?;
-        folder.create(&root, &intermediate, options.passphrase.as_ref(), options.force)?;
+        folder.create(&root, &intermediate, options.passphrase.as_ref(), options.if_exists)?;
         Self::assemble(root.chain()[0].clone(), intermediate, Some(folder))
     }
 
@@ -109,22 +108,23 @@ impl Authority {
         constraints::check(&issuer, &names)?;
         constraints::check(&root, &names)?;
         check_certifiable(key)?;
-        let draft = Draft {
+        let template = Template {
             role: Role::Leaf { purpose: leaf.purpose, names: &names },
             key,
             validity: leaf.dates(now, issuer.validity.not_after)?,
             constraints: issuer.extensions.name_constraints.or(root.extensions.name_constraints),
         };
-        let certificate = draft.sign(Some(&issuer), self.intermediate.private_key()?)?;
+        let certificate = template.sign(Some(&issuer), self.intermediate.private_key()?)?;
         if let Some(folder) = &self.folder {
             let folder = folder.lock()?;
-            if !folder.intermediates()?.0.iter().any(|tier| *tier.certificate == *issuer.der) {
+            if !folder.intermediates()?.0.iter().any(|intermediate| *intermediate.certificate == *issuer.der)
+            {
                 return Err(Error::issue("another authority has taken this one's folder"));
             }
             if folder.is_revoked(issuer.serial) {
                 return Err(Error::issue("the intermediate is revoked; renew it first"));
             }
-            folder.record(&certificate, false)?;
+            folder.record(&certificate, IfExists::Fail)?;
         }
         Ok(vec![certificate, issuer.der.to_vec().into()])
     }
@@ -135,9 +135,9 @@ impl Authority {
         leaf: &Leaf,
         key: &PublicKey,
         path: impl AsRef<Path>,
-        force: bool,
+        if_exists: IfExists,
     ) -> Result<Vec<CertificateDer<'static>>, Error> {
-        self.check_destination(path.as_ref(), force)?;
+        self.check_destination(path.as_ref(), if_exists)?;
         let chain = self.certify(leaf, key)?;
         files::write_public(path, files::certificates_pem(&chain)?.as_bytes())?;
         Ok(chain)
@@ -145,36 +145,36 @@ impl Authority {
 
     /// Issues a certificate and saves it as [`Credential::save`] does.
     ///
-    /// Nothing is issued if a file is in the way, and not even `force` replaces the authority's own files.
+    /// Nothing is issued if a file is in the way, and not even [`IfExists::Replace`] replaces the authority's own files.
     pub fn issue_to(
         &self,
         leaf: &Leaf,
         chain_path: impl AsRef<Path>,
         key_path: impl AsRef<Path>,
-        force: bool,
+        if_exists: IfExists,
     ) -> Result<Credential, Error> {
-        files::mend_pair(chain_path.as_ref(), key_path.as_ref())?;
-        self.check_destination(key_path.as_ref(), force)?;
-        self.check_destination(chain_path.as_ref(), force)?;
+        files::recover_pair(chain_path.as_ref(), key_path.as_ref())?;
+        self.check_destination(key_path.as_ref(), if_exists)?;
+        self.check_destination(chain_path.as_ref(), if_exists)?;
         let credential = self.issue(leaf)?;
-        credential.save(chain_path, key_path, force)?;
+        credential.save(chain_path, key_path, if_exists)?;
         Ok(credential)
     }
 
-    fn check_destination(&self, path: &Path, force: bool) -> Result<(), Error> {
-        self.folder.as_ref().map_or(Ok(()), |folder| folder.check_foreign(path))?;
-        check_free(path, force)
+    fn check_destination(&self, path: &Path, if_exists: IfExists) -> Result<(), Error> {
+        self.folder.as_ref().map_or(Ok(()), |folder| folder.check_not_own_file(path))?;
+        check_free(path, if_exists)
     }
 }
 
 /// Says so if a chain, leaf first, will overflow TCP's first window or a common peer's cap.
 pub fn size_warning(chain: &[CertificateDer<'_>]) -> Option<String> {
-    crate::credential::size_warning(&chain.iter().filter_map(|der| parse(der).ok()).collect::<Vec<_>>())
+    crate::x509::chain::size_warning(&chain.iter().filter_map(|der| parse(der).ok()).collect::<Vec<_>>())
 }
 
-fn check_free(path: &Path, force: bool) -> Result<(), Error> {
+fn check_free(path: &Path, if_exists: IfExists) -> Result<(), Error> {
     files::place(path).map_err(Error::io("write", path))?;
-    match !force && path.symlink_metadata().is_ok() {
+    match if_exists == IfExists::Fail && path.symlink_metadata().is_ok() {
         true => Err(Error::Exists { path: path.into() }),
         false => Ok(()),
     }
@@ -209,20 +209,28 @@ fn hierarchy(options: &Options) -> Result<(Credential, Credential), Error> {
     let constraints = constraints::encode(&options.permitted, &options.excluded)?;
     let (constraints, algorithm) = (constraints.as_deref(), signer(options.algorithm)?);
 
-    let root_key = new_key(signer(options.root_algorithm)?)?;
-    let draft = Draft {
-        role: Role::Root { id: &id, purpose: None },
-        key: root_key.public_key(),
-        validity,
-        constraints,
-    };
-    let root = draft.sign(None, &root_key)?;
-
-    let key = new_key(algorithm)?;
+    let role = Role::Root { id: &id, purpose: None };
+    let root = new_ca(role, signer(options.root_algorithm)?, validity, constraints, None)?;
     let role = Role::Intermediate { id: &id, purpose: None };
-    let draft = Draft { role, key: key.public_key(), validity: shorter, constraints };
-    let intermediate = draft.sign(Some(&parse(&root)?), &root_key)?;
-    Ok((Credential::new(vec![root], root_key)?, Credential::new(vec![intermediate], key)?))
+    let intermediate = new_ca(role, algorithm, shorter, constraints, Some(&root))?;
+    Ok((root, intermediate))
+}
+
+/// Makes a CA's key and its certificate, which is self-signed if there is no `issuer`.
+fn new_ca(
+    role: Role<'_>,
+    algorithm: KeyAlgorithm,
+    validity: Validity,
+    constraints: Option<&[u8]>,
+    issuer: Option<&Credential>,
+) -> Result<Credential, Error> {
+    let key = new_key(algorithm)?;
+    let template = Template { role, key: key.public_key(), validity, constraints };
+    let certificate = match issuer {
+        Some(issuer) => template.sign(Some(&parse(&issuer.chain()[0])?), issuer.private_key()?)?,
+        None => template.sign(None, &key)?,
+    };
+    Credential::new(vec![certificate], key)
 }
 
 /// Verifiers find an issuer by its name, so no two authorities may share one.

@@ -7,12 +7,13 @@ use std::time::SystemTime;
 use kemward_crypto::KeyAlgorithm;
 use rustls_pki_types::CertificateDer;
 
-use super::folder::{Folder, Locked};
-use super::ledger::Ledger;
+use super::folder::Folder;
+use super::index::Index;
 use super::{Reason, Revocation, parse};
-use crate::cert::Cert;
-use crate::trust::Purpose;
-use crate::{Error, files, text};
+use crate::files::{self, IfExists};
+use crate::x509::cert::Cert;
+use crate::x509::purpose::Purpose;
+use crate::{Error, text};
 
 /// The records of the authority in a folder, and its upkeep.
 #[derive(Debug)]
@@ -31,9 +32,9 @@ pub enum Kind {
     Intermediate,
     /// An intermediate that a renewal replaced. It still signs CRLs.
     Retired,
-    /// A server's.
+    /// A server's certificate.
     Server,
-    /// A client's.
+    /// A client's certificate.
     Client,
     /// The certificate cannot be read; see [`Record::damage`].
     Unknown,
@@ -128,22 +129,22 @@ impl Registry {
     /// A damaged record is listed too, with its [`damage`](Record::damage).
     pub fn list(&self) -> Result<Vec<Record>, Error> {
         let folder = self.folder.lock()?;
-        let ledger = Ledger::read(&folder)?;
+        let index = Index::read(&folder)?;
         let mut records = vec![Record::of(&parse(&folder.root()?)?, Kind::Root)];
         let mut others = BTreeSet::from_iter(folder.issued_serials()?);
         others.extend(folder.revoked_serials()?);
-        others.extend(ledger.lost_tiers.iter().map(|(serial, _)| serial.clone()));
+        others.extend(index.unreadable.iter().map(|(serial, _)| serial.clone()));
         let mut fallen = Vec::new();
-        for tier in &ledger.tiers {
-            let cert = parse(&tier.certificate)?;
-            let entry = ledger.entry(cert.serial);
+        for intermediate in &index.intermediates {
+            let cert = parse(&intermediate.certificate)?;
+            let entry = index.entry(cert.serial);
             fallen.extend(entry.revocation.map(|revocation| (cert.subject, revocation)));
             records.push(entry.record());
             others.remove(cert.serial);
         }
         let authorities = records.len();
         for serial in others {
-            let entry = ledger.entry(&serial);
+            let entry = index.entry(&serial);
             let issuer = entry.cert().map(|cert| cert.issuer);
             let inherited = fallen.iter().find(|(subject, _)| Some(*subject) == issuer).map(|(_, why)| *why);
             records.push(Record { revocation: entry.revocation.or(inherited), ..entry.record() });
@@ -155,8 +156,8 @@ impl Registry {
     /// The intermediate that signs new certificates. No leaf's record is read.
     pub fn intermediate(&self) -> Result<Record, Error> {
         let folder = self.folder.lock()?;
-        let ledger = Ledger::read(&folder)?;
-        Ok(ledger.entry(parse(&ledger.tiers[0].certificate)?.serial).record())
+        let index = Index::read(&folder)?;
+        Ok(index.entry(parse(&index.intermediates[0].certificate)?.serial).record())
     }
 
     /// Revokes the leaf in a file, or the intermediate if the file holds no leaf.
@@ -174,50 +175,36 @@ impl Registry {
             return Err(Error::file(path, "it holds several certificates; revoke them one at a time"));
         };
         let (cert, folder) = (parse(der)?, self.folder.lock()?);
-        let ledger = Ledger::read(&folder)?;
-        if ledger.tiers.iter().any(|tier| tier.certificate == *der) {
-            return revoke(&folder, &ledger, cert.serial, reason);
+        let index = Index::read(&folder)?;
+        if index.intermediates.iter().any(|intermediate| intermediate.certificate == *der) {
+            return index.revoke(cert.serial, reason);
         }
         if folder.root()? == *der {
             return Err(Error::file(path, "a root cannot be revoked; remove it from each peer's trust file"));
         }
-        if !ledger.has_signed(&cert) {
+        if !index.has_signed(&cert) {
             return Err(Error::file(path, format!("\"{}\" is not from this authority", cert.describe())));
         }
         // The record may be damaged, or missing from a folder that was restored from a backup. The revocation
         // holds without it, and its result then names the damage.
-        if ledger.entry(cert.serial).certificate.is_err() {
-            let _ = folder.record(der, true);
+        if index.entry(cert.serial).certificate.is_err() {
+            let _ = folder.record(der, IfExists::Replace);
         }
-        revoke(&folder, &ledger, cert.serial, reason)
+        index.revoke(cert.serial, reason)
     }
 
     /// Like [`Registry::revoke`], by a serial number in hexadecimal, with or without colons.
     pub fn revoke_serial(&self, serial: &str, reason: Reason) -> Result<(Record, bool), Error> {
         let folder = self.folder.lock()?;
-        let ledger = Ledger::read(&folder)?;
+        let index = Index::read(&folder)?;
         let wanted = hex::decode(serial.trim().replace(':', "")).unwrap_or_default();
-        let is_known = ledger.entry(&wanted).certificate.is_ok()
-            || ledger.lost_tiers.iter().any(|(lost, _)| *lost == wanted)
+        let is_known = index.entry(&wanted).certificate.is_ok()
+            || index.unreadable.iter().any(|(lost, _)| *lost == wanted)
             || folder.issued_serials()?.contains(&wanted);
         if !is_known {
             let reason = format!("no leaf or intermediate has the serial number {}", text::printable(serial));
             return Err(Error::file(self.folder.path(), reason));
         }
-        revoke(&folder, &ledger, &wanted, reason)
+        index.revoke(&wanted, reason)
     }
-}
-
-fn revoke(
-    folder: &Locked<'_>,
-    ledger: &Ledger<'_>,
-    serial: &[u8],
-    reason: Reason,
-) -> Result<(Record, bool), Error> {
-    // A folder that cannot be read must fail here, and not pass for an earlier revocation.
-    let is_new = folder.revocation_written(serial).is_none();
-    if is_new {
-        folder.revoke(serial, Revocation { time: SystemTime::now(), reason })?;
-    }
-    Ok((ledger.entry(serial).record(), is_new))
 }

@@ -4,10 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use kemward_crypto::KeyAlgorithm;
 
-use super::encode::{Draft, Role};
+use super::encode::Role;
 use super::folder::{ROOT, ROOT_KEY};
-use super::{Registry, new_id, new_key, parse, request};
-use crate::cert::Cert;
+use super::{Registry, new_ca, new_id, parse, request};
 use crate::files::{self, PassphraseSource};
 use crate::{Credential, Error};
 
@@ -40,12 +39,11 @@ impl Registry {
 
         let left = issuer.validity.not_after.duration_since(now).unwrap_or_default();
         let validity = request::within(now, lifetime.unwrap_or(left), issuer.validity.not_after)?;
-        let key = new_key(super::signer(algorithm.map_or_else(|| algorithm_of(&old_cert), Ok)?)?)?;
+        let old_algorithm = || old_cert.public_key().map(|key| key.algorithm()).map_err(Error::issue);
+        let algorithm = super::signer(algorithm.map_or_else(old_algorithm, Ok)?)?;
         let role = Role::Intermediate { id: &new_id()?, purpose: None };
-        let constraints = old_cert.extensions.name_constraints;
-        let draft = Draft { role, key: key.public_key(), validity, constraints };
-        let certificate = draft.sign(Some(&issuer), root.private_key()?)?;
-        folder.replace_intermediate(&certificate, &files::keys::key_pem_with(&key, secret.as_ref())?)
+        let new = new_ca(role, algorithm, validity, old_cert.extensions.name_constraints, Some(&root))?;
+        folder.replace_intermediate(&new.chain()[0], &files::key_pem(new.private_key()?, secret.as_ref())?)
     }
 
     pub(super) fn load_root(&self, passphrase: &dyn PassphraseSource) -> Result<Credential, Error> {
@@ -53,14 +51,7 @@ impl Registry {
         if self.root_key.is_none() && usual.symlink_metadata().is_err() {
             return Err(Error::RootKeyAbsent { path: usual });
         }
-        Credential::load_with(
-            self.folder.path().join(ROOT),
-            self.root_key.as_ref().unwrap_or(&usual),
-            passphrase,
-        )
+        let key = self.root_key.as_ref().unwrap_or(&usual);
+        Credential::load_with(self.folder.path().join(ROOT), key, passphrase)
     }
-}
-
-fn algorithm_of(cert: &Cert<'_>) -> Result<KeyAlgorithm, Error> {
-    cert.public_key().map(|key| key.algorithm()).map_err(Error::issue)
 }

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 use kemward_crypto::{KeyAlgorithm, Secret};
 
 use crate::Error;
-use crate::cert::Validity;
-use crate::names::Name;
+use crate::files::IfExists;
 use crate::text::{self, DAY};
-use crate::trust::Purpose;
+use crate::x509::cert::Validity;
+use crate::x509::names::Name;
+use crate::x509::purpose::Purpose;
 
 const AUTHORITY_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 365;
@@ -28,7 +29,7 @@ pub struct Options {
     pub(super) permitted: Vec<String>,
     pub(super) excluded: Vec<String>,
     pub(super) passphrase: Option<Secret>,
-    pub(super) force: bool,
+    pub(super) if_exists: IfExists,
 }
 
 impl Options {
@@ -42,7 +43,7 @@ impl Options {
             permitted: Vec::new(),
             excluded: Vec::new(),
             passphrase: None,
-            force: false,
+            if_exists: IfExists::Fail,
         }
     }
 
@@ -80,7 +81,7 @@ impl Options {
 
     /// Whether to replace an authority that is in the folder. Its files move to a subfolder, `replaced-N`.
     pub fn force(self, force: bool) -> Self {
-        Self { force, ..self }
+        Self { if_exists: IfExists::replace_if(force), ..self }
     }
 }
 
@@ -145,15 +146,18 @@ impl Leaf {
 
     pub(super) fn dates(&self, now: SystemTime, issuer_expires: SystemTime) -> Result<Validity, Error> {
         match self.dates {
-            Dates::Usual => {
-                let usual = starting(now, LEAF_DAYS * DAY)?;
-                Ok(Validity { not_after: usual.not_after.min(issuer_expires), ..usual })
-            }
+            Dates::Usual => capped(now, LEAF_DAYS, issuer_expires),
             Dates::Lifetime(lifetime) => within(now, lifetime, issuer_expires),
             Dates::Exact(exact) if exact.not_before <= exact.not_after => Ok(exact),
             Dates::Exact(_) => Err(Error::issue("it would expire before it starts")),
         }
     }
+}
+
+/// A validity of `days`, cut short if the issuer expires sooner.
+pub(super) fn capped(now: SystemTime, days: u32, issuer_expires: SystemTime) -> Result<Validity, Error> {
+    let usual = starting(now, days * DAY)?;
+    Ok(Validity { not_after: usual.not_after.min(issuer_expires), ..usual })
 }
 
 pub(super) fn within(

@@ -13,7 +13,7 @@ use x509_cert::ext::pkix::{CrlNumber, CrlReason};
 use x509_cert::time::Time;
 
 use super::encode::{self, extension};
-use crate::cert::{Cert, Validity};
+use crate::x509::cert::{Cert, Validity};
 use crate::{Error, text};
 
 const VERSION_2: u8 = 1;
@@ -59,9 +59,9 @@ impl fmt::Display for Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Revocation {
-    /// When.
+    /// When the certificate was revoked.
     pub time: SystemTime,
-    /// Why.
+    /// Why it was revoked.
     pub reason: Reason,
 }
 

@@ -1,24 +1,20 @@
 //! Signing requests (PKCS#10, RFC 2986).
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use der::asn1::AnyRef;
 use der::oid::ObjectIdentifier;
-use der::pem::{LineEnding, encode_string};
 use der::{Decode, Encode, Sequence};
 use kemward_crypto::{PrivateKey, PublicKey};
 
 use super::{Leaf, encode};
-use crate::cert::{Signed, extension_fields};
-use crate::names::{self, Host};
-use crate::tlv::{BOOLEAN, INTEGER, OID, SEQUENCE, Value, Values};
+use crate::files::blocks::REQUEST;
+use crate::files::{IfExists, KeyFile};
+use crate::x509::cert::{Signed, extension_fields};
+use crate::x509::csr::{EXTENSION_REQUEST, common_name, requested_extensions};
+use crate::x509::names;
+use crate::x509::tlv::{BOOLEAN, INTEGER, SEQUENCE, Value, Values};
 use crate::{ChainError, Error, files};
-
-const SET: u8 = 0x31;
-/// extensionRequest (RFC 2985, section 5.4.2).
-const EXTENSION_REQUEST: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.14");
-const COMMON_NAME: &[u8] = &[0x55, 4, 3];
 
 #[derive(Sequence)]
 struct Contents<'a> {
@@ -40,11 +36,11 @@ struct Attribute<'a> {
 pub struct SigningRequest {
     der: Vec<u8>,
     key: PublicKey,
-    asked: Asked,
+    asked: RequestedExtensions,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Asked {
+struct RequestedExtensions {
     names: Vec<String>,
     left_out: Vec<&'static str>,
 }
@@ -72,7 +68,11 @@ impl SigningRequest {
 
     /// Reads the request in a PEM or DER file, and checks that its own key signed it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::read(files::read_request(&path)?).map_err(|reason| Error::file(path.as_ref(), reason))
+        let file = KeyFile::read(path.as_ref())?;
+        let mut found = file.parse(|label| label == REQUEST, |_, der| Ok(der))?;
+        found.dedup();
+        let der = file.only("signing requests", file.some("signing request", found)?)?;
+        Self::read(der.into()).map_err(|reason| file.error(reason))
     }
 
     fn read(der: Vec<u8>) -> Result<Self, String> {
@@ -89,11 +89,10 @@ impl SigningRequest {
         }
     }
 
-    /// Writes the request as PEM. Without `force`, it is an error if the file exists.
-    pub fn save(&self, path: impl AsRef<Path>, force: bool) -> Result<(), Error> {
-        let text = encode_string("CERTIFICATE REQUEST", LineEnding::LF, &self.der).map_err(Error::issue)?;
-        super::check_free(path.as_ref(), force)?;
-        files::write_public(path, text.as_bytes())
+    /// Writes the request as PEM.
+    pub fn save(&self, path: impl AsRef<Path>, if_exists: IfExists) -> Result<(), Error> {
+        super::check_free(path.as_ref(), if_exists)?;
+        files::write_public(path, files::public_pem(REQUEST, &self.der)?.as_bytes())
     }
 
     /// The key to certify.
@@ -113,10 +112,10 @@ impl SigningRequest {
 }
 
 /// The SubjectPublicKeyInfo, and what is asked for it.
-fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], Asked)> {
+fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], RequestedExtensions)> {
     fields.tagged(INTEGER).filter(|version| version.contents == [0])?;
     let (subject, spki) = (fields.tagged(SEQUENCE)?, fields.tagged(SEQUENCE)?.whole);
-    let mut asked = Asked::default();
+    let mut asked = RequestedExtensions::default();
     if let Some(extensions) = requested_extensions(fields)? {
         asked.read(extensions.children())?;
     }
@@ -128,25 +127,7 @@ fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], Asked)> {
     Some((spki, asked))
 }
 
-/// The extensions among the fields after a request's key. One that repeats makes the request malformed, since a
-/// reader who sees one list of names might then certify another.
-pub(crate) fn requested_extensions(mut fields: Values<'_>) -> Option<Option<Value<'_>>> {
-    let mut lists = Vec::new();
-    for attribute in fields.tagged(0xa0).into_iter().flat_map(Value::children) {
-        let mut parts = attribute.children();
-        if parts.tagged(OID)?.contents == EXTENSION_REQUEST.as_bytes() {
-            lists.push(Value::only(parts.tagged(SET)?.contents, SEQUENCE)?);
-        }
-    }
-    let (list, mut seen) = (lists.pop(), BTreeSet::new());
-    let mut extensions = list.into_iter().flat_map(Value::children);
-    let is_new = |extension: Value<'_>| {
-        extension.children().tagged(OID).is_some_and(|id| seen.insert(id.contents.to_vec()))
-    };
-    (lists.is_empty() && extensions.all(is_new)).then_some(list)
-}
-
-impl Asked {
+impl RequestedExtensions {
     fn read(&mut self, mut extensions: Values<'_>) -> Option<()> {
         while !extensions.is_empty() {
             // 55 1D is id-ce, 2.5.29.
@@ -173,20 +154,12 @@ impl Asked {
     }
 }
 
-/// The first common name that is a host's, which is certified if the request has no usable SAN.
-pub(crate) fn common_name(subject: Value<'_>) -> Option<Host> {
-    subject.children().flat_map(Value::children).find_map(|attribute| {
-        let mut parts = attribute.children();
-        parts.tagged(OID).filter(|id| id.contents == COMMON_NAME)?;
-        Host::parse(str::from_utf8(parts.next()?.contents).ok()?).ok()
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use kemward_crypto::KeyAlgorithm;
 
     use super::*;
+    use crate::x509::tlv::SET;
 
     fn tlv(tag: u8, contents: &[u8]) -> Vec<u8> {
         [&[tag], &der::Length::try_from(contents.len()).unwrap().to_der().unwrap()[..], contents].concat()

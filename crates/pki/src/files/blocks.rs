@@ -4,8 +4,8 @@ use zeroize::Zeroizing;
 
 use super::{bundles, decode_text, pem};
 use crate::text;
-use crate::tlv::{BIT_STRING, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
-use crate::trust::Settings;
+use crate::x509::purpose::TrustSettings;
+use crate::x509::tlv::{BIT_STRING, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
 
 pub(crate) const CERTIFICATE: &str = "CERTIFICATE";
 pub(crate) const CRL: &str = "X509 CRL";
@@ -29,12 +29,17 @@ pub(crate) struct Block {
     /// The contents, or why they cannot be read.
     pub der: Result<Bytes, String>,
     /// What followed a `TRUSTED CERTIFICATE`.
-    pub settings: Settings,
+    pub settings: TrustSettings,
 }
 
 impl Block {
     pub(super) fn new(label: &str, line: Option<usize>, contents: &[u8]) -> Self {
-        Self { label: label.into(), line, der: Ok(contents.to_vec().into()), settings: Settings::default() }
+        Self {
+            label: label.into(),
+            line,
+            der: Ok(contents.to_vec().into()),
+            settings: TrustSettings::default(),
+        }
     }
 
     pub fn contents(&self) -> Result<&[u8], String> {
@@ -83,10 +88,6 @@ fn der_blocks(bytes: &[u8]) -> Option<Vec<Block>> {
 }
 
 /// The label that PEM gives a DER value of this shape.
-pub(super) fn label_of(der: &[u8]) -> Option<&'static str> {
-    der_label(Value::only(der, SEQUENCE)?)
-}
-
 fn der_label(value: Value<'_>) -> Option<&'static str> {
     let fields: Vec<_> = value.children().take(3).collect();
     let tags: Vec<_> = fields.iter().map(|field| field.tag).collect();

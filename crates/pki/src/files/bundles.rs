@@ -3,13 +3,12 @@
 use kemward_crypto::PublicKey;
 
 use super::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
-use crate::tlv::{INTEGER, OID, SEQUENCE, Value, Values};
-use crate::trust::{Purpose, Settings};
+use crate::x509::purpose::{Purpose, TrustSettings};
+use crate::x509::tlv::{INTEGER, OID, SEQUENCE, SET, Value, Values};
 
 /// How GlaSSLess starts a hybrid key. An HKEM/v1 envelope has 1 where this has 0.
 pub(super) const GLASSLESS: &[u8] = b"HKEM\0";
 
-const SET: u8 = 0x31;
 /// 1.2.840.113549.1.7.2
 const SIGNED_DATA: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02";
 
@@ -59,9 +58,9 @@ fn pkcs7(der: &[u8], line: Option<usize>) -> Option<Vec<Block>> {
 }
 
 /// A certificate, and the trust settings that OpenSSL put after it.
-fn trusted_certificate(der: &[u8]) -> Option<(&[u8], Settings)> {
+fn trusted_certificate(der: &[u8]) -> Option<(&[u8], TrustSettings)> {
     let mut values = Values(der);
-    Some((values.tagged(SEQUENCE)?.whole, Settings::read(values.0)?))
+    Some((values.tagged(SEQUENCE)?.whole, TrustSettings::read(values.0)?))
 }
 
 /// A label for the formats that are neither PEM nor DER.

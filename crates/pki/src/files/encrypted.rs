@@ -9,7 +9,7 @@ use pkcs5::EncryptionScheme;
 use pkcs5::pbes2::{EncryptionScheme as Cipher, Kdf, Parameters};
 use zeroize::Zeroizing;
 
-use crate::tlv::{OCTET_STRING, SEQUENCE, Value};
+use crate::x509::tlv::{OCTET_STRING, SEQUENCE, Value};
 
 /// OpenSSL and Java both read PBKDF2 with AES-CBC.
 const ITERATIONS: u32 = 600_000;

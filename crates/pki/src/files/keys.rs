@@ -13,14 +13,15 @@ use zeroize::Zeroizing;
 use super::blocks::{Block, CERTIFICATE, ENCRYPTED_KEY, PRIVATE_KEY, PUBLIC_KEY, REQUEST, RSA_PUBLIC_KEY};
 use super::bundles::GLASSLESS;
 use super::encrypted::{self, EncryptedKey, NoPassphrase, PassphraseSource};
-use super::{Contents, bundles, write_secret};
+use super::{IfExists, KeyFile, bundles, write_secret};
 use crate::Error;
-use crate::cert::Cert;
-use crate::tlv::{SEQUENCE, Value};
+use crate::x509::cert::Cert;
+use crate::x509::chain::lowest;
+use crate::x509::tlv::{SEQUENCE, Value};
 
 /// The AlgorithmIdentifier of rsaEncryption.
 const RSA: &[u8] = b"\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
-/// Each costs a key derivation or a key generation.
+/// Reading a private key can cost a key derivation or a key generation.
 const MAX_PRIVATE_KEYS: usize = 4;
 
 /// Reads the one private key in a file: PKCS#8, PKCS#1, SEC1 or a hybrid KEM's, among any other blocks.
@@ -34,15 +35,25 @@ pub fn read_private_key_with(
     passphrase: &dyn PassphraseSource,
 ) -> Result<PrivateKey, Error> {
     super::warn_if_anyone_can_write(path.as_ref());
-    let contents = Contents::read(path.as_ref())?;
-    contents.only("private keys", distinct_private_keys(&contents, passphrase)?)
+    let file = KeyFile::read(path.as_ref())?;
+    file.only("private keys", file.private_keys(Some(passphrase))?)
 }
 
-pub(super) fn distinct_private_keys(
-    contents: &Contents<'_>,
-    passphrase: &dyn PassphraseSource,
-) -> Result<Vec<PrivateKey>, Error> {
-    contents.some("private key", distinct(private_keys(contents, passphrase)?, PrivateKey::public_key))
+impl KeyFile<'_> {
+    /// Its different private keys. None at all is an error.
+    pub fn private_keys(&self, passphrase: Option<&dyn PassphraseSource>) -> Result<Vec<PrivateKey>, Error> {
+        self.some("private key", distinct(private_keys(self, passphrase)?, PrivateKey::public_key))
+    }
+
+    /// Its different public keys, found as [`read_public_key`] does. None at all is an error.
+    pub fn public_keys(&self, passphrase: Option<&dyn PassphraseSource>) -> Result<Vec<PublicKey>, Error> {
+        let mut keys = self.parse(|label| is_public_key(label) || label == REQUEST, public_key)?;
+        keys.extend(leaf_keys(self)?);
+        if keys.is_empty() || self.blocks.iter().all(|block| block.label != ENCRYPTED_KEY) {
+            keys.extend(private_keys(self, passphrase)?.iter().map(|key| key.public_key().clone()));
+        }
+        self.some("key, certificate or request", distinct(keys, |key| key))
+    }
 }
 
 fn distinct<Key>(mut keys: Vec<Key>, public: fn(&Key) -> &PublicKey) -> Vec<Key> {
@@ -51,9 +62,9 @@ fn distinct<Key>(mut keys: Vec<Key>, public: fn(&Key) -> &PublicKey) -> Vec<Key>
     keys
 }
 
-fn private_keys(contents: &Contents<'_>, source: &dyn PassphraseSource) -> Result<Vec<PrivateKey>, Error> {
-    let (count, passphrase) = (Cell::new(0), OnceCell::new());
-    contents.parse(is_private_key, |block, der| {
+fn private_keys(file: &KeyFile<'_>, source: Option<&dyn PassphraseSource>) -> Result<Vec<PrivateKey>, Error> {
+    let (count, passphrase, source) = (Cell::new(0), OnceCell::new(), source.unwrap_or(&NoPassphrase));
+    file.parse(is_private_key, |block, der| {
         if count.replace(count.get() + 1) == MAX_PRIVATE_KEYS {
             return Err("the file holds too many private keys; keep only one".into());
         }
@@ -61,7 +72,7 @@ fn private_keys(contents: &Contents<'_>, source: &dyn PassphraseSource) -> Resul
             return private_key(block, der);
         }
         let key = EncryptedKey::parse(der)?;
-        let passphrase = passphrase.get_or_init(|| source.passphrase(contents.path)).as_ref()?;
+        let passphrase = passphrase.get_or_init(|| source.passphrase(file.path)).as_ref()?;
         private_key(block, key.decrypt(passphrase)?.expose())
     })
 }
@@ -126,38 +137,16 @@ pub fn read_public_key_with(
     path: impl AsRef<Path>,
     passphrase: &dyn PassphraseSource,
 ) -> Result<PublicKey, Error> {
-    let contents = Contents::read(path.as_ref())?;
-    contents.only("keys", distinct_public_keys(&contents, passphrase)?)
-}
-
-pub(super) fn distinct_public_keys(
-    contents: &Contents<'_>,
-    passphrase: &dyn PassphraseSource,
-) -> Result<Vec<PublicKey>, Error> {
-    let mut keys = contents.parse(|label| is_public_key(label) || label == REQUEST, public_key)?;
-    keys.extend(leaf_keys(contents)?);
-    if keys.is_empty() || contents.blocks.iter().all(|block| block.label != ENCRYPTED_KEY) {
-        keys.extend(private_keys(contents, passphrase)?.iter().map(|key| key.public_key().clone()));
-    }
-    contents.some("key, certificate or request", distinct(keys, |key| key))
+    let file = KeyFile::read(path.as_ref())?;
+    file.only("keys", file.public_keys(Some(passphrase))?)
 }
 
 /// The key of each certificate that stands lowest, in whatever order the chain is.
-fn leaf_keys(contents: &Contents<'_>) -> Result<Vec<PublicKey>, Error> {
+fn leaf_keys(file: &KeyFile<'_>) -> Result<Vec<PublicKey>, Error> {
     let is_certificate = |label: &str| label == CERTIFICATE;
-    let certs =
-        contents.parse(is_certificate, |_, der| Cert::parse(der).map_err(|error| error.to_string()))?;
-    let key = |at: usize| certs[at].public_key().map_err(|error| Error::file(contents.path, error));
+    let certs = file.parse(is_certificate, |_, der| Cert::parse(der).map_err(|error| error.to_string()))?;
+    let key = |at: usize| certs[at].public_key().map_err(|error| file.error(error));
     lowest(&certs).into_iter().map(key).collect()
-}
-
-/// Where the leaves are or, with none, the CAs that issued none of the others.
-pub(crate) fn lowest(certs: &[Cert<'_>]) -> Vec<usize> {
-    let issuers: HashSet<_> =
-        certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
-    let rank = |cert: &Cert<'_>| (cert.is_ca(), issuers.contains(cert.subject));
-    let lowest = certs.iter().map(rank).min();
-    (0..certs.len()).filter(|&at| Some(rank(&certs[at])) == lowest).collect()
 }
 
 /// A public key as PEM: a SubjectPublicKeyInfo, or for a hybrid KEM the raw key under its name.
@@ -169,52 +158,35 @@ pub fn public_key_pem(key: &PublicKey) -> String {
     text.expect("the table's names are valid labels").to_string()
 }
 
-/// Writes a key as PEM, in the manner of [`write_secret`], and under a passphrase if there is one.
-pub fn write_private_key(
-    path: impl AsRef<Path>,
-    key: &PrivateKey,
-    passphrase: Option<&Secret>,
-    force: bool,
-) -> Result<(), Error> {
-    write_private_keys(path, &[key], passphrase, force)
-}
-
-/// Like [`write_private_key`], with a block for each key.
+/// Writes a PEM block for each key, in the manner of [`write_secret`], and under a passphrase if there is one.
 pub fn write_private_keys(
     path: impl AsRef<Path>,
     keys: &[&PrivateKey],
     passphrase: Option<&Secret>,
-    force: bool,
+    if_exists: IfExists,
 ) -> Result<(), Error> {
     let path = path.as_ref();
     let blocks: Result<Vec<_>, _> = keys.iter().map(|key| private_key_pem(key, passphrase)).collect();
     let blocks = blocks.map_err(|cause| Error::file(path, cause))?;
     let text = Secret::from(blocks.iter().map(|block| block.as_bytes()).collect::<Vec<_>>().concat());
-    write_secret(path, text.expose(), force)
+    write_secret(path, text.expose(), if_exists)
 }
 
-/// Like [`write_private_key`], for an ML-DSA or ML-KEM key in a chosen form.
+/// Like [`write_private_keys`], for an ML-DSA or ML-KEM key in a chosen form.
 pub fn write_private_key_as(
     path: impl AsRef<Path>,
     key: &PrivateKey,
     form: KeyForm,
     passphrase: Option<&Secret>,
-    force: bool,
+    if_exists: IfExists,
 ) -> Result<(), Error> {
     let path = path.as_ref();
     let pkcs8 = key.to_pkcs8_as(form).map_err(|cause| Error::file(path, cause))?;
     let text = pkcs8_pem(&pkcs8, passphrase).map_err(|cause| Error::file(path, cause))?;
-    write_secret(path, text.as_bytes(), force)
+    write_secret(path, text.as_bytes(), if_exists)
 }
 
-pub(crate) fn key_pem(key: &PrivateKey) -> Result<Zeroizing<String>, Error> {
-    key_pem_with(key, None)
-}
-
-pub(crate) fn key_pem_with(
-    key: &PrivateKey,
-    passphrase: Option<&Secret>,
-) -> Result<Zeroizing<String>, Error> {
+pub(crate) fn key_pem(key: &PrivateKey, passphrase: Option<&Secret>) -> Result<Zeroizing<String>, Error> {
     private_key_pem(key, passphrase).map_err(Error::issue)
 }
 

@@ -5,7 +5,7 @@ use der::asn1::{AnyRef, ObjectIdentifier};
 use der::{Decode, Encode, Tag};
 use kemward_crypto::{Error, KeyAlgorithm, PublicKey, SignatureScheme, certificate_verifiers};
 
-use crate::tlv::{OID, Values};
+use crate::x509::tlv::{OID, Values};
 
 /// RSA, Diffie-Hellman, DSA, elliptic curves, OIW's old signatures, GOST and SM2.
 const CLASSICAL_ARCS: [&str; 9] = [

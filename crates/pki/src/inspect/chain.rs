@@ -1,12 +1,11 @@
 //! What is wrong with a file's certificates, taken as one chain.
 
 use crate::ChainError;
-use crate::cert::Cert;
-use crate::credential::{put_issuers_in_order, size_warning};
 use crate::files::blocks::{Block, CERTIFICATE};
-use crate::files::keys::lowest;
+use crate::x509::cert::Cert;
+use crate::x509::chain::{lowest, put_issuers_in_order, size_warning};
 
-/// More than this are a collection. Ordering them could take a verification for every pair.
+/// A longer list is not treated as a chain, because ordering it could take a verification for every pair.
 const MAX_CHAIN: usize = 16;
 
 pub(super) fn warnings(blocks: &[&Block]) -> Vec<String> {

@@ -7,10 +7,10 @@ use der::asn1::ObjectIdentifier;
 
 use super::algorithm::oid_name;
 use super::{Fact, Item};
-use crate::cert::extension_fields;
-use crate::names::{self, DIRECTORY, DNS, EMAIL, Host, IP, OTHER, URI};
 use crate::text;
-use crate::tlv::{INTEGER, Value, Values};
+use crate::x509::cert::extension_fields;
+use crate::x509::names::{self, DIRECTORY, DNS, EMAIL, Host, IP, OTHER, URI};
+use crate::x509::tlv::{INTEGER, Value, Values};
 
 const UNREADABLE: &str = "(unreadable)";
 /// RFC 5280, section 4.2.1.3.

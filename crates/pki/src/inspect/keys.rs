@@ -7,7 +7,7 @@ use super::{Fact, Item};
 use crate::files::blocks::Block;
 use crate::files::encrypted::EncryptedKey;
 use crate::files::keys::{private_key, public_key};
-use crate::tlv::{INTEGER, SEQUENCE, Value};
+use crate::x509::tlv::{INTEGER, SEQUENCE, Value};
 
 pub(super) const PRIVATE: &str = "private_key";
 pub(super) const DIGEST: &str = "key_sha256";

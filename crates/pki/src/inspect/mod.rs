@@ -14,11 +14,11 @@ use std::time::SystemTime;
 
 use crate::files::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
 use crate::files::keys::{is_private_key, is_public_key};
-use crate::files::{Contents, KeyFile, PassphraseSource, bundles};
+use crate::files::{KeyFile, PassphraseSource, bundles};
 use crate::{Error, text};
 
 const MAX_BLOCKS: usize = 2_000;
-/// Each costs a key derivation or a key generation.
+/// Reading a private key can cost a key derivation or a key generation.
 const MAX_PRIVATE_KEYS: usize = 16;
 const OTHER: &str = "other";
 
@@ -131,37 +131,13 @@ pub type Extension<'a> = &'a dyn Fn(&str, &[u8]) -> Option<Result<Item, String>>
 ///
 /// Without `passphrase`, a protected key is described from the outside.
 pub fn explain(
-    path: impl AsRef<Path>,
-    now: SystemTime,
-    passphrase: Option<&dyn PassphraseSource>,
-    extension: Extension<'_>,
-) -> Result<Explanation, Error> {
-    explain_file(&KeyFile::read(path.as_ref())?, now, passphrase, extension)
-}
-
-/// Like [`explain`], for a file that has been read.
-pub fn explain_file(
     file: &KeyFile<'_>,
     now: SystemTime,
     passphrase: Option<&dyn PassphraseSource>,
     extension: Extension<'_>,
 ) -> Result<Explanation, Error> {
-    explain_contents(&file.contents, now, passphrase, extension)
-}
-
-/// Like [`explain`], for a file of CRLs, which may be larger than [`KeyFile::MAX_SIZE`].
-pub fn explain_crls(path: impl AsRef<Path>, now: SystemTime) -> Result<Explanation, Error> {
-    explain_contents(&Contents::read_large(path.as_ref())?, now, None, &|_, _| None)
-}
-
-fn explain_contents(
-    contents: &Contents<'_>,
-    now: SystemTime,
-    passphrase: Option<&dyn PassphraseSource>,
-    extension: Extension<'_>,
-) -> Result<Explanation, Error> {
-    let path = contents.path;
-    let blocks = contents.some("key, certificate, request or CRL", contents.blocks.iter().collect())?;
+    let path = file.path;
+    let blocks = file.some("key, certificate, request or CRL", file.blocks.iter().collect())?;
     let private_keys = blocks.iter().filter(|block| is_private_key(&block.label)).count();
     if blocks.len() > MAX_BLOCKS || private_keys > MAX_PRIVATE_KEYS {
         let limits = format!("{MAX_BLOCKS} blocks or {MAX_PRIVATE_KEYS} private keys");
@@ -197,6 +173,11 @@ fn explain_contents(
     warnings.extend(chain::warnings(&blocks));
     warnings.extend(stray_key(&items));
     Ok(Explanation { items, warnings })
+}
+
+/// Like [`explain`], for a file of CRLs, which may be larger than [`KeyFile::MAX_SIZE`].
+pub fn explain_crls(path: impl AsRef<Path>, now: SystemTime) -> Result<Explanation, Error> {
+    explain(&KeyFile::read_large(path.as_ref())?, now, None, &|_, _| None)
 }
 
 fn other(block: &Block) -> Item {

@@ -2,15 +2,12 @@
 
 use std::time::SystemTime;
 
-use der::Decode;
-use x509_cert::time::Time;
-
 use super::algorithm::Algorithm;
 use super::{Fact, Item, extensions, keys};
-use crate::ca::{common_name, requested_extensions};
-use crate::cert::{Cert, Signed};
 use crate::files::{MALFORMED_CRL, MALFORMED_REQUEST};
-use crate::tlv::{INTEGER, SEQUENCE, Value, Values};
+use crate::x509::cert::{Cert, Signed};
+use crate::x509::csr::{common_name, requested_extensions};
+use crate::x509::tlv::{INTEGER, SEQUENCE, Value};
 use crate::{ChainError, Crl, text};
 
 pub(super) const CERTIFICATE: &str = "certificate";
@@ -67,15 +64,15 @@ pub(super) fn crl(der: &[u8], now: SystemTime) -> Result<Item, String> {
     let mut fields = signed.contents.children();
     let _version = fields.tagged(INTEGER);
     let (Some(_algorithm), Some(issuer), Some(this_update)) =
-        (fields.tagged(SEQUENCE), fields.tagged(SEQUENCE), take_date(&mut fields))
+        (fields.tagged(SEQUENCE), fields.tagged(SEQUENCE), fields.time())
     else {
         return Err(MALFORMED_CRL.into());
     };
     let issuer = text::whole_distinguished_name(issuer.whole);
     let mut item = Item::new("crl");
     item.text("issuer", &issuer);
-    item.text("this_update", this_update);
-    item.facts.extend(take_date(&mut fields).map(|date| ("next_update", Fact::Text(date))));
+    item.text("this_update", text::date(&this_update));
+    item.facts.extend(fields.time().map(|date| ("next_update", Fact::Text(text::date(&date)))));
     add_signature(&mut item, &format!("the signature on the CRL of \"{issuer}\""), &signed);
     let entries = fields.tagged(SEQUENCE).into_iter().flat_map(Value::children);
     let serials = entries.map(|entry| Some(serial(entry.children().tagged(INTEGER)?.contents)));
@@ -96,13 +93,7 @@ fn add_signature(item: &mut Item, link: &str, signed: &Signed<'_>) {
     }
 }
 
-fn take_date(fields: &mut Values<'_>) -> Option<String> {
-    let time = Time::from_der(fields.clone().next()?.whole).ok()?;
-    fields.next();
-    Some(text::date(&time.to_system_time()))
-}
-
-/// Without the zero that keeps an INTEGER positive.
+/// A serial number in hexadecimal, without the zero that keeps an INTEGER positive.
 fn serial(contents: &[u8]) -> String {
     let digits = contents.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(contents);
     hex::encode(digits)

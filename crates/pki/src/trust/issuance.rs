@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::cert::Cert;
-use crate::search::MAX_CANDIDATES;
+use super::search::MAX_CANDIDATES;
 use crate::text;
+use crate::x509::cert::Cert;
 
 /// Signature checks for a file, besides two for each of its certificates.
 const SPARE_CHECKS: usize = 1000;
@@ -18,7 +18,7 @@ pub(super) enum Origin {
     Inside(Vec<usize>),
 }
 
-/// Any doubt counts as `Inside`, since that can only refuse more peers.
+/// A certificate whose issuer is uncertain counts as `Inside`, since that can only refuse more peers.
 pub(super) fn origins(certs: &[Cert<'_>]) -> Vec<Origin> {
     // An issuer's name may be in another case or string type than its own subject (RFC 5280, section 7.1).
     let folded = |name| text::distinguished_name(name).to_lowercase();

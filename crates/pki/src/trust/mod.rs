@@ -1,10 +1,15 @@
 //! What a caller trusts, and the questions that it can ask about a chain.
 
+mod crl;
 mod issuance;
+mod ocsp;
 mod path;
-mod purpose;
 mod recheck;
+mod refusal;
 mod roots;
+mod search;
+mod summary;
+mod verified;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -17,12 +22,17 @@ use kemward_crypto::{Hash, KeyAlgorithm};
 use rustls_pki_types::{CertificateDer, ServerName};
 use webpki::EndEntityCert;
 
-use crate::cert::Cert;
-use crate::names::Name;
-use crate::verified::{Facts, Validated, split_leaf};
-use crate::{ChainError, Crl, Error, VerifiedChain, files, text};
-pub(crate) use purpose::{ANY_PURPOSE, Purpose, Settings};
-use roots::Roots;
+pub use self::crl::Crl;
+pub use self::ocsp::{CertStatus, OcspError, OcspResponse, OcspStatus};
+use self::roots::Roots;
+pub use self::summary::PathSummary;
+use self::verified::PeerIdentity;
+pub use self::verified::{Validated, VerifiedChain};
+use crate::x509::cert::Cert;
+use crate::x509::chain::{lowest, split_leaf};
+use crate::x509::names::Name;
+use crate::x509::purpose::{Purpose, TrustSettings};
+use crate::{ChainError, Error, files, text};
 
 /// The roots that a peer's chain must lead to, and the rules for the way there. Cloning is cheap.
 #[derive(Clone)]
@@ -49,8 +59,8 @@ enum Source<'a> {
     Store(&'a str),
 }
 
-fn plain(certs: Vec<CertificateDer<'static>>) -> Vec<(CertificateDer<'static>, Settings)> {
-    certs.into_iter().map(|der| (der, Settings::default())).collect()
+fn plain(certs: Vec<CertificateDer<'static>>) -> Vec<(CertificateDer<'static>, TrustSettings)> {
+    certs.into_iter().map(|der| (der, TrustSettings::default())).collect()
 }
 
 impl Trust {
@@ -79,7 +89,7 @@ impl Trust {
             files::warn_if_anyone_can_write(&path);
             if files::read_text(&path).is_ok_and(|text| text.contains("BEGIN TRUSTED CERTIFICATE")) {
                 let listed = files::read_trusted(&path)?.into_iter();
-                certs.extend(listed.filter(|(_, settings)| *settings != Settings::default()));
+                certs.extend(listed.filter(|(_, settings)| *settings != TrustSettings::default()));
             }
         }
         Self::collect(&certs, Source::Store("the system's trust store"), skipped)
@@ -110,7 +120,7 @@ impl Trust {
     }
 
     fn collect(
-        certs: &[(CertificateDer<'_>, Settings)],
+        certs: &[(CertificateDer<'_>, TrustSettings)],
         source: Source<'_>,
         mut skipped: Vec<String>,
     ) -> Result<Self, Error> {
@@ -129,7 +139,7 @@ impl Trust {
             };
             return Err(Error::NoRoots { origin: origin.into(), reason });
         }
-        let members = certs.iter().map(|(der, settings)| match *settings == Settings::default() {
+        let members = certs.iter().map(|(der, settings)| match *settings == TrustSettings::default() {
             true => Cow::Borrowed(&der[..]),
             false => Cow::Owned([&der[..], &settings.to_bytes()].concat()),
         });
@@ -210,7 +220,7 @@ impl Trust {
         if leaf.and_then(|leaf| leaf.verify_is_valid_for_subject_name(name)).is_err() {
             return Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names });
         }
-        Ok(facts.prove(chain))
+        Ok(facts.into_verified(chain))
     }
 
     /// Validates a client's chain, leaf first, at the time `now`.
@@ -219,7 +229,7 @@ impl Trust {
         chain: Vec<CertificateDer<'static>>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        Ok(self.verify_peer(&chain, Purpose::Client, now)?.prove(chain))
+        Ok(self.verify_peer(&chain, Purpose::Client, now)?.into_verified(chain))
     }
 
     /// Accepts a peer's chain that **the caller has validated** by other means, without knowing by which path.
@@ -231,13 +241,13 @@ impl Trust {
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
         let leaf = Cert::parse(split_leaf(&chain)?.0)?;
-        let mut facts = Facts::of_leaf(&leaf)?;
+        let mut facts = PeerIdentity::of_leaf(&leaf)?;
         leaf.check_authenticates(facts.public_key.algorithm())?;
         facts.quantum_safe =
             facts.quantum_safe && self.verify(&chain, None, now).is_ok_and(|path| path.quantum_safe);
         let issuers = chain.iter().filter_map(|der| Cert::parse(der).ok());
         facts.expires = issuers.fold(facts.expires, |earliest, cert| earliest.min(cert.validity.not_after));
-        Ok(facts.prove(chain))
+        Ok(facts.into_verified(chain))
     }
 
     /// Validates the lowest certificate of `chain`, in any order, for no purpose in particular.
@@ -252,12 +262,8 @@ impl Trust {
         now: SystemTime,
     ) -> Result<Validated, ChainError> {
         let certs = chain.iter().map(|der| Cert::parse(der)).collect::<Result<Vec<_>, _>>()?;
-        let issuers: BTreeSet<_> =
-            certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
-        let lowest =
-            (0..certs.len()).min_by_key(|&at| (certs[at].is_ca(), issuers.contains(certs[at].subject)));
         let mut chain = chain.to_vec();
-        lowest.inspect(|&at| chain.swap(0, at));
+        lowest(&certs).first().inspect(|&&at| chain.swap(0, at));
         let facts = self.verify(&chain, None, now)?;
         match name {
             Some(name) if !Name::parse(name).is_ok_and(|name| name.is_among(&facts.names)) => {
@@ -277,7 +283,7 @@ impl Trust {
         chain: &[CertificateDer<'_>],
         purpose: Purpose,
         now: SystemTime,
-    ) -> Result<Facts, ChainError> {
+    ) -> Result<PeerIdentity, ChainError> {
         let facts = self.verify(chain, Some(purpose), now)?;
         Cert::parse(split_leaf(chain)?.0)?.check_authenticates(facts.public_key.algorithm())?;
         Ok(facts)

@@ -8,11 +8,13 @@ use kemward_crypto::certificate_verifiers;
 use rustls_pki_types::{CertificateDer, SignatureVerificationAlgorithm, UnixTime};
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, KeyUsage, VerifiedPath};
 
-use super::{Purpose, Trust};
-use crate::cert::{Cert, is_quantum_safe_signature};
-use crate::names::Name;
-use crate::verified::{Facts, split_leaf};
-use crate::{ChainError, PathSummary, constraints, crl, search, text};
+use super::verified::PeerIdentity;
+use super::{PathSummary, Purpose, Trust, crl, search};
+use crate::x509::cert::{Cert, is_quantum_safe_signature};
+use crate::x509::chain::split_leaf;
+use crate::x509::constraints;
+use crate::x509::names::Name;
+use crate::{ChainError, text};
 
 type Verifier = &'static dyn SignatureVerificationAlgorithm;
 
@@ -22,9 +24,9 @@ static QUANTUM_SAFE_VERIFIERS: LazyLock<Vec<Verifier>> = LazyLock::new(|| {
 });
 
 /// `None` accepts any extended key usage.
-struct Wanted(Option<Purpose>);
+struct RequiredEku(Option<Purpose>);
 
-impl ExtendedKeyUsageValidator for Wanted {
+impl ExtendedKeyUsageValidator for RequiredEku {
     fn validate(&self, listed: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
         self.0.map_or(Ok(()), |purpose| KeyUsage::required_if_present(purpose.oid()).validate(listed))
     }
@@ -37,15 +39,15 @@ enum NoPath {
 
 /// What a path is validated for.
 #[derive(Clone, Copy)]
-struct Question<'a> {
+struct Criteria<'a> {
     purpose: Option<Purpose>,
     now: SystemTime,
-    /// The leaf's.
+    /// The leaf's SANs.
     names: &'a [String],
 }
 
 /// What a valid path adds to the facts of its leaf.
-struct Found {
+struct ValidPath {
     /// The earliest expiry among its certificates and their CRLs.
     expires: SystemTime,
     has_quantum_safe_signatures: bool,
@@ -69,7 +71,7 @@ impl Trust {
         chain: &[CertificateDer<'_>],
         purpose: Option<Purpose>,
         now: SystemTime,
-    ) -> Result<Facts, ChainError> {
+    ) -> Result<PeerIdentity, ChainError> {
         let (leaf_der, intermediates) = split_leaf(chain)?;
         let wanted = purpose.map_or("a purpose", Purpose::name);
         let end_entity =
@@ -78,21 +80,21 @@ impl Trust {
             return Err(error.clone());
         }
         let leaf = Cert::parse(leaf_der)?;
-        let mut facts = Facts::of_leaf(&leaf)?;
-        let question = Question { purpose, now, names: &facts.names };
+        let mut facts = PeerIdentity::of_leaf(&leaf)?;
+        let criteria = Criteria { purpose, now, names: &facts.names };
 
         if self.roots.is_pin(&leaf) {
-            self.check_pin(&leaf, question)?;
+            self.check_pin(&leaf, criteria)?;
             facts.path = PathSummary::new(&[leaf], purpose, &facts.names);
             return Ok(facts);
         }
         let end_entity = end_entity?;
         let found = if purpose.is_none() && leaf.is_ca() {
-            self.check_authority(&leaf, question)?
+            self.check_authority(&leaf, criteria)?
         } else {
             let mut intermediates = search::candidates(intermediates)?;
-            self.roots.add_steps(&leaf, &mut intermediates)?;
-            let find = |verifiers| self.find_path(&end_entity, &intermediates, verifiers, question);
+            self.roots.add_intermediates(&leaf, &mut intermediates)?;
+            let find = |verifiers| self.find_path(&end_entity, &intermediates, verifiers, criteria);
             // A path found with post-quantum verifiers alone is quantum-safe, and none is missed.
             // webpki checks from the root down, so under a classical root this costs no signature.
             let outcome = match facts.quantum_safe.then(|| find(&QUANTUM_SAFE_VERIFIERS)) {
@@ -115,12 +117,12 @@ impl Trust {
         Ok(facts)
     }
 
-    fn check_pin(&self, pin: &Cert<'_>, question: Question<'_>) -> Result<(), ChainError> {
-        pin.check_dates(question.now)?;
+    fn check_pin(&self, pin: &Cert<'_>, criteria: Criteria<'_>) -> Result<(), ChainError> {
+        pin.check_dates(criteria.now)?;
         pin.check_signed_by(pin)?;
         self.check_algorithms(pin)?;
-        self.roots.check_settings(pin, question.purpose)?;
-        match question.purpose {
+        self.roots.check_settings(pin, criteria.purpose)?;
+        match criteria.purpose {
             Some(purpose) if !pin.extensions.allows_purpose(purpose.oid()) => {
                 Err(ChainError::missing_purpose(purpose.name()))
             }
@@ -128,14 +130,14 @@ impl Trust {
         }
     }
 
-    /// webpki builds no path from a CA's certificate, so this climbs through the trust file alone.
-    fn check_authority(&self, authority: &Cert<'_>, question: Question<'_>) -> Result<Found, ChainError> {
-        authority.check_dates(question.now)?;
+    /// webpki builds no path from a CA's certificate, so this builds one from the trust file alone.
+    fn check_authority(&self, authority: &Cert<'_>, criteria: Criteria<'_>) -> Result<ValidPath, ChainError> {
+        authority.check_dates(criteria.now)?;
         let named: Vec<_> = self.roots.named(authority.issuer).map(|(place, _)| place).collect();
-        let found = self.roots.climb(&named, |issuers| {
+        let found = self.roots.build_path(&named, |issuers| {
             authority.check_signed_by(&issuers[0])?;
             let path: Vec<_> = [Cert::parse(authority.der)?].into_iter().chain(issuers).collect();
-            self.check_path(&path, question)
+            self.check_path(&path, criteria)
         });
         found.unwrap_or_else(|| {
             Err(ChainError::UnknownIssuer { issuer: text::distinguished_name(authority.issuer) })
@@ -146,19 +148,23 @@ impl Trust {
         self.allowed.as_ref().map_or(Ok(()), |allowed| cert.check_uses_only(allowed))
     }
 
-    fn check_candidate(&self, path: &VerifiedPath<'_>, question: Question<'_>) -> Result<Found, ChainError> {
+    fn check_candidate(
+        &self,
+        path: &VerifiedPath<'_>,
+        criteria: Criteria<'_>,
+    ) -> Result<ValidPath, ChainError> {
         let (_, &anchor) = (self.roots.anchors.iter().zip(&self.roots.anchored))
             .find(|(anchor, _)| std::ptr::eq(*anchor, path.anchor()))
             .ok_or_else(|| ChainError::invalid("its root is not among the trust anchors"))?;
         let mut ders = vec![path.end_entity().der()];
         ders.extend(path.intermediate_certificates().map(|intermediate| intermediate.der()));
         let certs = ders.iter().map(|der| Cert::parse(der)).chain([self.roots.cert(anchor)]);
-        self.check_path(&certs.collect::<Result<Vec<_>, _>>()?, question)
+        self.check_path(&certs.collect::<Result<Vec<_>, _>>()?, criteria)
     }
 
     /// The checks that webpki leaves out, on a path from the leaf to the anchor.
-    fn check_path(&self, path: &[Cert<'_>], question: Question<'_>) -> Result<Found, ChainError> {
-        let Question { purpose, now, names } = question;
+    fn check_path(&self, path: &[Cert<'_>], criteria: Criteria<'_>) -> Result<ValidPath, ChainError> {
+        let Criteria { purpose, now, names } = criteria;
         let [leaf, .., anchor] = path else {
             return Err(ChainError::invalid("it has no issuer"));
         };
@@ -196,7 +202,7 @@ impl Trust {
                 }
             }
         }
-        Ok(Found {
+        Ok(ValidPath {
             expires,
             has_quantum_safe_signatures: path.iter().rev().skip(1).all(Cert::has_quantum_safe_signature),
             summary: PathSummary::new(path, purpose, names),
@@ -209,19 +215,19 @@ impl Trust {
         leaf: &EndEntityCert<'_>,
         intermediates: &[CertificateDer<'_>],
         verifiers: &[Verifier],
-        question: Question<'_>,
-    ) -> Result<Found, NoPath> {
-        let Question { purpose, now, .. } = question;
+        criteria: Criteria<'_>,
+    ) -> Result<ValidPath, NoPath> {
+        let Criteria { purpose, now, .. } = criteria;
         // Refusing a path from inside the search lets webpki go on to the next one.
         let last_checked = Cell::new(None);
         let check = |path: &VerifiedPath<'_>| {
-            let outcome = self.check_candidate(path, question);
+            let outcome = self.check_candidate(path, criteria);
             let answer = if outcome.is_ok() { Ok(()) } else { Err(webpki::Error::UnknownIssuer) };
             last_checked.set(Some(outcome));
             answer
         };
         let time = UnixTime::since_unix_epoch(now.duration_since(UNIX_EPOCH).unwrap_or_default());
-        let (anchors, usage) = (&self.roots.anchors, Wanted(purpose));
+        let (anchors, usage) = (&self.roots.anchors, RequiredEku(purpose));
         let found = leaf.verify_for_usage(verifiers, anchors, intermediates, time, usage, None, Some(&check));
         match (found, last_checked.take()) {
             (Ok(_), Some(Ok(found))) => Ok(found),

@@ -1,11 +1,12 @@
 //! Judges a path that was validated earlier, under today's roots and CRLs.
 
-use super::Trust;
 use super::path::check_path_lengths;
-use crate::cert::Cert;
-use crate::names::Name;
-use crate::summary::{IssuerTag, Link, PathSummary, Serial, tag};
-use crate::{ChainError, constraints, crl};
+use super::summary::{CertSummary, IssuerTag, PathSummary, Serial, tag};
+use super::{Trust, crl};
+use crate::ChainError;
+use crate::x509::cert::Cert;
+use crate::x509::constraints;
+use crate::x509::names::Name;
 
 impl Trust {
     /// Checks that a peer which was admitted under other settings has not been shut out since.
@@ -24,7 +25,7 @@ impl Trust {
             }
             // The file may now hold a CA from lower on the path, or an issuer of what was the anchor.
             let starts = if at == 0 { &[] } else { self.roots.holding(&link.identity) };
-            match self.roots.climb(starts, |above| self.recheck_top(path, &links[..at], &above)) {
+            match self.roots.build_path(starts, |above| self.recheck_top(path, &links[..at], &above)) {
                 Some(Ok(())) => return Ok(()),
                 Some(Err(error)) => refusal = refusal.or(Some(error)),
                 None => {}
@@ -38,7 +39,7 @@ impl Trust {
                 crl::check_unlisted(&self.crls, &link.serial, &issuer.as_issuer, || link.serial.describe())?;
             }
         }
-        let is_pinned = |pin: &Link| {
+        let is_pinned = |pin: &CertSummary| {
             self.roots.pins.get(&pin.identity).into_iter().flatten().any(|der| tag(&[der]) == pin.terms)
         };
         match links {
@@ -49,7 +50,12 @@ impl Trust {
     }
 
     /// Checks the file's certificates `above`, which end in an anchor, as issuers of the links `below`.
-    fn recheck_top(&self, path: &PathSummary, below: &[Link], above: &[Cert<'_>]) -> Result<(), ChainError> {
+    fn recheck_top(
+        &self,
+        path: &PathSummary,
+        below: &[CertSummary],
+        above: &[Cert<'_>],
+    ) -> Result<(), ChainError> {
         let pairs = path.links.windows(2).take(below.len()).skip(1);
         let depth = pairs.filter(|pair| pair[0].as_issuer.name != pair[1].as_issuer.name).count();
         check_path_lengths(above, depth)?;

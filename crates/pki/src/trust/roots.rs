@@ -6,10 +6,10 @@ use kemward_crypto::KeyAlgorithm;
 use rustls_pki_types::{CertificateDer, TrustAnchor};
 
 use super::issuance::{Origin, origins};
-use super::{Purpose, Settings};
-use crate::cert::Cert;
-use crate::summary::{Identity, identity};
-use crate::{ChainError, search};
+use super::summary::{Identity, identity};
+use super::{Purpose, TrustSettings, search};
+use crate::ChainError;
+use crate::x509::cert::Cert;
 
 /// A CA's certificate from the file.
 pub(super) struct Authority {
@@ -28,8 +28,8 @@ pub(super) struct Roots {
     pub anchored: Vec<usize>,
     /// Each of these self-signed certificates may be presented as a leaf, whether or not it is an anchor.
     pub pins: HashMap<Identity, Vec<CertificateDer<'static>>>,
-    /// Settings bind a subject and its key, so that another copy of the certificate does not escape them.
-    settings: HashMap<Identity, Settings>,
+    /// Trust settings bind a subject and its key, so that another copy of the certificate does not escape them.
+    settings: HashMap<Identity, TrustSettings>,
     pub subjects: Vec<Vec<u8>>,
     pub algorithms: Vec<KeyAlgorithm>,
 }
@@ -43,13 +43,13 @@ pub(super) struct LeftOut {
 }
 
 impl Roots {
-    pub fn new(file: &[(CertificateDer<'_>, Settings)]) -> (Self, LeftOut) {
+    pub fn new(file: &[(CertificateDer<'_>, TrustSettings)]) -> (Self, LeftOut) {
         let (mut roots, mut left_out) = (Self::default(), LeftOut::default());
         let (mut certs, mut numbers, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for (number, (der, settings)) in (1..).zip(file) {
             match Cert::parse(der) {
                 Ok(cert) => {
-                    if *settings != Settings::default() {
+                    if *settings != TrustSettings::default() {
                         let merged = roots.settings.entry(identity(&cert)).or_default();
                         *merged = merged.merge(*settings);
                     }
@@ -65,7 +65,7 @@ impl Roots {
         let (mut added, mut places) = (Vec::new(), Vec::new());
         for (cert, origin) in certs.iter().zip(origins(&certs)) {
             let is_end_entity = !cert.is_ca() && !matches!(origin, Origin::SelfSigned);
-            // One that is listed in order to reject it lets nobody in.
+            // A certificate that is listed only to be rejected admits no peer.
             if is_end_entity && roots.check_settings(cert, None).is_ok() {
                 left_out.end_entity.get_or_insert_with(|| cert.describe());
             }
@@ -220,7 +220,7 @@ impl Roots {
     }
 
     /// Adds to a peer's `intermediates` those of the file that could be on a path from `leaf`.
-    pub fn add_steps<'a>(
+    pub fn add_intermediates<'a>(
         &'a self,
         leaf: &Cert<'_>,
         intermediates: &mut Vec<CertificateDer<'a>>,
@@ -229,7 +229,7 @@ impl Roots {
             return Ok(());
         }
         let limit = intermediates.len() + search::MAX_CANDIDATES;
-        let (mut issuers, mut next) = (self.steps_above(leaf), 0);
+        let (mut issuers, mut next) = (self.intermediates_above(leaf), 0);
         loop {
             for der in issuers {
                 if !intermediates.contains(der) {
@@ -243,13 +243,13 @@ impl Roots {
                 }
             }
             let Some(der) = intermediates.get(next) else { return Ok(()) };
-            issuers = Cert::parse(der).map(|cert| self.steps_above(&cert)).unwrap_or_default();
+            issuers = Cert::parse(der).map(|cert| self.intermediates_above(&cert)).unwrap_or_default();
             next += 1;
         }
     }
 
     /// The steps that `cert` names as its issuer. A key identifier picks among many of one name.
-    fn steps_above(&self, cert: &Cert<'_>) -> Vec<&CertificateDer<'static>> {
+    fn intermediates_above(&self, cert: &Cert<'_>) -> Vec<&CertificateDer<'static>> {
         let named: Vec<_> = self.named(cert.issuer).collect();
         let hinted = named.iter().find(|(_, issuer)| cert.names_key_of(issuer) == Some(true));
         (named.iter().filter(|(_, issuer)| hinted.is_none_or(|(_, hinted)| hinted.spki == issuer.spki)))
@@ -260,14 +260,14 @@ impl Roots {
 
     /// Tries each way from one of the authorities at `starts` up to an anchor, until `check` accepts one.
     /// Returns the first refusal otherwise, or `None` if there is no way.
-    pub fn climb<T>(
+    pub fn build_path<T>(
         &self,
         starts: &[usize],
         check: impl Fn(Vec<Cert<'_>>) -> Result<T, ChainError>,
     ) -> Option<Result<T, ChainError>> {
         let mut ways: Vec<_> = starts.iter().rev().map(|&start| vec![start]).collect();
         let mut refusal = None;
-        for _ in 0..search::MAX_CLIMBS {
+        for _ in 0..search::MAX_VISITS {
             let Some(way) = ways.pop() else { break };
             match &self.authorities[*way.last()?].signers {
                 None => {

@@ -7,7 +7,7 @@ use std::{fs, thread};
 use kemward_crypto::{KeyAlgorithm, Secret};
 use kemward_pki::Crl;
 use kemward_pki::ca::{Authority, Leaf, Options, Registry};
-use kemward_pki::files::read_certificates;
+use kemward_pki::files::{IfExists, read_certificates};
 use tempfile::tempdir;
 
 use crate::support::*;
@@ -42,7 +42,7 @@ fn keeps_up_a_renewed_folder_of_format_1() {
     let (copy, passphrase) = (tempdir().unwrap(), Secret::new(b"sample"));
     copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/ca-1-renewed"), copy.path());
     let (registry, out) = (Registry::open(&copy).unwrap(), copy.path().join("crl.pem"));
-    let published = registry.write_crls(&out, DAY, &passphrase, false).unwrap();
+    let published = registry.write_crls(&out, DAY, &passphrase, IfExists::Fail).unwrap();
     assert_eq!((published.number, published.revoked, published.covers_intermediates), (2, 1, true));
 
     let authority = Authority::open_with(&copy, &passphrase).unwrap();
@@ -98,7 +98,8 @@ fn records_each_certificate_under_its_serial_number() {
     Authority::init(mint.path("ca"), &options()).unwrap();
     let issue = |n: u32| {
         let (chain, key) = (mint.path(&format!("{n}.pem")), mint.path(&format!("{n}.key")));
-        let issued = Authority::open(mint.path("ca")).unwrap().issue_to(&leaf(), chain, key, false).unwrap();
+        let issued =
+            Authority::open(mint.path("ca")).unwrap().issue_to(&leaf(), chain, key, IfExists::Fail).unwrap();
         let serial = mint.openssl(&format!("x509 -in {n}.pem -noout -serial")).to_lowercase();
         assert_eq!(
             mint.chain(&format!("ca/issued/{}", serial.trim_start_matches("serial=").trim())),

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::files::IfExists;
 
 use crate::support::*;
 
@@ -63,14 +64,14 @@ fn warns_of_large_chains() {
 fn saves_both_files_or_neither() {
     let Some(mint) = Mint::with_chain() else { return };
     let credential = mint.credential("leaf middle", "leaf").unwrap();
-    let save = |chain, key, force| credential.save(mint.path(chain), mint.path(key), force);
+    let save = |chain, key, if_exists| credential.save(mint.path(chain), mint.path(key), if_exists);
     mint.write("taken", "precious");
-    assert_refused(save("new", "taken", false), "taken already exists");
-    assert_refused(save("taken", "new", false), "taken already exists");
-    assert_refused(save("taken", "missing/new", true), "cannot write");
-    assert_refused(save("new", "./new", true), "a file each");
+    assert_refused(save("new", "taken", IfExists::Fail), "taken already exists");
+    assert_refused(save("taken", "new", IfExists::Fail), "taken already exists");
+    assert_refused(save("taken", "missing/new", IfExists::Replace), "cannot write");
+    assert_refused(save("new", "./new", IfExists::Replace), "a file each");
     assert!(!mint.path("new").exists());
     assert_eq!(mint.read("taken"), "precious");
-    save("new", "taken", true).unwrap();
+    save("new", "taken", IfExists::Replace).unwrap();
     assert_eq!(mint.openssl("pkey -in taken -pubout"), mint.openssl("x509 -in new -noout -pubkey"));
 }

@@ -4,7 +4,9 @@ use std::fs;
 use std::time::SystemTime;
 
 use base64ct::{Base64, Encoding};
-use kemward_pki::files::{read_certificates, read_labelled, read_private_key, read_public_key, write_secret};
+use kemward_pki::files::{
+    IfExists, KeyFile, read_certificates, read_labelled, read_private_key, read_public_key, write_secret,
+};
 use kemward_pki::inspect::explain;
 use kemward_pki::{CertificateDer, Credential, Trust};
 use kemward_testkit::vectors;
@@ -238,10 +240,10 @@ fn a_damaged_certificate_is_never_skipped() {
 fn a_secret_is_replaced_only_by_force() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("secret");
-    write_secret(&path, b"first", false).unwrap();
-    assert_refused(write_secret(&path, b"second", false), "already exists");
+    write_secret(&path, b"first", IfExists::Fail).unwrap();
+    assert_refused(write_secret(&path, b"second", IfExists::Fail), "already exists");
     assert_eq!(fs::read(&path).unwrap(), b"first");
-    write_secret(&path, b"second", true).unwrap();
+    write_secret(&path, b"second", IfExists::Replace).unwrap();
     assert_eq!(fs::read(&path).unwrap(), b"second");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
@@ -277,7 +279,7 @@ proptest! {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, der).unwrap();
         let mut shown = read_public_key(&file).err().map(|error| error.to_string()).unwrap_or_default();
-        if let Ok(explanation) = explain(&file, SystemTime::now(), None, &|_, _| None) {
+        if let Ok(explanation) = explain(&KeyFile::read(file.path()).unwrap(), SystemTime::now(), None, &|_, _| None) {
             shown.extend(explanation.warnings);
             shown.extend(explanation.items.iter().flat_map(|item| &item.facts).map(|(_, fact)| fact.to_string()));
         }

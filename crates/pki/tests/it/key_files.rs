@@ -3,6 +3,8 @@
 use std::fs;
 
 use kemward_crypto::{KeyAlgorithm, PrivateKey, Secret};
+use kemward_pki::Crl;
+use kemward_pki::ca::SigningRequest;
 use kemward_pki::files::*;
 
 use crate::support::*;
@@ -84,9 +86,9 @@ fn a_public_key_comes_from_any_file_that_has_just_one() {
     }
     assert_refused(read("spki root.pem"), "several different keys");
     assert_refused(read("locked"), "passphrase");
-    assert_refused(read_request(mint.path("leaf.pem")), "it holds CERTIFICATE");
+    assert_refused(SigningRequest::load(mint.path("leaf.pem")), "it holds CERTIFICATE");
     let mislabelled = mint.write("crl", mint.read("leaf.pem").replace("CERTIFICATE", "X509 CRL"));
-    assert_refused(read_crls(mislabelled), "not a well-formed CRL");
+    assert_refused(Crl::load(mislabelled), "not a well-formed CRL");
 }
 
 #[test]
@@ -96,7 +98,7 @@ fn a_hybrid_key_loads_under_its_label_and_in_the_form_of_glassless() {
     for name in ["X25519MLKEM768", "X448MLKEM1024", "SecP256r1MLKEM768", "SecP384r1MLKEM1024"] {
         let key = PrivateKey::generate(KeyAlgorithm::from_name(name).unwrap()).unwrap();
         let (public, raw) = (key.public_key(), key.to_raw().unwrap());
-        write_private_key(&path, &key, None, true).unwrap();
+        write_private_keys(&path, &[&key], None, IfExists::Replace).unwrap();
         assert_eq!(*read_labelled(&path, &format!("{name} PRIVATE KEY")).unwrap()[0], raw.expose());
         assert_eq!(read_private_key(&path).unwrap().public_key(), public);
         fs::write(&path, public_key_pem(public)).unwrap();
@@ -109,7 +111,7 @@ fn a_hybrid_key_loads_under_its_label_and_in_the_form_of_glassless() {
             fs::write(&path, &form).unwrap();
             assert_eq!(&read_public_key(&path).unwrap(), public);
             assert_eq!(read_private_key(&path).is_ok(), half == "PRIVATE KEY");
-            write_labelled(&path, half, &form, true).unwrap();
+            write_labelled(&path, half, &form, IfExists::Replace).unwrap();
             assert_eq!(&read_public_key(&path).unwrap(), public);
         }
     }

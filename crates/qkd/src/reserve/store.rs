@@ -15,7 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kemward_crypto::{Aead, AeadKey, Hash, HmacKey, NONCE_LEN, Secret, random};
-use kemward_pki::files;
+use kemward_pki::files::{self, IfExists};
 use zeroize::Zeroizing;
 
 use crate::Error;
@@ -162,7 +162,7 @@ impl Locked<'_> {
         let path = self.store.folder.join(FILE_NAME);
         let file = self.store.seal(entries).map_err(|cause| Error::file(&path, cause))?;
         self.remove_leftovers();
-        files::write_secret(&path, &file, true)?;
+        files::write_secret(&path, &file, IfExists::Replace)?;
         self.folder.sync_all().map_err(|cause| Error::file(&self.store.folder, cause))
     }
 
@@ -193,7 +193,7 @@ fn create_folder(path: &Path) -> io::Result<()> {
 fn create_key(path: &Path) -> Result<(), Error> {
     if !path.exists() {
         let key = Secret::random(KEY_LEN).map_err(|cause| Error::file(path, cause))?;
-        match files::write_labelled(path, KEY_LABEL, key.expose(), false) {
+        match files::write_labelled(path, KEY_LABEL, key.expose(), IfExists::Fail) {
             // Another process created the key first.
             Err(kemward_pki::Error::Exists { .. }) => {}
             other => other?,

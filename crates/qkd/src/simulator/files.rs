@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::files::IfExists;
 use kemward_pki::{CertificateDer, Credential, files};
 use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
@@ -35,7 +36,7 @@ impl<'a> Folder<'a> {
             }
             other => other,
         }?;
-        files::write_labelled(dir.join("kme-ca.pem"), "CERTIFICATE", authority.root(), true)?;
+        files::write_labelled(dir.join("kme-ca.pem"), "CERTIFICATE", authority.root(), IfExists::Replace)?;
         Ok(Self { dir, authority })
     }
 
@@ -48,7 +49,7 @@ impl<'a> Folder<'a> {
         };
         let credential = match Credential::load(&chain, &key).ok().filter(is_good) {
             Some(found) => found,
-            None => self.authority.issue_to(&Leaf::client([SAES[side]]), &chain, &key, true)?,
+            None => self.authority.issue_to(&Leaf::client([SAES[side]]), &chain, &key, IfExists::Replace)?,
         };
         Ok(credential.chain()[0].clone())
     }

@@ -10,7 +10,7 @@ use std::thread;
 use base64ct::{Base64, Encoding};
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Authority, Leaf, Options};
-use kemward_pki::files;
+use kemward_pki::files::{self, IfExists};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
@@ -127,11 +127,11 @@ fn tls(folder: &TempDir) -> Arc<ServerConfig> {
     let path = |name| folder.path().join(name);
     let [authority, stranger] =
         [(); 2].map(|()| Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap());
-    files::write_labelled(path("ca.pem"), "CERTIFICATE", authority.root(), true).unwrap();
-    files::write_labelled(path("stranger.pem"), "CERTIFICATE", stranger.root(), true).unwrap();
-    authority.issue_to(&Leaf::client(["a"]), path("sae.pem"), path("sae.key"), true).unwrap();
+    files::write_labelled(path("ca.pem"), "CERTIFICATE", authority.root(), IfExists::Replace).unwrap();
+    files::write_labelled(path("stranger.pem"), "CERTIFICATE", stranger.root(), IfExists::Replace).unwrap();
+    authority.issue_to(&Leaf::client(["a"]), path("sae.pem"), path("sae.key"), IfExists::Replace).unwrap();
     let own = authority.issue(&Leaf::server(["127.0.0.1", "kme.example"])).unwrap();
-    files::write_labelled(path("kme.pem"), "CERTIFICATE", &own.chain()[0], true).unwrap();
+    files::write_labelled(path("kme.pem"), "CERTIFICATE", &own.chain()[0], IfExists::Replace).unwrap();
 
     let (provider, mut roots) =
         (Arc::new(rustls::crypto::aws_lc_rs::default_provider()), RootCertStore::empty());

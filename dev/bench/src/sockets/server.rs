@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
+use kemward_pki::files::IfExists;
 use kemward_testkit::{Process, eventually, peers};
 use tempfile::TempDir;
 
@@ -74,7 +75,11 @@ pub fn kemward_serve(workers: u8) -> Result<Command> {
 /// HAProxy finds the key by this name.
 fn save_credential(setup: &Setup) -> Result<TempDir> {
     let folder = TempDir::new()?;
-    setup.credential.save(folder.path().join("chain.pem"), folder.path().join("chain.pem.key"), false)?;
+    setup.credential.save(
+        folder.path().join("chain.pem"),
+        folder.path().join("chain.pem.key"),
+        IfExists::Fail,
+    )?;
     Ok(folder)
 }
 

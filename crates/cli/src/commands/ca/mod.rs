@@ -9,7 +9,7 @@ use clap::builder::RangedI64ValueParser;
 use clap::{Args, Subcommand, value_parser};
 use kemward_crypto::{KeyAlgorithm, PublicKey, Secret};
 use kemward_pki::ca::{Authority, Leaf, Options, Record, SigningRequest};
-use kemward_pki::files::{self, PassphraseSource};
+use kemward_pki::files::{self, IfExists, PassphraseSource};
 use kemward_pki::{CertificateDer, Error, ServerName};
 
 use crate::args::passphrase::PassphraseFlags;
@@ -264,8 +264,9 @@ fn init(init: Init) -> Result {
 fn issue(Issue { folder, names, out, algorithm, terms }: Issue) -> Result {
     let (chain, key) = (with_suffix(&out, ".pem")?, with_suffix(&out, ".key")?);
     let leaf = algorithm.into_iter().fold(terms.leaf(&names), Leaf::algorithm);
-    let credential =
-        folder.with(&terms.passphrase, |authority| authority.issue_to(&leaf, &chain, &key, terms.force))?;
+    let credential = folder.with(&terms.passphrase, |authority| {
+        authority.issue_to(&leaf, &chain, &key, IfExists::replace_if(terms.force))
+    })?;
 
     let algorithm = credential.key().algorithm();
     announce(&terms, algorithm, &credential.chain()[0])?;
@@ -300,8 +301,9 @@ fn sign(Sign { folder, csr, out, name, terms }: Sign) -> Result {
             .hint("give each name to certify with --name"));
     }
     let leaf = terms.leaf(&names);
-    let chain =
-        folder.with(&terms.passphrase, |authority| authority.certify_to(&leaf, &key, &out, terms.force))?;
+    let chain = folder.with(&terms.passphrase, |authority| {
+        authority.certify_to(&leaf, &key, &out, IfExists::replace_if(terms.force))
+    })?;
     announce(&terms, key.algorithm(), &chain[0])?;
     list_files([(&out, "the certificate and the intermediate")]);
     kemward_pki::ca::size_warning(&chain).into_iter().for_each(warn);

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use clap::Args;
 use kemward_crypto::KeyAlgorithm;
 use kemward_pki::ca::{Kind, Reason, Record, Registry};
+use kemward_pki::files::IfExists;
 use serde_json::json;
 
 use super::{Folder, Passphrase, days, lifetime, signing_algorithm};
@@ -135,7 +136,7 @@ fn as_serial(argument: &Path) -> Option<&str> {
 
 pub fn crl(Crl { folder, out, days, keys, force }: Crl) -> Result {
     let published = keys.with(&folder, "Signing", |registry, passphrase| {
-        registry.write_crls(&out, lifetime(days), passphrase, force)
+        registry.write_crls(&out, lifetime(days), passphrase, IfExists::replace_if(force))
     })?;
     say(format_args!(
         "Wrote CRL number {} to {}: {} revoked.",

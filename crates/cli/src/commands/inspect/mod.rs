@@ -13,7 +13,7 @@ use clap::Args;
 use kemward_envelope::describe;
 use kemward_net::session_file;
 use kemward_pki::files::{KeyFile, PassphraseSource, holds_only_crls};
-use kemward_pki::inspect::{Explanation, Fact, Item, explain_crls, explain_file};
+use kemward_pki::inspect::{Explanation, Fact, Item, explain, explain_crls};
 use kemward_proxy::TICKET_KEYS_LABEL;
 use kemward_tls::ticket::TicketKeys;
 use serde_json::{Map, Value, json};
@@ -93,7 +93,7 @@ fn examine(
         Some(item) if !file.has_blocks() => Ok(Some(item.into())),
         None if unknown == Unknown::Skip && !file.has_blocks() => Ok(None),
         age_keys => {
-            let mut explanation = explain_file(&file, SystemTime::now(), passphrase, &our_own)?;
+            let mut explanation = explain(&file, SystemTime::now(), passphrase, &our_own)?;
             stored::join_hkem_halves(&mut explanation);
             explanation.items.extend(age_keys);
             Ok(Some(explanation))

@@ -9,7 +9,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use kemward_crypto::{KeyAlgorithm, KeyForm, PrivateKey, Secret};
 use kemward_envelope::{Identity, Recipient};
 use kemward_pki::Error;
-use kemward_pki::files::{self, KeyFile, PassphraseSource};
+use kemward_pki::files::{self, IfExists, KeyFile, PassphraseSource};
 
 use crate::args::passphrase::PassphraseFlags;
 use crate::args::raw;
@@ -177,7 +177,8 @@ fn generate(algorithm: KeyAlgorithm, output: &Output) -> Result {
     output.check()?;
     let passphrase = output.new_passphrase(algorithm)?;
     let key = spin(format_args!("Making a key for {algorithm}"), || PrivateKey::generate(algorithm))?;
-    files::write_private_key(&output.out, &key, passphrase.as_ref(), output.force).map_err(unwritable)?;
+    files::write_private_keys(&output.out, &[&key], passphrase.as_ref(), IfExists::replace_if(output.force))
+        .map_err(unwritable)?;
     announce(algorithm.name(), output, passphrase.as_ref());
     warn_if_classical(algorithm);
     Ok(())
@@ -190,7 +191,7 @@ fn generate_identity(
 ) -> Result {
     output.check()?;
     let passphrase = output.new_passphrase(KeyAlgorithm::ML_KEM_768)?;
-    generate()?.save(&output.out, passphrase.as_ref(), output.force)?;
+    generate()?.save(&output.out, passphrase.as_ref(), IfExists::replace_if(output.force))?;
     announce(name, output, passphrase.as_ref());
     Ok(())
 }
@@ -264,8 +265,15 @@ fn convert(path: &Path, form: Option<Form>, output: &Output, unprotect: bool) ->
     };
     let (out, passphrase) = (&output.out, passphrase.as_ref());
     match key_form {
-        Some(form) => files::write_private_key_as(out, key, form, passphrase, output.force),
-        None => files::write_private_keys(out, &Vec::from_iter(&keys), passphrase, output.force),
+        Some(form) => {
+            files::write_private_key_as(out, key, form, passphrase, IfExists::replace_if(output.force))
+        }
+        None => files::write_private_keys(
+            out,
+            &Vec::from_iter(&keys),
+            passphrase,
+            IfExists::replace_if(output.force),
+        ),
     }
     .map_err(unwritable)?;
     say(format_args!("Wrote the {name} key to {}{}.", word(out), protection(passphrase)));

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use kemward_pki::files::FileLock;
+use kemward_pki::files::{FileLock, IfExists};
 use kemward_pki::{Error, files};
 use kemward_proxy::TICKET_KEYS_LABEL as LABEL;
 use kemward_proxy::read_ticket_keys;
@@ -17,13 +17,18 @@ const HOW_TO_MAKE: &str = "`kemward key generate --algorithm ticket --out FILE` 
 pub fn generate(path: &Path, force: bool) -> Result {
     // A rotation that is under way would otherwise bring the old keys back.
     let _lock = FileLock::take(path);
-    files::write_labelled(path, LABEL, TicketKeys::generate()?.to_bytes().expose(), force).map_err(
-        |error| match error {
-            Error::Exists { .. } => Failure::new(error)
-                .hint("`kemward key rotate` keeps tickets working; --force replaces the file"),
-            _ => error.into(),
-        },
-    )?;
+    files::write_labelled(
+        path,
+        LABEL,
+        TicketKeys::generate()?.to_bytes().expose(),
+        IfExists::replace_if(force),
+    )
+    .map_err(|error| match error {
+        Error::Exists { .. } => {
+            Failure::new(error).hint("`kemward key rotate` keeps tickets working; --force replaces the file")
+        }
+        _ => error.into(),
+    })?;
     say(format_args!("Wrote ticket keys to {0}. Use them with: kemward serve --ticket-keys {0}", word(path)));
     Ok(())
 }

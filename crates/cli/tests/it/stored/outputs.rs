@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use kemward_pki::files::IfExists;
 use kemward_testkit::Process;
 
 use super::{contents, desk, mode, names, shell};
@@ -77,8 +78,13 @@ fn neither_the_input_nor_a_key_is_lost_to_the_output() {
     let Some(desk) = desk() else { return };
     std::os::unix::fs::symlink("plain", desk.path("link")).unwrap();
     desk.ok("key generate --algorithm ticket --out ring");
-    kemward_pki::files::write_labelled(desk.path("reserve"), "KEMWARD QKD RESERVE KEY V1", &[7; 32], false)
-        .unwrap();
+    kemward_pki::files::write_labelled(
+        desk.path("reserve"),
+        "KEMWARD QKD RESERVE KEY V1",
+        &[7; 32],
+        IfExists::Fail,
+    )
+    .unwrap();
     let cases = [
         ("$K encrypt -r alice.pub -o ring plain", "holds a private key"),
         ("$K encrypt -r alice.pub -o reserve plain", "holds a private key"),

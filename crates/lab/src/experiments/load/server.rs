@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use kemward_pki::files;
+use kemward_pki::files::{self, IfExists};
 use tempfile::TempDir;
 
 use crate::lab::Lab;
@@ -42,9 +42,9 @@ impl Server {
         command.args((site.mode.flow == Flow::ZeroRtt).then_some("--early-data"));
         match &site.chain {
             Some(chain) => chain
-                .save(at("chain"), at("key"), false)
+                .save(at("chain"), at("key"), IfExists::Fail)
                 .map(|()| command.args(["--cert", "chain", "--key", "key"]))?,
-            None => files::write_private_key(at("key"), &site.key, None, false)
+            None => files::write_private_keys(at("key"), &[&site.key], None, IfExists::Fail)
                 .map(|()| command.args(["--kemtls", "require", "--kem-key", "key"]))?,
         };
         command

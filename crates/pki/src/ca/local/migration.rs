@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use kemward_crypto::KeyAlgorithm;
 
-use super::stock::Stock;
+use super::presigned::Presigned;
 use crate::ca::Authority;
 use crate::ca::folder::{INTERMEDIATE_KEY, RENEWAL_KEY, REPLACED, RETIRED, ROOT, ROOT_KEY};
 use crate::{Credential, Error};
@@ -15,13 +15,17 @@ use crate::{Credential, Error};
 /// Version 1 staged each file under this prefix, so a kill could leave a key there.
 const STAGED: &str = ".kemward-";
 
-/// A stock under the root in `folder`, or `None` if the folder holds no authority.
-pub(super) fn stock(folder: &Path, algorithm: KeyAlgorithm, now: SystemTime) -> Result<Option<Stock>, Error> {
-    // Under a clock that was set back, the stock would be short or spent, with no key left to sign another.
+/// Presigned certificates under the root in `folder`, or `None` if the folder holds no authority.
+pub(super) fn presigned(
+    folder: &Path,
+    algorithm: KeyAlgorithm,
+    now: SystemTime,
+) -> Result<Option<Presigned>, Error> {
+    // Under a clock that was set back, the presigned leaves would be few or expired, with no key left to sign another.
     let check_started =
         |issuer: &Credential| if now < issuer.expires() { issuer.check_dates(now) } else { Ok(()) };
-    let stock = match Credential::load(folder.join(ROOT), folder.join(ROOT_KEY)) {
-        Ok(root) => check_started(&root).and_then(|()| Stock::under_root(&root, algorithm, now)),
+    let presigned = match Credential::load(folder.join(ROOT), folder.join(ROOT_KEY)) {
+        Ok(root) => check_started(&root).and_then(|()| Presigned::under_root(&root, algorithm, now)),
         Err(error) if matches!(&error, Error::Io { cause, .. } if cause.kind() != ErrorKind::NotFound) => {
             Err(error)
         }
@@ -30,11 +34,11 @@ pub(super) fn stock(folder: &Path, algorithm: KeyAlgorithm, now: SystemTime) -> 
             Err(Error::NoAuthority { .. }) => return Ok(None),
             old => old.and_then(|old| {
                 check_started(&old.intermediate)?;
-                Stock::under_intermediate(&old.intermediate, &old.root, algorithm, now)
+                Presigned::under_intermediate(&old.intermediate, &old.root, algorithm, now)
             }),
         },
     };
-    stock.map(Some)
+    presigned.map(Some)
 }
 
 /// Deletes every CA key of version 1, with those of the authorities that it replaced: their roots may be installed too.

@@ -1,7 +1,7 @@
 //! The authorities behind a server that was given no certificate. docs/reference/ca.md describes the layout.
 
 mod migration;
-mod stock;
+mod presigned;
 
 use std::path::{Path, PathBuf};
 use std::slice;
@@ -10,15 +10,16 @@ use std::time::SystemTime;
 use kemward_crypto::KeyAlgorithm;
 use rustls_pki_types::CertificateDer;
 
-use self::stock::Stock;
+use self::presigned::Presigned;
 use super::folder::{self, FORMAT, ROOT};
+use crate::files::IfExists;
 use crate::{Credential, Error, files};
 
-/// In order of preference. Many clients cannot verify ML-DSA.
+/// The algorithms in order of preference. P-256 is there because many clients cannot verify ML-DSA.
 const ALGORITHMS: [KeyAlgorithm; 2] = [KeyAlgorithm::ML_DSA_65, KeyAlgorithm::P256];
 /// Version 1 was the folder of an ordinary authority.
 const VERSION: &str = "kemward-local-ca 2";
-const STOCK: &str = "stock.pem";
+const PRESIGNED: &str = "stock.pem";
 
 /// Credentials for this machine's loopback names, and the file that trusts them.
 #[derive(Clone, Debug)]
@@ -60,23 +61,24 @@ fn authority(
     now: SystemTime,
 ) -> Result<(Credential, CertificateDer<'static>), Error> {
     files::create_private_folder(folder)?;
-    let (format_path, stock_path) = (folder.join(FORMAT), folder.join(STOCK));
+    let (format_path, presigned_path) = (folder.join(FORMAT), folder.join(PRESIGNED));
     let format = is_there(&format_path)?.then(|| folder::read_line(&format_path)).transpose()?;
     if let Some(other) = format.as_deref().filter(|found| ![VERSION, folder::VERSION].contains(found)) {
         return Err(folder::unknown_format(&format_path, other, VERSION));
     }
     let is_current = format.as_deref() == Some(VERSION);
 
-    let found = match is_there(&stock_path)? {
-        true => Some(Stock::load(&stock_path)?),
+    let found = match is_there(&presigned_path)? {
+        true => Some(Presigned::load(&presigned_path)?),
         false if is_current => None,
-        false => migration::stock(folder, algorithm, now)?
-            .map(|stock| stock.save(&stock_path, false))
+        false => migration::presigned(folder, algorithm, now)?
+            .map(|presigned| presigned.save(&presigned_path, IfExists::Fail))
             .transpose()?,
     };
-    let stock = match found {
-        Some(stock) if stock.lasts(now) => stock,
-        expiring => Stock::with_new_root(algorithm, now)?.save(&stock_path, expiring.is_some())?,
+    let presigned = match found {
+        Some(presigned) if presigned.lasts(now) => presigned,
+        expiring => Presigned::with_new_root(algorithm, now)?
+            .save(&presigned_path, IfExists::replace_if(expiring.is_some()))?,
     };
     // An earlier release refuses this version, and so cannot put new keys here.
     if !is_current {
@@ -84,13 +86,13 @@ fn authority(
     }
     migration::delete_keys(folder)?;
 
-    let credential = stock.credential(now)?;
+    let credential = presigned.credential(now)?;
     let (chain, key) = (folder.join("localhost.pem"), folder.join("localhost.key"));
     if !Credential::load(&chain, &key).is_ok_and(|found| found.chain() == credential.chain()) {
-        credential.save(chain, key, true)?;
+        credential.save(chain, key, IfExists::Replace)?;
     }
-    publish(&folder.join(ROOT), slice::from_ref(&stock.root))?;
-    Ok((credential, stock.root))
+    publish(&folder.join(ROOT), slice::from_ref(&presigned.root))?;
+    Ok((credential, presigned.root))
 }
 
 fn is_there(path: &Path) -> Result<bool, Error> {
@@ -141,7 +143,7 @@ mod tests {
     fn a_folder_of_version_2_opens() {
         let (dir, then) = (tempfile::tempdir().unwrap(), SystemTime::UNIX_EPOCH + 22_000 * DAY);
         let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/local-ca-2/p-256");
-        for file in [FORMAT, STOCK] {
+        for file in [FORMAT, PRESIGNED] {
             std::fs::copy(sample.join(file), dir.path().join(file)).unwrap();
         }
         let (credential, root) = authority(dir.path(), KeyAlgorithm::P256, then).unwrap();

@@ -18,16 +18,31 @@ pub use self::folder::create_folder;
 pub(crate) use self::folder::{create_private_folder, lock_folder, place};
 use self::folder::{folder_of, sync_folder};
 pub use self::hidden::remove_leftovers;
-pub(crate) use self::pair::{mend_pair, write_pair};
+pub(crate) use self::pair::{recover_pair, write_pair};
 use crate::Error;
 
 /// The disk is set to work after each such stretch, so that the final sync has little left to wait for.
 const WRITEBACK_LEN: u64 = 8 << 20;
 
-/// Writes a file with [`Access::Secret`]. It replaces an existing one only with `force`.
-pub fn write_secret(path: impl AsRef<Path>, contents: &[u8], force: bool) -> Result<(), Error> {
-    let file = AtomicFile::holding(path.as_ref(), contents, Access::Secret)?;
-    if force { file.commit() } else { file.commit_new() }
+/// What a write does if its destination exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// It fails with [`Error::Exists`].
+    Fail,
+    /// It replaces the file.
+    Replace,
+}
+
+impl IfExists {
+    /// Gives [`Replace`](Self::Replace) if a flag such as `--force` is set.
+    pub fn replace_if(force: bool) -> Self {
+        if force { Self::Replace } else { Self::Fail }
+    }
+}
+
+/// Writes a file with [`Access::Secret`].
+pub fn write_secret(path: impl AsRef<Path>, contents: &[u8], if_exists: IfExists) -> Result<(), Error> {
+    AtomicFile::holding(path.as_ref(), contents, Access::Secret)?.finish(if_exists)
 }
 
 /// Writes a file with [`Access::Public`], replacing any that exists.
@@ -36,7 +51,7 @@ pub fn write_public(path: impl AsRef<Path>, contents: &[u8]) -> Result<(), Error
 }
 
 /// Writes a file as an [`AtomicFile`], replacing any that exists.
-pub fn write(path: impl AsRef<Path>, contents: &[u8], access: Access) -> Result<(), Error> {
+pub(super) fn write(path: impl AsRef<Path>, contents: &[u8], access: Access) -> Result<(), Error> {
     AtomicFile::holding(path.as_ref(), contents, access)?.commit()
 }
 
@@ -94,20 +109,15 @@ impl AtomicFile {
 
     /// Puts the file in place of any other, and returns once that would survive a power cut.
     pub fn commit(self) -> Result<(), Error> {
-        self.finish(true)
+        self.finish(IfExists::Replace)
     }
 
-    /// Does as [`commit`](Self::commit) does, but fails with [`Error::Exists`] if the name is taken.
-    pub fn commit_new(self) -> Result<(), Error> {
-        if self.destination.is_symlink() {
+    fn finish(mut self, if_exists: IfExists) -> Result<(), Error> {
+        if if_exists == IfExists::Fail && self.destination.is_symlink() {
             return Err(Error::Exists { path: self.destination });
         }
-        self.finish(false)
-    }
-
-    fn finish(mut self, replace: bool) -> Result<(), Error> {
         self.sync_file()?;
-        self.take_place(replace)?;
+        self.take_place(if_exists)?;
         pair::discard_pending(&self.place);
         self.sync_name()
     }
@@ -116,7 +126,8 @@ impl AtomicFile {
         self.file.sync_all().map_err(|error| self.failure(error))
     }
 
-    fn take_place(&mut self, replace: bool) -> Result<(), Error> {
+    fn take_place(&mut self, if_exists: IfExists) -> Result<(), Error> {
+        let replace = if_exists == IfExists::Replace;
         let name = match self.hidden_name.take() {
             Some(name) => Ok(name),
             // A link cannot replace a file. Only then is a hidden name needed, for the length of one call.

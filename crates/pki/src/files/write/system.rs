@@ -48,7 +48,7 @@ mod calls {
             let len = fs::getxattr(from, name, &mut value[..])?;
             fs::fsetxattr(to, name, &value[..len], XattrFlags::empty())
         };
-        // These vouch for the old contents, or give them privileges.
+        // These attributes vouch for the old contents or give them privileges, so they are not copied.
         let of_contents: [&[u8]; 3] = [b"security.capability", b"security.evm", b"security.ima"];
         let len = fs::listxattr(from, &mut names[..]).unwrap_or(0);
         for name in names[..len].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {

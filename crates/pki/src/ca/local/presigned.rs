@@ -10,11 +10,12 @@ use kemward_crypto::{KeyAlgorithm, PrivateKey};
 use rustls_pki_types::CertificateDer;
 use zeroize::Zeroizing;
 
-use crate::ca::encode::{Draft, Role};
-use crate::ca::{Leaf, constraints, new_id, new_key, parse, request};
-use crate::cert::Validity;
+use crate::ca::encode::{Role, Template};
+use crate::ca::{Leaf, constraints, new_ca, new_id, new_key, parse, request};
+use crate::files::IfExists;
 use crate::text::DAY;
-use crate::trust::Purpose;
+use crate::x509::cert::Validity;
+use crate::x509::purpose::Purpose;
 use crate::{Credential, Error, files};
 
 const NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -24,37 +25,27 @@ const LEAF_DAYS: u32 = 365;
 const DAYS_BETWEEN_LEAVES: usize = 300;
 const REPLACE_WITHIN_DAYS: u32 = 30;
 
-/// It is stored as one file, so that no kill or race can leave parts that do not belong together.
-pub(super) struct Stock {
+/// The key and its certificates are stored as one file, so that no kill or race can leave parts that do not belong together.
+pub(super) struct Presigned {
     key: PrivateKey,
-    /// The earliest first. Never empty.
+    /// The leaves in order of their start dates. There is at least one.
     leaves: Vec<CertificateDer<'static>>,
     intermediate: CertificateDer<'static>,
     pub root: CertificateDer<'static>,
 }
 
-impl Stock {
+impl Presigned {
     pub fn with_new_root(algorithm: KeyAlgorithm, now: SystemTime) -> Result<Self, Error> {
-        let (key, constraints) = (new_key(algorithm)?, constraints::loopback()?);
-        let draft = Draft {
-            role: Role::Root { id: &new_id()?, purpose: Some(Purpose::Server) },
-            key: key.public_key(),
-            validity: request::starting(now, DAYS * DAY)?,
-            constraints: Some(&constraints),
-        };
-        Self::under_root(&Credential::new(vec![draft.sign(None, &key)?], key)?, algorithm, now)
+        let role = Role::Root { id: &new_id()?, purpose: Some(Purpose::Server) };
+        let (validity, constraints) = (request::starting(now, DAYS * DAY)?, constraints::loopback()?);
+        Self::under_root(&new_ca(role, algorithm, validity, Some(&constraints), None)?, algorithm, now)
     }
 
     pub fn under_root(root: &Credential, algorithm: KeyAlgorithm, now: SystemTime) -> Result<Self, Error> {
-        let (key, constraints) = (new_key(algorithm)?, constraints::loopback()?);
-        let draft = Draft {
-            role: Role::Intermediate { id: &new_id()?, purpose: Some(Purpose::Server) },
-            key: key.public_key(),
-            validity: until(now, DAYS, root.expires())?,
-            constraints: Some(&constraints),
-        };
-        let certificate = draft.sign(Some(&parse(&root.chain()[0])?), root.private_key()?)?;
-        Self::under_intermediate(&Credential::new(vec![certificate], key)?, &root.chain()[0], algorithm, now)
+        let role = Role::Intermediate { id: &new_id()?, purpose: Some(Purpose::Server) };
+        let (validity, constraints) = (request::capped(now, DAYS, root.expires())?, constraints::loopback()?);
+        let intermediate = new_ca(role, algorithm, validity, Some(&constraints), Some(root))?;
+        Self::under_intermediate(&intermediate, &root.chain()[0], algorithm, now)
     }
 
     pub fn under_intermediate(
@@ -66,13 +57,13 @@ impl Stock {
         let (key, names) = (new_key(algorithm)?, Leaf::server(NAMES).names()?);
         let (issuer, end) = (parse(&intermediate.chain()[0])?, intermediate.expires());
         let sign = |start| {
-            let draft = Draft {
+            let template = Template {
                 role: Role::Leaf { purpose: Purpose::Server, names: &names },
                 key: key.public_key(),
-                validity: until(start, LEAF_DAYS, end)?,
+                validity: request::capped(start, LEAF_DAYS, end)?,
                 constraints: issuer.extensions.name_constraints,
             };
-            draft.sign(Some(&issuer), intermediate.private_key()?)
+            template.sign(Some(&issuer), intermediate.private_key()?)
         };
         let starts = (0..DAYS).step_by(DAYS_BETWEEN_LEAVES).map(|day| now + day * DAY);
         let leaves =
@@ -92,11 +83,11 @@ impl Stock {
     }
 
     /// Returns what the file then holds. Where the file system has no locks, another process may have come first.
-    pub fn save(&self, path: &Path, replace: bool) -> Result<Self, Error> {
+    pub fn save(&self, path: &Path, if_exists: IfExists) -> Result<Self, Error> {
         let chain = [&self.leaves[..], &[self.intermediate.clone(), self.root.clone()]].concat();
-        let (key, chain) = (files::key_pem(&self.key)?, files::certificates_pem(&chain)?);
+        let (key, chain) = (files::key_pem(&self.key, None)?, files::certificates_pem(&chain)?);
         let text = Zeroizing::new([key.as_bytes(), chain.as_bytes()].concat());
-        match files::write_secret(path, &text, replace) {
+        match files::write_secret(path, &text, if_exists) {
             Ok(()) | Err(Error::Exists { .. }) => Self::load(path),
             Err(error) => Err(error),
         }
@@ -118,9 +109,4 @@ impl Stock {
     fn dates(&self) -> impl Iterator<Item = (&CertificateDer<'static>, Validity)> {
         self.leaves.iter().filter_map(|leaf| Some((leaf, parse(leaf).ok()?.validity)))
     }
-}
-
-fn until(start: SystemTime, days: u32, end: SystemTime) -> Result<Validity, Error> {
-    let usual = request::starting(start, days * DAY)?;
-    Ok(Validity { not_after: usual.not_after.min(end), ..usual })
 }

@@ -2,8 +2,8 @@
 
 use kemward_crypto::Hash;
 
-use crate::cert::Cert;
-use crate::trust::Purpose;
+use crate::x509::cert::Cert;
+use crate::x509::purpose::Purpose;
 
 /// The start of the SHA-256 hash of `parts`. DER values carry their lengths, so they need no separator.
 pub(crate) fn tag<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
@@ -64,7 +64,7 @@ impl IssuerTag {
 
 /// What is kept of one certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Link {
+pub(crate) struct CertSummary {
     pub identity: Identity,
     pub as_issuer: IssuerTag,
     pub algorithm: [u8; 4],
@@ -73,12 +73,12 @@ pub(crate) struct Link {
     pub serial: Serial,
 }
 
-impl Link {
+impl CertSummary {
     fn new(cert: &Cert<'_>, terms: Option<&[u8]>) -> Self {
         Self {
             identity: identity(cert),
             as_issuer: IssuerTag::new(cert.subject, cert.extensions.key_id),
-            algorithm: tag(&[cert.key_identifier()]),
+            algorithm: tag(&[cert.key_algorithm_id()]),
             terms: terms.map(|terms| tag(&[terms])).unwrap_or_default(),
             serial: Serial::new(cert.serial),
         }
@@ -117,7 +117,7 @@ const LINK_LEN: usize = 66;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PathSummary {
     /// From the leaf to the anchor. A pin has one.
-    pub(crate) links: Box<[Link]>,
+    pub(crate) links: Box<[CertSummary]>,
     pub(crate) purpose: Option<Purpose>,
     /// The leaf's names, with a space between them, or `None` if there is no room for them.
     pub(crate) names: Option<Box<str>>,
@@ -129,8 +129,8 @@ impl PathSummary {
 
     pub(crate) fn new(path: &[Cert<'_>], purpose: Option<Purpose>, names: &[String]) -> Self {
         let link = |cert: &Cert<'_>| match path.len() {
-            1 => Link::new(cert, Some(cert.der)),
-            _ => Link::new(cert, cert.extensions.name_constraints),
+            1 => CertSummary::new(cert, Some(cert.der)),
+            _ => CertSummary::new(cert, cert.extensions.name_constraints),
         };
         let room = Self::MAX_LEN.saturating_sub(HEADER_LEN + path.len() * LINK_LEN);
         let fits = names.iter().map(|name| name.len() + 1).sum::<usize>() <= room;
@@ -141,7 +141,7 @@ impl PathSummary {
     pub fn to_bytes(&self) -> Vec<u8> {
         let purpose = self.purpose.map_or(0, |purpose| purpose as u8);
         let mut bytes = vec![VERSION, purpose, self.links.len() as u8, self.names.is_some().into()];
-        self.links.iter().flat_map(Link::fields).for_each(|field| bytes.extend(field));
+        self.links.iter().flat_map(CertSummary::fields).for_each(|field| bytes.extend(field));
         bytes.extend(self.names.as_deref().unwrap_or_default().as_bytes());
         bytes
     }
@@ -157,7 +157,7 @@ impl PathSummary {
             0 => None,
             code => Some(Purpose::ALL.into_iter().find(|purpose| *purpose as u8 == code)?),
         };
-        let links = (0..count).map(|_| Link::read(&mut bytes)).collect::<Option<_>>()?;
+        let links = (0..count).map(|_| CertSummary::read(&mut bytes)).collect::<Option<_>>()?;
         let names = match (has_names, bytes) {
             (0, []) => None,
             (1, names) => Some(str::from_utf8(names).ok()?.into()),

@@ -1,9 +1,33 @@
-//! Moving a file to other recipients.
+//! Wraps a key for a recipient, and rewraps a file for others.
 
 use std::io::{self, BufRead, Read, Write};
 
+use kemward_crypto::Secret;
+
 use crate::container::Header;
-use crate::{Error, Format, Identity, Reader, Recipient, Writer, format};
+use crate::detect::{detect, format_of};
+use crate::hkem::{Envelope, seal};
+use crate::{Error, Format, Identity, Reader, Recipient, Writer};
+
+/// Wraps `key`, which has [`KEY_LEN`](crate::KEY_LEN) bytes, into an envelope of 1,193 bytes.
+///
+/// An envelope binds no context and says nothing of who made it.
+pub fn wrap(recipient: &Recipient, key: &Secret) -> Result<Vec<u8>, Error> {
+    seal(recipient.hkem().ok_or_else(needs_hkem)?, key)
+}
+
+/// Opens an envelope of 1,193 or 1,185 bytes.
+pub fn unwrap(identity: &Identity, envelope: &[u8]) -> Result<Secret, Error> {
+    let pair = identity.hkem().ok_or_else(needs_hkem)?;
+    match format_of(envelope)? {
+        Format::Envelope => Envelope::parse(envelope)?.open(pair).ok_or(Error::WrongKeyOrDamaged),
+        other => Err(Error::WrongFormat(other)),
+    }
+}
+
+fn needs_hkem() -> Error {
+    Error::Key("an envelope takes an HKEM key, not an age key".into())
+}
 
 /// Copies a Kemward file or an age file for `recipients` alone, under a new data key.
 ///
@@ -37,7 +61,7 @@ pub fn rewrap_header(
     source: impl Read,
     mut destination: impl Write,
 ) -> Result<(), Error> {
-    let mut source = match format::detect(source)? {
+    let mut source = match detect(source)? {
         (Format::Kemward, source) => source,
         (other, _) => return Err(Error::WrongFormat(other)),
     };

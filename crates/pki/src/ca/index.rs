@@ -4,16 +4,17 @@ use std::time::SystemTime;
 
 use rustls_pki_types::CertificateDer;
 
-use super::folder::{Locked, LostTier, Tier};
+use super::folder::{Intermediate, Locked, UnreadableIntermediate};
 use super::{Kind, Reason, Record, Revocation, parse};
 use crate::Error;
-use crate::cert::Cert;
+use crate::x509::cert::Cert;
 
-pub(super) struct Ledger<'a> {
+pub(super) struct Index<'a> {
     folder: &'a Locked<'a>,
     /// The intermediates that can be read, the present one first.
-    pub tiers: Vec<Tier>,
-    pub lost_tiers: Vec<LostTier>,
+    pub intermediates: Vec<Intermediate>,
+    /// The retired intermediates that cannot be read.
+    pub unreadable: Vec<UnreadableIntermediate>,
 }
 
 /// What is on record under one serial number.
@@ -26,17 +27,17 @@ pub(super) struct Entry {
     revocation_damage: Option<String>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Index<'a> {
     pub fn read(folder: &'a Locked<'a>) -> Result<Self, Error> {
-        let (tiers, lost_tiers) = folder.intermediates()?;
-        Ok(Self { folder, tiers, lost_tiers })
+        let (intermediates, unreadable) = folder.intermediates()?;
+        Ok(Self { folder, intermediates, unreadable })
     }
 
     pub fn entry(&self, serial: &[u8]) -> Entry {
-        let has_serial = |tier: &&Tier| parse(&tier.certificate).is_ok_and(|cert| cert.serial == serial);
-        let lost = self.lost_tiers.iter().find(|(lost, _)| lost == serial);
-        let certificate = match (self.tiers.iter().find(has_serial), lost) {
-            (Some(tier), _) => Ok((tier.certificate.clone(), tier.kind)),
+        let has_serial = |ca: &&Intermediate| parse(&ca.certificate).is_ok_and(|cert| cert.serial == serial);
+        let lost = self.unreadable.iter().find(|(lost, _)| lost == serial);
+        let certificate = match (self.intermediates.iter().find(has_serial), lost) {
+            (Some(intermediate), _) => Ok((intermediate.certificate.clone(), intermediate.kind)),
             (None, Some((_, error))) => Err(error.to_string()),
             (None, None) => self.leaf(serial).map_err(|error| error.to_string()),
         };
@@ -65,10 +66,20 @@ impl<'a> Ledger<'a> {
         Ok((der, kind))
     }
 
+    /// Returns the record, and whether this call revoked it.
+    pub fn revoke(&self, serial: &[u8], reason: Reason) -> Result<(Record, bool), Error> {
+        // A folder that cannot be read must fail here, and not pass for an earlier revocation.
+        let is_new = self.folder.revocation_written(serial).is_none();
+        if is_new {
+            self.folder.revoke(serial, Revocation { time: SystemTime::now(), reason })?;
+        }
+        Ok((self.entry(serial).record(), is_new))
+    }
+
     pub fn has_signed(&self, cert: &Cert<'_>) -> bool {
         let signed =
             |issuer: Cert<'_>| issuer.subject == cert.issuer && cert.check_signed_by(&issuer).is_ok();
-        self.tiers.iter().any(|tier| parse(&tier.certificate).is_ok_and(signed))
+        self.intermediates.iter().any(|intermediate| parse(&intermediate.certificate).is_ok_and(signed))
     }
 }
 

@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use der::Decode;
 use kemward_crypto::Hash;
-use x509_cert::time::Time;
 
-use crate::cert::{Cert, Signed, Validity, extension_fields};
-use crate::summary::{IssuerTag, Serial};
-use crate::tlv::{INTEGER, SEQUENCE, Value, Values};
-use crate::{ChainError, Error, files, text};
+use super::summary::{IssuerTag, Serial};
+use crate::files::blocks::CRL;
+use crate::files::{self, KeyFile, MALFORMED_CRL as MALFORMED};
+use crate::x509::cert::{Cert, Signed, Validity, extension_fields};
+use crate::x509::tlv::{INTEGER, SEQUENCE, Value, Values};
+use crate::{ChainError, Error, text};
 
 /// A certificate revocation list, for [`Trust::with_crls`](crate::Trust::with_crls). Cloning is cheap.
 #[derive(Clone)]
@@ -51,17 +51,13 @@ struct Scope {
 
 type Reading<T> = Result<T, &'static str>;
 
-const MALFORMED: &str = "it is not a well-formed X.509 CRL";
-
 impl Crl {
     /// Reads every CRL in a PEM or DER file. Dates are left to [`Crl::check_dates`].
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
         let path = path.as_ref();
         files::warn_if_anyone_can_write(path);
-        let read = |(number, der): (usize, &[u8])| {
-            Self::read(der, Some(path)).map_err(|cause| Error::file(path, format!("CRL {number}: {cause}")))
-        };
-        (1..).zip(files::read_crls(path)?.iter().map(|der| &der[..])).map(read).collect()
+        let file = KeyFile::read_large(path)?;
+        file.some("CRL", file.parse(|label| label == CRL, |_, der| Ok(Self::read(der, Some(path))?))?)
     }
 
     /// Parses one CRL. Delta and indirect CRLs, and those limited to some reasons, are refused.
@@ -74,8 +70,8 @@ impl Crl {
         let _version = fields.tagged(INTEGER);
         fields.tagged(SEQUENCE).ok_or(MALFORMED)?;
         let issuer = fields.tagged(SEQUENCE).ok_or(MALFORMED)?.whole.to_vec();
-        let not_before = time(&mut fields).ok_or(MALFORMED)?;
-        let not_after = time(&mut fields).ok_or("it has no nextUpdate, so it could never go out of date")?;
+        let not_before = fields.time().ok_or(MALFORMED)?;
+        let not_after = fields.time().ok_or("it has no nextUpdate, so it could never go out of date")?;
         let revoked = entries(Values(fields.tagged(SEQUENCE).map_or(&[], |list| list.contents)))?;
         let scope = match fields.tagged(0xa0) {
             Some(wrapper) => Scope::read(sequence(wrapper.contents)?)?,
@@ -242,10 +238,6 @@ pub(crate) fn check_anchor(lists: &[Crl], anchor: &Cert<'_>) -> Result<(), Chain
     check_unlisted(lists, &Serial::new(anchor.serial), &issuer, || anchor.describe())
 }
 
-fn time(fields: &mut Values<'_>) -> Option<SystemTime> {
-    Some(Time::from_der(fields.next()?.whole).ok()?.to_system_time())
-}
-
 fn sequence(der: &[u8]) -> Reading<Values<'_>> {
     Value::only(der, SEQUENCE).map(Value::children).ok_or(MALFORMED)
 }
@@ -255,7 +247,7 @@ fn entries(mut list: Values<'_>) -> Reading<HashMap<Serial, SystemTime>> {
     while !list.is_empty() {
         let mut fields = list.tagged(SEQUENCE).ok_or(MALFORMED)?.children();
         let serial = fields.tagged(INTEGER).ok_or(MALFORMED)?.contents;
-        revoked.insert(Serial::new(serial), time(&mut fields).ok_or(MALFORMED)?);
+        revoked.insert(Serial::new(serial), fields.time().ok_or(MALFORMED)?);
         let mut extensions = if fields.is_empty() { fields } else { sequence(fields.0)? };
         while !extensions.is_empty() {
             if let (_, true, _) = extension_fields(&mut extensions).ok_or(MALFORMED)? {
@@ -323,11 +315,8 @@ impl fmt::Display for Crl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (", self.describe())?;
         if let Some(digits) = self.0.scope.number.as_ref().filter(|digits| digits.len() <= 16) {
-            write!(
-                f,
-                "number {}, ",
-                digits.iter().fold(0, |number, &digit| number << 8 | u128::from(digit))
-            )?;
+            let number = digits.iter().fold(0, |number, &digit| number << 8 | u128::from(digit));
+            write!(f, "number {number}, ")?;
         }
         write!(f, "issued {})", text::date(&self.issued()))
     }

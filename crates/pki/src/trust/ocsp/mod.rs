@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use self::read::Basic;
-use crate::cert::{Cert, Validity};
+use self::read::BasicResponse;
+use crate::x509::cert::{Cert, Validity};
 use crate::{Credential, Error, files, text};
 
 /// What the extensions of a TLS CertificateEntry have room for.
@@ -99,7 +99,7 @@ impl OcspResponse {
         let blocks = files::blocks::split(&bytes);
         let mut forms =
             [&bytes[..]].into_iter().chain(blocks.iter().filter_map(|block| block.contents().ok()));
-        let Some(der) = forms.find(|der| Basic::read(der).is_some()) else {
+        let Some(der) = forms.find(|der| BasicResponse::read(der).is_some()) else {
             return Err(Error::file(path, "it is not a successful OCSP response, or is cut short"));
         };
         if der.len() > MAX_LEN {
@@ -127,7 +127,8 @@ impl OcspResponse {
     /// The issuer's certificate may be in the chain or in the response. The leaf's signature shows which it is.
     pub fn verify_for(&self, credential: &Credential) -> Result<OcspStatus, OcspError> {
         let chain: Vec<_> = credential.chain().iter().filter_map(|der| Cert::parse(der).ok()).collect();
-        let (basic, leaf) = Basic::read(&self.der).zip(chain.first()).ok_or(OcspError::OtherCertificate)?;
+        let (basic, leaf) =
+            BasicResponse::read(&self.der).zip(chain.first()).ok_or(OcspError::OtherCertificate)?;
         if !basic.singles.iter().any(|single| single.names(leaf)) {
             return Err(OcspError::OtherCertificate);
         }
@@ -152,7 +153,7 @@ impl OcspResponse {
 }
 
 /// Section 4.2.2.2. Returns the dates of the delegated responder, or `None` if the issuer itself signed.
-fn signer(basic: &Basic<'_>, issuer: &Cert<'_>) -> Result<Option<Validity>, String> {
+fn signer(basic: &BasicResponse<'_>, issuer: &Cert<'_>) -> Result<Option<Validity>, String> {
     if basic.signed.verify(issuer.spki).is_ok() {
         return Ok(None);
     }
@@ -171,7 +172,7 @@ fn signer(basic: &Basic<'_>, issuer: &Cert<'_>) -> Result<Option<Validity>, Stri
     };
     let mut signers: Vec<_> =
         basic.certs.iter().filter(|cert| basic.signed.verify(cert.spki).is_ok()).collect();
-    // Of a responder's certificate and its renewal, the later one is meant.
+    // If there is a responder's certificate and its renewal, the later one is used.
     signers.sort_by_key(|cert| std::cmp::Reverse(cert.validity.not_after));
     signers.into_iter().map(authorised).reduce(Result::or).unwrap_or_else(|| {
         Err(format!("it matches neither the key of \"{}\" nor that of a responder", issuer.describe()))

@@ -2,13 +2,11 @@
 
 use std::time::SystemTime;
 
-use der::Decode;
 use kemward_crypto::{Hash, insecure_sha1};
-use x509_cert::time::Time;
 
 use super::CertStatus;
-use crate::cert::{Cert, Signed};
-use crate::tlv::{BIT_STRING, INTEGER, OCTET_STRING, OID, SEQUENCE, Value};
+use crate::x509::cert::{Cert, Signed};
+use crate::x509::tlv::{BIT_STRING, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
 
 const ENUMERATED: u8 = 0x0a;
 const EXPLICIT_0: u8 = 0xa0;
@@ -16,14 +14,14 @@ const EXPLICIT_0: u8 = 0xa0;
 const BASIC: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 48, 1, 1];
 
 /// A BasicOCSPResponse.
-pub(super) struct Basic<'a> {
+pub(super) struct BasicResponse<'a> {
     pub signed: Signed<'a>,
     pub certs: Vec<Cert<'a>>,
-    pub singles: Vec<Single<'a>>,
+    pub singles: Vec<SingleResponse<'a>>,
 }
 
 /// A SingleResponse.
-pub(super) struct Single<'a> {
+pub(super) struct SingleResponse<'a> {
     issuer_name_hash: &'a [u8],
     issuer_key_hash: &'a [u8],
     serial: &'a [u8],
@@ -32,7 +30,7 @@ pub(super) struct Single<'a> {
     pub next_update: Option<SystemTime>,
 }
 
-impl<'a> Basic<'a> {
+impl<'a> BasicResponse<'a> {
     pub fn read(der: &'a [u8]) -> Option<Self> {
         let mut response = Value::only(der, SEQUENCE)?.children();
         response.tagged(ENUMERATED).filter(|status| status.contents == [0])?;
@@ -47,14 +45,14 @@ impl<'a> Basic<'a> {
             None => Vec::new(),
         };
         let singles = signed.contents.children().find(|field| field.tag == SEQUENCE)?;
-        let singles = singles.children().map(Single::read).collect::<Option<_>>()?;
+        let singles = singles.children().map(SingleResponse::read).collect::<Option<_>>()?;
         fields.is_empty().then_some(Self { signed, certs, singles })
     }
 }
 
-impl<'a> Single<'a> {
+impl<'a> SingleResponse<'a> {
     fn read(single: Value<'a>) -> Option<Self> {
-        let time = |der| Some(Time::from_der(der).ok()?.to_system_time());
+        let time = |der| Values(der).time();
         let mut fields = single.children();
         let mut id = fields.tagged(SEQUENCE)?.children();
         let _hash_algorithm = id.tagged(SEQUENCE)?;
@@ -76,7 +74,7 @@ impl<'a> Single<'a> {
         })
     }
 
-    /// CAs that count their serial numbers all use the same ones.
+    /// Whether this is about `leaf`. The issuer counts too, because two CAs can use the same serial number.
     pub fn names(&self, leaf: &Cert<'_>) -> bool {
         self.serial == leaf.serial && is_hash_of(self.issuer_name_hash, leaf.issuer)
     }

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use rustls_pki_types::{DnsName, ServerName};
 
+use super::tlv::Values;
 use crate::Error;
-use crate::tlv::Values;
 
 // GeneralName tags (RFC 5280, section 4.2.1.6).
 pub(crate) const OTHER: u8 = 0xa0;

@@ -1,12 +1,16 @@
 //! Walks DER without copying, keeping each value's exact bytes.
 
+use std::time::SystemTime;
+
 use der::{AnyRef, Decode};
+use x509_cert::time::Time;
 
 pub(crate) const BOOLEAN: u8 = 0x01;
 pub(crate) const INTEGER: u8 = 0x02;
 pub(crate) const BIT_STRING: u8 = 0x03;
 pub(crate) const OCTET_STRING: u8 = 0x04;
 pub(crate) const OID: u8 = 0x06;
+pub(crate) const SET: u8 = 0x31;
 pub(crate) const SEQUENCE: u8 = 0x30;
 
 /// One DER value.
@@ -37,6 +41,13 @@ impl<'a> Values<'a> {
     /// Takes the next value only if it has this tag.
     pub fn tagged(&mut self, tag: u8) -> Option<Value<'a>> {
         if self.0.first() == Some(&tag) { self.next() } else { None }
+    }
+
+    /// Takes the next value only if it is a date.
+    pub fn time(&mut self) -> Option<SystemTime> {
+        let (time, rest) = Time::from_der_partial(self.0).ok()?;
+        self.0 = rest;
+        Some(time.to_system_time())
     }
 
     pub fn is_empty(&self) -> bool {

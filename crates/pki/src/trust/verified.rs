@@ -6,14 +6,15 @@ use std::time::SystemTime;
 use kemward_crypto::{KeyAlgorithm, PublicKey};
 use rustls_pki_types::CertificateDer;
 
-use crate::cert::Cert;
+use crate::x509::cert::Cert;
+use crate::x509::chain::split_leaf;
 use crate::{ChainError, PathSummary};
 
 /// A peer's chain that passed validation, and what it says about the peer.
 #[derive(Clone)]
 pub struct VerifiedChain {
     certificates: Vec<CertificateDer<'static>>,
-    facts: Facts,
+    facts: PeerIdentity,
 }
 
 /// What [`Trust::verify_any_use`](crate::Trust::verify_any_use) found out about a certificate.
@@ -32,7 +33,7 @@ pub struct Validated {
 
 /// What a path establishes. It starts from the leaf, and each issuer can only weaken it.
 #[derive(Clone)]
-pub(crate) struct Facts {
+pub(crate) struct PeerIdentity {
     pub public_key: PublicKey,
     pub names: Vec<String>,
     pub quantum_safe: bool,
@@ -40,7 +41,7 @@ pub(crate) struct Facts {
     pub path: PathSummary,
 }
 
-impl Facts {
+impl PeerIdentity {
     pub fn of_leaf(leaf: &Cert<'_>) -> Result<Self, ChainError> {
         let public_key = leaf.public_key()?;
         let quantum_safe = public_key.algorithm().is_quantum_safe() && leaf.has_quantum_safe_signature();
@@ -48,15 +49,9 @@ impl Facts {
         Ok(Self { public_key, names, quantum_safe, expires, path: PathSummary::default() })
     }
 
-    pub fn prove(self, certificates: Vec<CertificateDer<'static>>) -> VerifiedChain {
+    pub fn into_verified(self, certificates: Vec<CertificateDer<'static>>) -> VerifiedChain {
         VerifiedChain { certificates, facts: self }
     }
-}
-
-pub(crate) fn split_leaf<'a, 'd>(
-    chain: &'a [CertificateDer<'d>],
-) -> Result<(&'a CertificateDer<'d>, &'a [CertificateDer<'d>]), ChainError> {
-    chain.split_first().ok_or_else(|| ChainError::malformed("the chain is empty"))
 }
 
 impl VerifiedChain {
@@ -73,7 +68,7 @@ impl VerifiedChain {
     pub fn vouch_for(chain: Vec<CertificateDer<'static>>) -> Result<Self, ChainError> {
         let (leaf, issuers) = split_leaf(&chain)?;
         let leaf = Cert::parse(leaf)?;
-        let mut facts = Facts::of_leaf(&leaf)?;
+        let mut facts = PeerIdentity::of_leaf(&leaf)?;
         leaf.check_authenticates(facts.public_key.algorithm())?;
         for issuer in issuers {
             match Cert::parse(issuer) {
@@ -84,7 +79,7 @@ impl VerifiedChain {
                 Err(_) => facts.quantum_safe = false,
             }
         }
-        Ok(facts.prove(chain))
+        Ok(facts.into_verified(chain))
     }
 
     /// The leaf's key, which may be a KEM's.

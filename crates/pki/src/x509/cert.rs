@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use der::Decode;
 use kemward_crypto::{KeyAlgorithm, PublicKey, SignatureScheme};
-use x509_cert::time::Time;
 
-use crate::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
-use crate::trust::{ANY_PURPOSE, Purpose};
-use crate::{ChainError, names, text};
+use super::names;
+use super::purpose::{ANY_PURPOSE, Purpose};
+use super::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
+use crate::{ChainError, text};
 
 // Bits in the first byte of keyUsage (RFC 5280, section 4.2.1.3).
 const DIGITAL_SIGNATURE: u8 = 0x80;
@@ -26,11 +26,6 @@ pub(crate) struct Validity {
 }
 
 impl Validity {
-    fn parse(mut times: Values<'_>) -> Option<Self> {
-        let mut next = || Some(Time::from_der(times.next()?.whole).ok()?.to_system_time());
-        Some(Self { not_before: next()?, not_after: next()? })
-    }
-
     pub fn check(&self, now: SystemTime, subject: impl FnOnce() -> String) -> Result<(), ChainError> {
         let Self { not_before, not_after } = *self;
         if now < not_before {
@@ -206,7 +201,8 @@ impl<'a> Cert<'a> {
         let serial = fields.tagged(INTEGER)?.contents;
         fields.tagged(SEQUENCE)?;
         let issuer = fields.tagged(SEQUENCE)?.whole;
-        let validity = Validity::parse(fields.tagged(SEQUENCE)?.children())?;
+        let mut dates = fields.tagged(SEQUENCE)?.children();
+        let validity = Validity { not_before: dates.time()?, not_after: dates.time()? };
         let subject = fields.tagged(SEQUENCE)?.whole;
         let spki = fields.tagged(SEQUENCE)?.whole;
         let _unique_ids = (fields.tagged(0x81), fields.tagged(0x82));
@@ -238,7 +234,7 @@ impl<'a> Cert<'a> {
 
     pub fn public_key(&self) -> Result<PublicKey, ChainError> {
         PublicKey::from_spki(self.spki).map_err(|cause| {
-            let algorithm = text::algorithm(self.key_identifier());
+            let algorithm = text::algorithm(self.key_algorithm_id());
             let reason = format!("the key of \"{}\" (algorithm {algorithm}): {cause}", self.describe());
             match cause {
                 kemward_crypto::Error::InvalidPublicKey => ChainError::malformed(reason),
@@ -248,7 +244,7 @@ impl<'a> Cert<'a> {
     }
 
     /// The contents of the key's AlgorithmIdentifier.
-    pub fn key_identifier(&self) -> &'a [u8] {
+    pub fn key_algorithm_id(&self) -> &'a [u8] {
         let identifier = Value::only(self.spki, SEQUENCE).and_then(|spki| spki.children().next());
         identifier.map_or(&[], |identifier| identifier.contents)
     }
@@ -256,8 +252,8 @@ impl<'a> Cert<'a> {
     /// Fails unless both the certificate's key and its signature are of an `allowed` algorithm.
     pub fn check_uses_only(&self, allowed: &[KeyAlgorithm]) -> Result<(), ChainError> {
         let is_allowed = |id: &[u8]| allowed.iter().any(|algorithm| algorithm.id() == id);
-        let (part, algorithm) = if !is_allowed(self.key_identifier()) {
-            ("key", KeyAlgorithm::from_id(self.key_identifier()))
+        let (part, algorithm) = if !is_allowed(self.key_algorithm_id()) {
+            ("key", KeyAlgorithm::from_id(self.key_algorithm_id()))
         } else if !self.schemes().any(|scheme| is_allowed(scheme.key_algorithm().id())) {
             ("signature", self.schemes().next().map(SignatureScheme::key_algorithm))
         } else {
@@ -282,7 +278,7 @@ impl<'a> Cert<'a> {
         Some(self.extensions.authority_key_id? == issuer.extensions.key_id?)
     }
 
-    /// Version 1 has no way to say so, and old roots use it.
+    /// A self-issued version 1 certificate counts as a CA, because that version has no extensions and old roots use it.
     pub fn is_ca(&self) -> bool {
         self.extensions.constraints.map_or(self.is_version_1 && self.is_self_issued(), |(is_ca, _)| is_ca)
     }

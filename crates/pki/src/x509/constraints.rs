@@ -9,8 +9,8 @@ use der::Decode;
 use x509_cert::ext::pkix::NameConstraints;
 use x509_cert::ext::pkix::name::GeneralName;
 
-use crate::cert::Cert;
-use crate::names::{Host, Name};
+use super::cert::Cert;
+use super::names::{Host, Name};
 use crate::text;
 
 /// Fails, with the reason, if `authority` may not certify one of `names`.

@@ -1,6 +1,6 @@
 //! What a certificate is used for, and the uses that a trust file allows it.
 
-use crate::tlv::{SEQUENCE, Value};
+use super::tlv::{SEQUENCE, Value};
 
 /// anyExtendedKeyUsage, 2.5.29.37.0.
 pub(crate) const ANY_PURPOSE: &[u8] = b"\x55\x1d\x25\x00";
@@ -32,12 +32,12 @@ impl Purpose {
 
 /// The lists that OpenSSL puts after a `TRUSTED CERTIFICATE`, as sets of [`Purpose`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Settings {
+pub(crate) struct TrustSettings {
     trusted: Option<u8>,
     rejected: u8,
 }
 
-impl Settings {
+impl TrustSettings {
     /// Reads what follows the certificate.
     pub fn read(der: &[u8]) -> Option<Self> {
         if der.is_empty() {
@@ -65,7 +65,7 @@ impl Settings {
         Self { trusted, rejected: self.rejected | other.rejected }
     }
 
-    /// With no purpose in particular, either one will do.
+    /// Whether the settings allow `purpose`. `None` asks whether they allow either purpose.
     pub fn allows(self, purpose: Option<Purpose>) -> bool {
         let wanted = purpose.map_or(Purpose::Server as u8 | Purpose::Client as u8, |purpose| purpose as u8);
         self.trusted.unwrap_or(u8::MAX) & !self.rejected & wanted != 0
