@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use clap::Args;
 use kemward_net::session_file::SessionFile;
-use kemward_proxy::config::{Remote, Tls, Tunnel};
-use kemward_proxy::{Target, load_client};
+use kemward_proxy::Client;
+use kemward_proxy::config::{Remote, Target, Tls, Tunnel};
 use kemward_tls::{Authentication, EarlyData, HandshakeKind, Protection, Qkd};
 
 use crate::args::raw;
@@ -60,7 +60,7 @@ pub fn run(Connect { target, report, session, early_data, remote, tls }: Connect
     let sessions = session.clone().map(|path| Arc::new(SessionFile::new(path)) as _);
     let prepare = || -> Result<_> {
         let early = early_data.as_deref().map(read_early_data).transpose()?.unwrap_or_default();
-        Ok((early, load_client(&settings, sessions, Some(Arc::new(Terminal))).map_err(Failure::of_proxy)?))
+        Ok((early, Client::load(&settings, sessions, Some(Arc::new(Terminal))).map_err(Failure::of_proxy)?))
     };
     // An earlier run's report must not be taken for this one's.
     let (early, prepared) = prepare().inspect_err(|failure| {
@@ -78,12 +78,10 @@ pub fn run(Connect { target, report, session, early_data, remote, tls }: Connect
         }
         write_report(json)
     };
-    kemward_proxy::connect(&prepared, settings.tls.limits(), &early, on_handshake).map_err(
-        |fault| match fault.hint() {
-            Some(hint) => Failure::new(&fault).hint(hint),
-            None => Failure::new(fault),
-        },
-    )
+    prepared.connect(&early, on_handshake).map_err(|fault| match fault.hint() {
+        Some(hint) => Failure::new(&fault).hint(hint),
+        None => Failure::new(fault),
+    })
 }
 
 fn explain_early_data(protection: &Protection, has_session: bool) {

@@ -11,8 +11,7 @@ use std::thread;
 use clap::{Args, value_parser};
 use kemward_pki::{Trust, files};
 use kemward_probe::{Assessment, Options};
-use kemward_proxy::Target;
-use kemward_proxy::config::{HostName, Timeout};
+use kemward_proxy::config::{HostName, InvalidTarget, Target, Timeout};
 use kemward_tls::Require;
 
 use crate::ui::failure::{Failure, Result};
@@ -102,7 +101,7 @@ impl Probe {
 }
 
 /// Takes an address as people paste it, too.
-fn target(text: &str) -> std::result::Result<Target, kemward_proxy::InvalidTarget> {
+fn target(text: &str) -> std::result::Result<Target, InvalidTarget> {
     let text = text.trim();
     let text = text.strip_prefix("https://").and_then(|rest| rest.split('/').next()).unwrap_or(text);
     text.parse().or_else(|_| format!("{text}:443").parse())

@@ -18,6 +18,7 @@ const MAX_NAME_LEN: usize = 512;
 const MAX_REASONS: usize = 8;
 
 /// Totals over any number of logs. Its memory depends on the number of days and clients, which is bounded.
+#[derive(Default)]
 pub struct Report {
     level: Option<Require>,
     max_clients: usize,
@@ -120,18 +121,7 @@ fn percent(share: Option<f64>) -> String {
 impl Report {
     /// `level` is the policy to try. It lists `max_clients` clients, and as many more that would be refused.
     pub fn new(level: Option<Require>, max_clients: usize) -> Self {
-        let (total, unlisted, days, clients) = Default::default();
-        Self {
-            level,
-            max_clients,
-            total,
-            days,
-            clients,
-            late_clients: 0,
-            unlisted,
-            damaged_lines: 0,
-            dropped_lines: 0,
-        }
+        Self { level, max_clients, ..Self::default() }
     }
 
     /// Adds a log, which may be compressed with gzip. What came before an error still counts.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use kemward_pki::VerifiedChain;
 use kemward_tls::{Answer, CertificateDer, ClientConfig, Connection, Event, Protection, Request, ServerName};
 
-use super::socket::{Link, Miss};
+use super::socket::{Failure, Socket};
 
 /// Long enough for the first piece to be read alone.
 const SPLIT_PAUSE: Duration = Duration::from_millis(100);
@@ -17,7 +17,7 @@ const CHANGE_CIPHER_SPEC_LEN: usize = 6;
 const EARLY_DATA: &[u8] = b"\r\n";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum Mode {
     Plain,
     SplitHello,
     WaitsForTickets,
@@ -25,14 +25,14 @@ pub enum Manner {
 }
 
 /// A handshake that got as far as the server's certificate, which shows that its key exchange worked.
-pub struct Shaken {
+pub struct Handshake {
     pub chain: Vec<CertificateDer<'static>>,
-    pub end: Result<Protection, Miss>,
+    pub end: Result<Protection, Failure>,
     pub first_flight: usize,
 }
 
-struct Run {
-    link: Link,
+struct Driver {
+    socket: Socket,
     engine: Connection,
     input: Vec<u8>,
     output: Vec<u8>,
@@ -41,21 +41,21 @@ struct Run {
     first_flight: Option<usize>,
 }
 
-pub fn shake(
-    link: Link,
+pub fn run(
+    socket: Socket,
     config: &ClientConfig,
     name: ServerName<'static>,
-    manner: Manner,
-) -> Result<Shaken, Miss> {
+    mode: Mode,
+) -> Result<Handshake, Failure> {
     let (now, mut output) = (SystemTime::now(), Vec::new());
-    let engine = match manner {
-        Manner::SendsEarlyData => {
+    let engine = match mode {
+        Mode::SendsEarlyData => {
             Connection::client_with_early_data(config, name, EARLY_DATA, now, &mut output)
         }
         _ => Connection::client(config, name, now, &mut output),
     };
-    let mut run = Run {
-        link,
+    let mut driver = Driver {
+        socket,
         engine: engine?,
         input: Vec::new(),
         output,
@@ -63,36 +63,36 @@ pub fn shake(
         flight: 0,
         first_flight: None,
     };
-    if manner == Manner::SplitHello {
-        let second = run.output.split_off(run.output.len() / 2);
-        run.flush()?;
+    if mode == Mode::SplitHello {
+        let second = driver.output.split_off(driver.output.len() / 2);
+        driver.flush()?;
         thread::sleep(SPLIT_PAUSE);
-        run.output = second;
+        driver.output = second;
     }
-    let end = run
+    let end = driver
         .until(|event| matches!(event, Event::Established))
-        .and_then(|()| run.engine.protection().cloned().ok_or(Miss::HungUp));
-    let first_flight = run.first_flight.unwrap_or(run.flight);
-    if end.is_ok() && manner == Manner::WaitsForTickets {
-        run.link.deadline = Instant::now() + TICKET_WAIT;
-        let _ = run.until(|event| matches!(event, Event::Closed));
+        .and_then(|()| driver.engine.protection().cloned().ok_or(Failure::Closed));
+    let first_flight = driver.first_flight.unwrap_or(driver.flight);
+    if end.is_ok() && mode == Mode::WaitsForTickets {
+        driver.socket.deadline = Instant::now() + TICKET_WAIT;
+        let _ = driver.until(|event| matches!(event, Event::Closed));
         // OpenSSL forgets the tickets of a connection that ends without close_notify.
-        run.link.deadline = Instant::now() + TICKET_WAIT;
+        driver.socket.deadline = Instant::now() + TICKET_WAIT;
     }
-    run.engine.close(&mut run.output);
-    let _ = run.flush();
+    driver.engine.close(&mut driver.output);
+    let _ = driver.flush();
     match end {
-        Err(miss) if run.chain.is_empty() => Err(miss),
-        end => Ok(Shaken { chain: run.chain, end, first_flight }),
+        Err(failure) if driver.chain.is_empty() => Err(failure),
+        end => Ok(Handshake { chain: driver.chain, end, first_flight }),
     }
 }
 
-impl Run {
-    fn flush(&mut self) -> Result<(), Miss> {
-        self.link.send(&std::mem::take(&mut self.output))
+impl Driver {
+    fn flush(&mut self) -> Result<(), Failure> {
+        self.socket.send(&std::mem::take(&mut self.output))
     }
 
-    fn until(&mut self, is_goal: fn(&Event) -> bool) -> Result<(), Miss> {
+    fn until(&mut self, is_goal: fn(&Event) -> bool) -> Result<(), Failure> {
         loop {
             let (consumed, event) =
                 self.engine.receive(&mut self.input, SystemTime::now(), &mut self.output)?;
@@ -112,14 +112,14 @@ impl Run {
                         (false, false) => self.first_flight = self.first_flight.or(Some(self.flight)),
                     }
                     self.flush()?;
-                    self.link.receive(&mut self.input)?;
+                    self.socket.receive(&mut self.input)?;
                 }
                 _ => {}
             }
         }
     }
 
-    fn answer(&mut self, request: Request) -> Result<Answer, Miss> {
+    fn answer(&mut self, request: Request) -> Result<Answer, Failure> {
         if let Request::CheckChain(request) = request {
             self.chain = request.chain().to_vec();
             return Ok(request.answer(VerifiedChain::vouch_for(self.chain.clone())));
@@ -127,7 +127,7 @@ impl Run {
         match pin!(request.perform()).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(answer) => Ok(answer),
             Poll::Pending => {
-                Err(Miss::Unclear("the engine asked for something that the probe does not have".into()))
+                Err(Failure::Unclear("the engine asked for something that the probe does not have".into()))
             }
         }
     }

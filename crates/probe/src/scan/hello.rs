@@ -3,7 +3,7 @@
 use kemward_crypto::random;
 use kemward_tls::{Group, ServerName, SignatureScheme};
 
-use super::socket::Link;
+use super::socket::Socket;
 
 const HANDSHAKE: u8 = 22;
 const SERVER_HELLO: u8 = 2;
@@ -59,11 +59,11 @@ fn take<'a>(bytes: &mut &'a [u8], width: usize) -> Option<&'a [u8]> {
 }
 
 /// The body of the ServerHello, however many records it takes.
-fn server_hello(mut link: Link, hello: &[u8]) -> Option<Vec<u8>> {
-    link.send(hello).ok()?;
+fn server_hello(mut socket: Socket, hello: &[u8]) -> Option<Vec<u8>> {
+    socket.send(hello).ok()?;
     let mut input = Vec::new();
     while input.len() < MAX_REPLY && input.first().is_none_or(|&kind| kind == HANDSHAKE) {
-        link.receive(&mut input).ok()?;
+        socket.receive(&mut input).ok()?;
         let (mut records, mut message) = (&input[..], Vec::new());
         while let (Some([HANDSHAKE, 3, _]), Some(fragment)) = (records.split_off(..3), take(&mut records, 2))
         {
@@ -77,11 +77,11 @@ fn server_hello(mut link: Link, hello: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// The group that the server takes when it could take any of `groups` at once.
-pub fn chosen_group(link: Link, name: &ServerName<'_>, groups: &[Group]) -> Option<Group> {
+pub fn chosen_group(socket: Socket, name: &ServerName<'_>, groups: &[Group]) -> Option<Group> {
     let share = |group: &Group| Some(entry(group.code(), group.generate().ok()?.public_key()));
     let shares = groups.iter().map(share).collect::<Option<Vec<_>>>()?.concat();
     let more = [entry(43, &[2, 3, 4]), entry(KEY_SHARE, &vector(2, &shares))].concat();
-    let reply = server_hello(link, &client_hello(name, TLS_13_SUITES, groups, &more)?)?;
+    let reply = server_hello(socket, &client_hello(name, TLS_13_SUITES, groups, &more)?)?;
     let mut rest = reply.get(34..)?;
     take(&mut rest, 1)?;
     let mut extensions = take(&mut rest.get(3..)?, 2)?;
@@ -94,9 +94,9 @@ pub fn chosen_group(link: Link, name: &ServerName<'_>, groups: &[Group]) -> Opti
     }
 }
 
-pub fn speaks_tls_12(link: Link, name: &ServerName<'_>) -> bool {
-    let curves: Vec<_> = Group::defaults().iter().copied().filter(|group| !group.is_quantum_safe()).collect();
+pub fn speaks_tls_12(socket: Socket, name: &ServerName<'_>) -> bool {
+    let curves: Vec<_> = super::classical_groups().collect();
     // Uncompressed points, the extended master secret, and no renegotiation.
     let more = [entry(11, &[1, 0]), entry(23, &[]), entry(0xff01, &[0])].concat();
-    client_hello(name, TLS_12_SUITES, &curves, &more).and_then(|hello| server_hello(link, &hello)).is_some()
+    client_hello(name, TLS_12_SUITES, &curves, &more).and_then(|hello| server_hello(socket, &hello)).is_some()
 }

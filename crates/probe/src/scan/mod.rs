@@ -21,8 +21,8 @@ use kemward_tls::{
 
 pub use self::assessment::{Assessment, Verdict};
 use self::assessment::{Chain, Retry};
-use self::handshake::{Manner, Shaken, shake};
-use self::socket::{Link, Miss};
+use self::handshake::{Handshake, Mode};
+use self::socket::{Failure, Socket};
 
 /// Each address that does not answer costs a timeout.
 const ADDRESSES_TRIED: usize = 4;
@@ -65,14 +65,14 @@ pub fn probe(host: &str, port: u16, options: &Options) -> Assessment {
     let target = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
     let mut found = Assessment { target, ..Assessment::default() };
     match Server::find(host, port, options) {
-        Ok(mut server) => server.survey(&mut found),
+        Ok(mut server) => server.scan(&mut found),
         Err(error) => (found.verdict, found.reason) = (Verdict::Unreachable, Some(error.to_string())),
     }
     found.findings = findings::of(&found);
     found
 }
 
-fn completed(attempt: Result<Shaken, Miss>) -> Result<Protection, Miss> {
+fn completed(attempt: Result<Handshake, Failure>) -> Result<Protection, Failure> {
     attempt?.end
 }
 
@@ -85,7 +85,7 @@ impl<'a> Server<'a> {
         let name = options.name.as_deref().unwrap_or(host).to_owned().try_into().map_err(io::Error::other)?;
         let mut failure = io::Error::other("the name has no address");
         for address in (host, port).to_socket_addrs()?.take(ADDRESSES_TRIED) {
-            match Link::open(address, options.timeout) {
+            match Socket::open(address, options.timeout) {
                 Ok(_) => {
                     return Ok(Self {
                         address,
@@ -101,8 +101,8 @@ impl<'a> Server<'a> {
         Err(failure)
     }
 
-    fn link(&self) -> io::Result<Link> {
-        Link::open(self.address, self.options.timeout)
+    fn connect(&self) -> io::Result<Socket> {
+        Socket::open(self.address, self.options.timeout)
     }
 
     fn client(&self, groups: impl IntoIterator<Item = Group>) -> Client {
@@ -120,69 +120,66 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn shake(&self, client: Client, manner: Manner) -> Result<Shaken, Miss> {
-        let config = client.build().map_err(|error| Miss::Unclear(error.to_string()))?;
-        shake(self.link()?, &config, self.name.clone(), manner)
+    fn handshake(&self, client: Client, mode: Mode) -> Result<Handshake, Failure> {
+        let config = client.build().map_err(|error| Failure::Unclear(error.to_string()))?;
+        handshake::run(self.connect()?, &config, self.name.clone(), mode)
     }
 
-    fn offer(&self, groups: impl IntoIterator<Item = Group>) -> Result<Shaken, Miss> {
-        self.shake(self.client(groups), Manner::Plain)
+    fn offer(&self, groups: impl IntoIterator<Item = Group>) -> Result<Handshake, Failure> {
+        self.handshake(self.client(groups), Mode::Plain)
     }
 
     /// A server that is short of room hangs up, but not every time.
-    fn offer_twice(&self, groups: &[Group]) -> Result<Shaken, Miss> {
+    fn offer_twice(&self, groups: &[Group]) -> Result<Handshake, Failure> {
         match self.offer(groups.to_vec()) {
-            Err(Miss::HungUp) => self.offer(groups.to_vec()),
+            Err(Failure::Closed) => self.offer(groups.to_vec()),
             attempt => attempt,
         }
     }
 
-    /// Whether an attempt tells about its own hello, and not about a server that has stopped taking even `working`.
-    fn is_clear<T>(&self, attempt: &Result<T, Miss>, working: Group) -> bool {
-        matches!(attempt, Ok(_) | Err(Miss::Declined(_))) || self.offer([working]).is_ok()
+    /// Whether the outcome is due to the hello itself. It is not if the server now refuses even the group `working`.
+    fn is_conclusive<T>(&self, attempt: &Result<T, Failure>, working: Group) -> bool {
+        matches!(attempt, Ok(_) | Err(Failure::Refused(_))) || self.offer([working]).is_ok()
     }
 
-    fn survey(&mut self, found: &mut Assessment) {
+    fn scan(&mut self, found: &mut Assessment) {
         let first = self.first_contact();
-        found.tls12 = self.link().ok().map(|link| hello::speaks_tls_12(link, &self.name));
-        let has_answered = matches!(first, Ok(()) | Err(Miss::Declined(_))) || found.tls12 == Some(true);
-        if let (Err(miss), false) = (&first, has_answered) {
-            (found.reason, found.tls12) = (Some(miss.to_string()), None);
+        found.tls12 = self.connect().ok().map(|socket| hello::speaks_tls_12(socket, &self.name));
+        let has_answered = matches!(first, Ok(()) | Err(Failure::Refused(_))) || found.tls12 == Some(true);
+        if let (Err(failure), false) = (&first, has_answered) {
+            (found.reason, found.tls12) = (Some(failure.to_string()), None);
             return;
         }
-        let (groups, doubt) = self.try_each_group(found);
-        found.verdict = match (groups.iter().copied().find(|group| group.is_quantum_safe()), doubt) {
+        let (groups, uncertainty) = self.try_each_group(found);
+        found.verdict = match (groups.iter().copied().find(|group| group.is_quantum_safe()), uncertainty) {
             (Some(best), _) => {
                 found.retry = self.try_retry(best, &groups);
                 Verdict::KeyExchangeOnly
             }
-            (None, Some(doubt)) => {
-                found.reason = Some(doubt);
+            (None, Some(uncertainty)) => {
+                found.reason = Some(uncertainty);
                 Verdict::Inconclusive
             }
             (None, None) => Verdict::Classical,
         };
         if groups.is_empty() {
-            found.reason = found.reason.take().or(first.err().map(|miss| miss.to_string()));
+            found.reason = found.reason.take().or(first.err().map(|failure| failure.to_string()));
             return;
         }
         let by_engine = || completed(self.offer(groups.clone())).ok().map(|report| report.group);
-        let by_shares = self
-            .link()
-            .ok()
-            .filter(|_| !self.needs_small_hello)
-            .and_then(|link| hello::chosen_group(link, &self.name, &groups));
+        let socket = self.connect().ok().filter(|_| !self.needs_small_hello);
+        let by_shares = socket.and_then(|socket| hello::chosen_group(socket, &self.name, &groups));
         found.preferred_group = by_shares.or_else(by_engine).map(Group::name);
         found.large_hello = Some(!self.needs_small_hello);
-        let split = self.shake(self.client([groups[0]]), Manner::SplitHello);
-        found.split_hello = self.is_clear(&split, groups[0]).then_some(split.is_ok());
-        let doubt = self.try_chains(groups[0], found);
+        let split = self.handshake(self.client([groups[0]]), Mode::SplitHello);
+        found.split_hello = self.is_conclusive(&split, groups[0]).then_some(split.is_ok());
+        let uncertainty = self.try_chains(groups[0], found);
         if found.verdict == Verdict::KeyExchangeOnly {
             if found.chains().any(|(_, chain)| chain.quantum_safe) {
                 found.verdict = Verdict::QuantumSafe;
-            } else if let Some(miss) = doubt {
+            } else if let Some(failure) = uncertainty {
                 (found.verdict, found.reason) =
-                    (Verdict::Inconclusive, Some(format!("asked for its chain, {miss}")));
+                    (Verdict::Inconclusive, Some(format!("asked for its chain, {failure}")));
             }
         }
         if self.options.tests_early_data {
@@ -191,12 +188,12 @@ impl<'a> Server<'a> {
     }
 
     /// Finds a kind of hello that the server answers, or says how the ordinary kind fared.
-    fn first_contact(&mut self) -> Result<(), Miss> {
+    fn first_contact(&mut self) -> Result<(), Failure> {
         let everything = || Group::all().iter().copied();
-        let Err(miss) = self.offer_twice(Group::all()) else { return Ok(()) };
-        match miss {
-            Miss::HungUp | Miss::TimedOut => self.needs_small_hello = true,
-            Miss::Declined(_) | Miss::Unclear(_) => self.needs_extensions = true,
+        let Err(failure) = self.offer_twice(Group::all()) else { return Ok(()) };
+        match failure {
+            Failure::Closed | Failure::TimedOut => self.needs_small_hello = true,
+            Failure::Refused(_) | Failure::Unclear(_) => self.needs_extensions = true,
         }
         if self.offer(everything()).is_ok() {
             return Ok(());
@@ -204,40 +201,41 @@ impl<'a> Server<'a> {
         // A second hello with a post-quantum share may be dropped like the first.
         let is_classical = self.needs_small_hello && self.offer(classical_groups()).is_ok();
         (self.needs_small_hello, self.needs_extensions) = (is_classical, false);
-        if is_classical { Ok(()) } else { Err(miss) }
+        if is_classical { Ok(()) } else { Err(failure) }
     }
 
-    /// Those that work, post-quantum ones first, and why it may be wrong that no other post-quantum one does.
+    /// Returns the groups that work, post-quantum ones first, and a reason why a post-quantum one may have been missed.
     fn try_each_group(&self, found: &mut Assessment) -> (Vec<Group>, Option<String>) {
-        let (mut working, mut doubt) = (Vec::new(), None);
+        let (mut working, mut uncertainty) = (Vec::new(), None);
         for &group in Group::all() {
             let mut attempt = self.offer_twice(&[group]);
             // A server that limits connections hangs up on every hello from some point on.
             let decides = group.is_quantum_safe()
-                && doubt.is_none()
+                && uncertainty.is_none()
                 && !working.iter().any(|own: &Group| own.is_quantum_safe());
-            if matches!(attempt, Err(Miss::HungUp)) && decides && !self.still_answers() {
-                attempt = Err(Miss::Unclear(
+            if matches!(attempt, Err(Failure::Closed)) && decides && !self.still_answers() {
+                attempt = Err(Failure::Unclear(
                     "it hung up, as it then did on every hello; it may limit connections".into(),
                 ));
             }
             match attempt {
                 Ok(_) => working.push(group),
-                Err(Miss::Declined(_) | Miss::HungUp) => {}
-                Err(miss) => {
+                Err(Failure::Refused(_) | Failure::Closed) => {}
+                Err(failure) => {
                     found.unclear_groups.push(group.name());
-                    doubt = doubt.or(group.is_quantum_safe().then(|| format!("with {group}, {miss}")));
+                    uncertainty =
+                        uncertainty.or(group.is_quantum_safe().then(|| format!("with {group}, {failure}")));
                 }
             }
         }
         working.sort_by_key(|group| !group.is_quantum_safe());
         found.groups = working.iter().map(|group| group.name()).collect();
-        (working, doubt)
+        (working, uncertainty)
     }
 
     fn still_answers(&self) -> bool {
-        matches!(self.offer(classical_groups()), Ok(_) | Err(Miss::Declined(_)))
-            || self.link().is_ok_and(|link| hello::speaks_tls_12(link, &self.name))
+        matches!(self.offer(classical_groups()), Ok(_) | Err(Failure::Refused(_)))
+            || self.connect().is_ok_and(|socket| hello::speaks_tls_12(socket, &self.name))
     }
 
     fn try_retry(&self, best: Group, working: &[Group]) -> Option<Retry> {
@@ -249,23 +247,25 @@ impl<'a> Server<'a> {
         match completed(self.offer([classical, best])) {
             Ok(report) if report.group == best => Some(Retry::Upgrades),
             Ok(_) => Some(Retry::StaysClassical),
-            failed => self.is_clear(&failed, best).then_some(Retry::Fails),
+            failed => self.is_conclusive(&failed, best).then_some(Retry::Fails),
         }
     }
 
     /// Gives a reason why a quantum-safe chain may have been missed.
-    fn try_chains(&self, group: Group, found: &mut Assessment) -> Option<Miss> {
-        let doubt = OnceCell::new();
+    fn try_chains(&self, group: Group, found: &mut Assessment) -> Option<Failure> {
+        let uncertainty = OnceCell::new();
         let ask = |client| {
-            let attempt =
-                self.shake(client, Manner::Plain).and_then(|shaken| shaken.end.clone().map(|_| shaken));
-            let is_unclear = matches!(attempt, Err(Miss::TimedOut)) || !self.is_clear(&attempt, group);
-            attempt.map_err(|miss| is_unclear.then(|| doubt.set(miss))).ok()
+            let attempt = self
+                .handshake(client, Mode::Plain)
+                .and_then(|handshake| handshake.end.clone().map(|_| handshake));
+            let is_unclear =
+                matches!(attempt, Err(Failure::TimedOut)) || !self.is_conclusive(&attempt, group);
+            attempt.map_err(|failure| is_unclear.then(|| uncertainty.set(failure))).ok()
         };
         let verifying = |keep: fn(SignatureScheme) -> bool| {
             let schemes = SignatureScheme::all().iter().copied().filter(move |&scheme| keep(scheme));
             ask(self.client([group]).kemtls(Preference::Off).signature_schemes(schemes))
-                .and_then(|shaken| self.judge(shaken))
+                .and_then(|handshake| self.assess_chain(handshake))
         };
         found.chain_with_ml_dsa = verifying(|scheme| SignatureScheme::defaults().contains(&scheme));
         found.chain_without_ml_dsa = verifying(|scheme| !scheme.is_quantum_safe());
@@ -273,19 +273,20 @@ impl<'a> Server<'a> {
             found.chain_with_only_post_quantum =
                 verifying(SignatureScheme::is_quantum_safe).filter(|chain| chain.quantum_safe);
         }
-        if let Some(shaken) = ask(self.client([group]).hqrt(Preference::Prefer).kemtls(Preference::Prefer)) {
-            found.hqrt = shaken.end.as_ref().ok().map(|report| report.hqrt);
+        if let Some(handshake) = ask(self.client([group]).hqrt(Preference::Prefer).kemtls(Preference::Prefer))
+        {
+            found.hqrt = handshake.end.as_ref().ok().map(|report| report.hqrt);
             found.kemtls =
-                shaken.end.as_ref().ok().map(|report| report.authentication != Authentication::Signature);
-            found.chain_with_kemtls = self.judge(shaken).filter(|_| found.kemtls == Some(true));
+                handshake.end.as_ref().ok().map(|report| report.authentication != Authentication::Signature);
+            found.chain_with_kemtls = self.assess_chain(handshake).filter(|_| found.kemtls == Some(true));
         }
         let first_flight = found.chains().next().map(|(_, chain)| chain.first_flight);
         found.first_flight_bytes = first_flight;
-        doubt.into_inner()
+        uncertainty.into_inner()
     }
 
     /// `None` unless the server proved that it holds the leaf's key.
-    fn judge(&self, Shaken { chain, end, first_flight }: Shaken) -> Option<Chain> {
+    fn assess_chain(&self, Handshake { chain, end, first_flight }: Handshake) -> Option<Chain> {
         let (sent, now) = (end.ok().and(VerifiedChain::vouch_for(chain.clone()).ok())?, SystemTime::now());
         let (key, trust) = (sent.public_key().algorithm(), self.options.trust.as_ref());
         let problem = trust.and_then(|trust| trust.verify_server(chain.clone(), &self.name, now).err());
@@ -314,8 +315,9 @@ impl<'a> Server<'a> {
         let client = |groups: &[Group]| {
             self.client(groups.to_vec()).hqrt(Preference::Off).sessions(Some(sessions.clone()))
         };
-        completed(self.shake(client(&[classical]), Manner::WaitsForTickets)).ok()?;
-        let resumed = completed(self.shake(client(&[working[0], classical]), Manner::SendsEarlyData)).ok()?;
+        completed(self.handshake(client(&[classical]), Mode::WaitsForTickets)).ok()?;
+        let resumed =
+            completed(self.handshake(client(&[working[0], classical]), Mode::SendsEarlyData)).ok()?;
         Some(resumed.early_data == EarlyData::Accepted)
     }
 }

@@ -1,4 +1,4 @@
-//! One TCP connection under one deadline, and the ways in which an attempt can come to nothing.
+//! One TCP connection under one deadline, and the ways in which an attempt can fail.
 
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
@@ -8,26 +8,26 @@ use std::time::{Duration, Instant};
 use kemward_tls::{Alert, Error, Incompatible};
 
 #[derive(Clone, Debug)]
-pub enum Miss {
-    /// The server speaks TLS, and said no.
-    Declined(String),
-    /// It closed or reset the connection. That is a no only if it speaks TLS at other times.
-    HungUp,
+pub enum Failure {
+    /// The server speaks TLS, and refused the offer.
+    Refused(String),
+    /// It closed or reset the connection. That is a refusal only if it speaks TLS at other times.
+    Closed,
     TimedOut,
     Unclear(String),
 }
 
-impl From<io::Error> for Miss {
+impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => Self::TimedOut,
-            ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof => Self::HungUp,
+            ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof => Self::Closed,
             _ => Self::Unclear(error.to_string()),
         }
     }
 }
 
-impl From<Error> for Miss {
+impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             // Other alerts, such as unrecognized_name and internal_error, say nothing about what was offered.
@@ -37,54 +37,54 @@ impl From<Error> for Miss {
                 | Alert::INSUFFICIENT_SECURITY
                 | Alert::ILLEGAL_PARAMETER,
             )
-            | Error::Incompatible(Incompatible::Version) => Self::Declined(error.to_string()),
+            | Error::Incompatible(Incompatible::Version) => Self::Refused(error.to_string()),
             _ => Self::Unclear(error.to_string()),
         }
     }
 }
 
-impl fmt::Display for Miss {
+impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Declined(cause) | Self::Unclear(cause) => cause,
-            Self::HungUp => "the server closed the connection without an answer",
+            Self::Refused(cause) | Self::Unclear(cause) => cause,
+            Self::Closed => "the server closed the connection without an answer",
             Self::TimedOut => "the handshake timed out",
         })
     }
 }
 
-pub struct Link {
-    socket: TcpStream,
+pub struct Socket {
+    stream: TcpStream,
     pub deadline: Instant,
 }
 
-impl Link {
+impl Socket {
     pub fn open(address: SocketAddr, timeout: Duration) -> io::Result<Self> {
         let deadline = Instant::now() + timeout;
-        let socket = TcpStream::connect_timeout(&address, timeout)?;
-        socket.set_nodelay(true)?;
-        Ok(Self { socket, deadline })
+        let stream = TcpStream::connect_timeout(&address, timeout)?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, deadline })
     }
 
-    fn time_left(&self) -> Result<Option<Duration>, Miss> {
+    fn time_left(&self) -> Result<Option<Duration>, Failure> {
         let left = self.deadline.saturating_duration_since(Instant::now());
-        if left.is_zero() { Err(Miss::TimedOut) } else { Ok(Some(left)) }
+        if left.is_zero() { Err(Failure::TimedOut) } else { Ok(Some(left)) }
     }
 
-    pub fn send(&mut self, mut bytes: &[u8]) -> Result<(), Miss> {
+    pub fn send(&mut self, mut bytes: &[u8]) -> Result<(), Failure> {
         while !bytes.is_empty() {
-            self.socket.set_write_timeout(self.time_left()?)?;
-            bytes = &bytes[self.socket.write(bytes)?..];
+            self.stream.set_write_timeout(self.time_left()?)?;
+            bytes = &bytes[self.stream.write(bytes)?..];
         }
         Ok(())
     }
 
     /// Appends at least one byte.
-    pub fn receive(&mut self, input: &mut Vec<u8>) -> Result<(), Miss> {
+    pub fn receive(&mut self, input: &mut Vec<u8>) -> Result<(), Failure> {
         let mut buffer = [0; 16 * 1024];
-        self.socket.set_read_timeout(self.time_left()?)?;
-        match self.socket.read(&mut buffer)? {
-            0 => Err(Miss::HungUp),
+        self.stream.set_read_timeout(self.time_left()?)?;
+        match self.stream.read(&mut buffer)? {
+            0 => Err(Failure::Closed),
             length => {
                 input.extend_from_slice(&buffer[..length]);
                 Ok(())

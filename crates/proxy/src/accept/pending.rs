@@ -1,12 +1,15 @@
-//! Unfinished handshakes. Their number is bounded, and the oldest gives way to a newcomer, so
-//! that peers who stall cannot lock the others out.
+//! A bounded table of unfinished work, such as handshakes. When it is full, a new entry evicts the oldest, so that
+//! peers who stall cannot lock the others out.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use crate::sync::lock;
+use crate::telemetry::error::{ConnectionError, Side};
 
 /// A handshake is safe from eviction for this long. Under a burst, newcomers wait in the kernel's queue.
 const GRACE: Duration = Duration::from_millis(250);
@@ -31,22 +34,39 @@ pub(crate) enum Stopped {
     Evicted,
 }
 
+impl Stopped {
+    pub(crate) fn into_error(self, side: Side) -> ConnectionError {
+        match self {
+            Self::TimedOut(limit) => ConnectionError::hinted(
+                format_args!("the handshake timed out after {} s", limit.as_secs_f64()),
+                match side {
+                    Side::Client => {
+                        "some firewalls drop a large post-quantum hello: try --small-hello, or a longer --handshake-timeout"
+                    }
+                    Side::Server => {
+                        "if this is a real client, a firewall may drop its large hello: it can try --small-hello"
+                    }
+                },
+            ),
+            Self::Evicted => {
+                ConnectionError::new("too many handshakes were pending, and this was the oldest")
+            }
+        }
+    }
+}
+
 impl Pending {
-    pub(crate) fn new(capacity: usize) -> Self {
-        Self { capacity: capacity.max(1), table: Mutex::default(), freed: Notify::new() }
+    pub(crate) fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self { capacity: capacity.max(1), table: Mutex::default(), freed: Notify::new() })
     }
 
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Takes a place. If none is free, it waits for one or evicts the oldest handshake.
-    pub(crate) async fn admit(&self) -> Place {
+    /// Takes a slot. If none is free, it waits for one or evicts the oldest handshake.
+    pub(crate) async fn admit(self: &Arc<Self>) -> Slot {
         loop {
-            // Before the table is looked at, since another thread may free a place at any time.
+            // This comes before the table is read, since another thread may free a slot at any time.
             let freed = self.freed.notified();
             let evictable_at = {
-                let mut table = self.table();
+                let mut table = lock(&self.table);
                 match table.oldest_first.first_key_value() {
                     Some((_, (started, _))) if table.oldest_first.len() >= self.capacity => *started + GRACE,
                     _ => {
@@ -54,47 +74,50 @@ impl Pending {
                             (table.next_id, Instant::now(), oneshot::channel());
                         table.next_id += 1;
                         table.oldest_first.insert(id, (started, sender));
-                        return Place { id, started, evicted };
+                        return Slot { pending: self.clone(), id, started, evicted };
                     }
                 }
             };
             let _ = timeout_at(evictable_at, freed).await;
-            if self.evict_oldest_of(self.capacity) {
-                // Lets the evicted task close its descriptor before another is opened.
+            if self.evict_oldest_if_over(self.capacity) {
+                // Yielding lets the evicted task close its descriptor before another is opened.
                 tokio::task::yield_now().await;
             }
         }
     }
 
-    /// Evicts the oldest handshake, at some time when it is one of at least `crowd`.
-    pub(crate) async fn thin(&self, crowd: usize) {
-        while !self.evict_oldest_of(crowd) {
+    /// Waits until at least `threshold` handshakes are pending, and evicts the oldest.
+    pub(crate) async fn evict_when_over(&self, threshold: usize) {
+        while !self.evict_oldest_if_over(threshold) {
             sleep(GRACE / 4).await;
         }
     }
 
-    fn evict_oldest_of(&self, crowd: usize) -> bool {
-        let places = &mut self.table().oldest_first;
-        let is_crowded = places.len() >= crowd;
-        let oldest = places.first_entry().filter(|oldest| is_crowded && oldest.get().0.elapsed() >= GRACE);
+    fn evict_oldest_if_over(&self, threshold: usize) -> bool {
+        let slots = &mut lock(&self.table).oldest_first;
+        let is_over = slots.len() >= threshold;
+        let oldest = slots.first_entry().filter(|oldest| is_over && oldest.get().0.elapsed() >= GRACE);
         oldest.map(|oldest| oldest.remove()).is_some()
-    }
-
-    pub(crate) fn release(&self, place: Place) {
-        self.table().oldest_first.remove(&place.id);
-        self.freed.notify_waiters();
     }
 }
 
-/// One handshake's place in the table. One that is never released is evicted in its turn.
-pub(crate) struct Place {
+/// One entry of the table. Dropping it makes room for another.
+pub(crate) struct Slot {
+    pending: Arc<Pending>,
     id: u64,
     started: Instant,
     evicted: oneshot::Receiver<()>,
 }
 
-impl Place {
-    /// Runs `work` until eviction, or until `limit` after the place was taken.
+impl Drop for Slot {
+    fn drop(&mut self) {
+        lock(&self.pending.table).oldest_first.remove(&self.id);
+        self.pending.freed.notify_waiters();
+    }
+}
+
+impl Slot {
+    /// Runs `work` until eviction, or until `limit` after the slot was taken.
     pub(crate) async fn run<R>(
         &mut self,
         limit: Duration,
@@ -105,7 +128,7 @@ impl Place {
         }
         tokio::select! {
             biased;
-            // Before the work, since a peer that never pauses would leave these no budget.
+            // These come first, since a peer that never pauses would use up the task's Tokio budget.
             _ = &mut self.evicted => Err(Stopped::Evicted),
             () = sleep_until(self.started + limit) => Err(Stopped::TimedOut(limit)),
             result = work => Ok(result),
@@ -125,11 +148,11 @@ mod tests {
     async fn only_the_oldest_gives_way_and_only_when_the_table_is_full() {
         let table = Pending::new(2);
         let (mut oldest, finished) = (table.admit().await, table.admit().await);
-        table.release(finished);
+        drop(finished);
         let mut younger = table.admit().await;
         assert_eq!(oldest.run(LONG, ready(())).await, Ok(()));
 
-        table.admit().await;
+        let _newest = table.admit().await;
         assert!(oldest.started.elapsed() >= GRACE);
         assert_eq!(oldest.run(LONG, pending::<()>()).await, Err(Stopped::Evicted));
         assert_eq!(younger.run(LONG, ready(())).await, Ok(()));

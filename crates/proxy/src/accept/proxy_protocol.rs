@@ -32,7 +32,7 @@ const LONGEST_NAME: usize = 2048;
 
 /// The two ends of the connection that a client made.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Ends {
+pub(crate) struct Addresses {
     pub(crate) client: SocketAddr,
     pub(crate) server: SocketAddr,
 }
@@ -45,7 +45,7 @@ fn put(out: &mut Vec<u8>, kind: u8, value: Option<impl AsRef<[u8]>>) {
     }
 }
 
-pub(crate) fn header(Ends { client, server }: Ends, protection: &Protection) -> Vec<u8> {
+pub(crate) fn header(Addresses { client, server }: Addresses, protection: &Protection) -> Vec<u8> {
     let wide = |address| match address {
         IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
         IpAddr::V6(address) => address.octets(),
@@ -84,7 +84,7 @@ fn tls_details(protection: &Protection) -> Vec<u8> {
 }
 
 /// Reads a header and no byte more. `None` is a load balancer's own connection, such as a health check.
-pub(crate) async fn read_header(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Ends>> {
+pub(crate) async fn read_header(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Addresses>> {
     let malformed = || io::Error::new(ErrorKind::InvalidData, "it is missing or malformed");
     let mut start = [0; SIGNATURE.len()];
     from.read_exact(&mut start).await?;
@@ -93,8 +93,8 @@ pub(crate) async fn read_header(from: &mut (impl AsyncRead + Unpin)) -> io::Resu
         let mut body = vec![0; u16::from_be_bytes([high, low]).into()];
         from.read_exact(&mut body).await?;
         return match (command, family) {
-            (PROXY, TCP4) => binary_ends::<4>(&body).map(Some).ok_or_else(malformed),
-            (PROXY, TCP6) => binary_ends::<16>(&body).map(Some).ok_or_else(malformed),
+            (PROXY, TCP4) => parse_v2::<4>(&body).map(Some).ok_or_else(malformed),
+            (PROXY, TCP6) => parse_v2::<16>(&body).map(Some).ok_or_else(malformed),
             (LOCAL | PROXY, _) => Ok(None),
             _ => Err(malformed()),
         };
@@ -103,26 +103,26 @@ pub(crate) async fn read_header(from: &mut (impl AsyncRead + Unpin)) -> io::Resu
     while line.starts_with(b"PROXY ") && line.len() < LONGEST_TEXT_HEADER && !line.ends_with(b"\r\n") {
         line.push(from.read_u8().await?);
     }
-    text_ends(&line).ok_or_else(malformed)
+    parse_v1(&line).ok_or_else(malformed)
 }
 
-fn binary_ends<const N: usize>(body: &[u8]) -> Option<Ends>
+fn parse_v2<const N: usize>(body: &[u8]) -> Option<Addresses>
 where
     IpAddr: From<[u8; N]>,
 {
     let (client, rest) = body.split_first_chunk::<N>()?;
     let (server, ports) = rest.split_first_chunk::<N>()?;
     let [client_port, server_port] = ports.as_chunks().0.first_chunk()?.map(u16::from_be_bytes);
-    Some(Ends { client: (*client, client_port).into(), server: (*server, server_port).into() })
+    Some(Addresses { client: (*client, client_port).into(), server: (*server, server_port).into() })
 }
 
-fn text_ends(line: &[u8]) -> Option<Option<Ends>> {
+fn parse_v1(line: &[u8]) -> Option<Option<Addresses>> {
     let words: Vec<_> = str::from_utf8(line).ok()?.strip_suffix("\r\n")?.split(' ').collect();
     let end = |address: &str, port: &str| Some(SocketAddr::new(address.parse().ok()?, port.parse().ok()?));
     match words[..] {
         ["PROXY", "UNKNOWN", ..] => Some(None),
         ["PROXY", "TCP4" | "TCP6", client, server, client_port, server_port] => {
-            Some(Some(Ends { client: end(client, client_port)?, server: end(server, server_port)? }))
+            Some(Some(Addresses { client: end(client, client_port)?, server: end(server, server_port)? }))
         }
         _ => None,
     }
@@ -134,14 +134,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_header_is_read_exactly_and_no_part_or_change_of_one_panics() {
-        let ends =
-            Ends { client: "192.0.2.1:258".parse().unwrap(), server: "192.0.2.2:443".parse().unwrap() };
+        let addresses =
+            Addresses { client: "192.0.2.1:258".parse().unwrap(), server: "192.0.2.2:443".parse().unwrap() };
         let binary =
             [&SIGNATURE[..], &[PROXY, TCP4, 0, 15, 192, 0, 2, 1, 192, 0, 2, 2, 1, 2, 1, 187, 4, 0, 0]]
                 .concat();
         let cases: [(&[u8], _); 4] = [
-            (&binary, Some(ends)),
-            (b"PROXY TCP4 192.0.2.1 192.0.2.2 258 443\r\n", Some(ends)),
+            (&binary, Some(addresses)),
+            (b"PROXY TCP4 192.0.2.1 192.0.2.2 258 443\r\n", Some(addresses)),
             (b"PROXY UNKNOWN\r\n", None),
             (b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0", None),
         ];

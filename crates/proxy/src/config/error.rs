@@ -65,13 +65,13 @@ impl Error {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// Says where in the configuration file the cause lies. `place` is empty if there is no file.
-    pub(crate) fn at(self, place: &str) -> Self {
-        if place.is_empty() {
+    /// Says where in the configuration file the cause lies. `location` is empty if there is no file.
+    pub(crate) fn at(self, location: &str) -> Self {
+        if location.is_empty() {
             return self;
         }
         let kind = if self.kind == ErrorKind::Usage { ErrorKind::File } else { self.kind };
-        Self { hint: self.hint, ..Self::new(kind, format_args!("{place}: {}", self.message)) }
+        Self { hint: self.hint, ..Self::new(kind, format_args!("{location}: {}", self.message)) }
     }
 }
 

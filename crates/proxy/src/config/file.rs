@@ -31,12 +31,16 @@ struct Reader<'a> {
 
 /// Parses `text`, which is what `path` holds.
 pub(crate) fn parse<S: Rules>(path: &Path, text: &str) -> Result<Config<S>> {
-    // Text pasted from a web page has no-break spaces, which TOML allows only in strings and comments.
-    let text = &if DeTable::parse(text).is_ok() { text.into() } else { text.replace('\u{a0}', " ") };
     let line_starts = iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
     let reader = Reader { path, line_starts, keys: S::keys() };
-    let table = DeTable::parse(text)
-        .map_err(|error| reader.mistake(&error.span().unwrap_or_default(), error.message()))?;
+    let table = DeTable::parse(text).map_err(|error| {
+        let span = error.span().unwrap_or_default();
+        // A no-break space is invisible in an editor, so the parser's own message would not help.
+        let has_no_break_space =
+            text.lines().nth(reader.line(&span) - 1).is_some_and(|line| line.contains('\u{a0}'));
+        let advice = "; the line has a no-break space (U+00A0), which must be replaced with a plain space";
+        reader.error(&span, [error.message(), if has_no_break_space { advice } else { "" }].concat())
+    })?;
     let mut config = Config::<S>::default();
     for entry in reader.entries(table.get_ref())? {
         match entry.key.as_str() {
@@ -45,12 +49,12 @@ pub(crate) fn parse<S: Rules>(path: &Path, text: &str) -> Result<Config<S>> {
                 config.listeners = reader.tables(entry.value)?.map(|table| reader.listener(table)).collect()
             }
             key if Process::keys().contains(&key) => {
-                config.mistake = config.mistake.or(reader.set(&mut config.process, &entry).err())
+                config.error = config.error.or(reader.set(&mut config.process, &entry).err())
             }
             _ => reader.set_in_role(&mut config.settings, &entry)?,
         }
     }
-    if config.mistake.is_none()
+    if config.error.is_none()
         && config.listeners.is_empty()
         && config.settings == S::default()
         && config.process == Process::default()
@@ -61,17 +65,20 @@ pub(crate) fn parse<S: Rules>(path: &Path, text: &str) -> Result<Config<S>> {
 }
 
 impl Reader<'_> {
-    fn place(&self, span: &Range<usize>) -> String {
-        let line = self.line_starts.partition_point(|&start| start <= span.start);
-        format!("{}, line {line}", self.path.display())
+    fn line(&self, span: &Range<usize>) -> usize {
+        self.line_starts.partition_point(|&start| start <= span.start)
     }
 
-    fn mistake(&self, span: &Range<usize>, cause: impl Display) -> Error {
-        Error::file(cause).at(&self.place(span))
+    fn location(&self, span: &Range<usize>) -> String {
+        format!("{}, line {}", self.path.display(), self.line(span))
+    }
+
+    fn error(&self, span: &Range<usize>, cause: impl Display) -> Error {
+        Error::file(cause).at(&self.location(span))
     }
 
     fn refuse<T>(&self, entry: &Entry<'_, '_>, cause: &str) -> Result<T> {
-        Err(self.mistake(&entry.span, format_args!("`{}` {cause}", spelled(&entry.key))))
+        Err(self.error(&entry.span, format_args!("`{}` {cause}", spelled(&entry.key))))
     }
 
     fn entries<'a, 'i>(&self, table: &'a DeTable<'i>) -> Result<Vec<Entry<'a, 'i>>> {
@@ -87,18 +94,18 @@ impl Reader<'_> {
         table.iter().map(entry).collect()
     }
 
-    /// Each table with its place. One table stands for a list of one.
+    /// Each table with its location. One table stands for a list of one.
     fn tables<'a, 'i>(
         &self,
         value: &'a Spanned<DeValue<'i>>,
     ) -> Result<impl Iterator<Item = (&'a DeTable<'i>, String)>> {
         let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| &items[..]);
-        let table =
-            |item: &'a Spanned<DeValue<'i>>| match item.get_ref().as_table() {
-                Some(table) => Ok((table, self.place(&item.span()))),
-                None => Err(self
-                    .mistake(&item.span(), "expected a table, such as [[listener]] or [[listener.route]]")),
-            };
+        let table = |item: &'a Spanned<DeValue<'i>>| match item.get_ref().as_table() {
+            Some(table) => Ok((table, self.location(&item.span()))),
+            None => {
+                Err(self.error(&item.span(), "expected a table, such as [[listener]] or [[listener.route]]"))
+            }
+        };
         items.iter().map(table).collect::<Result<Vec<_>>>().map(Vec::into_iter)
     }
 
@@ -109,9 +116,9 @@ impl Reader<'_> {
         }
     }
 
-    /// It reads on after a mistake, since the listener's address says which running listener the mistake is in.
-    fn listener<S: Rules>(&self, (table, place): (&DeTable<'_>, String)) -> Listener<S> {
-        let mut listener = Listener::<S> { place, ..Listener::default() };
+    /// Reads on after an error, since only the address tells which running listener the error belongs to.
+    fn listener<S: Rules>(&self, (table, location): (&DeTable<'_>, String)) -> Listener<S> {
+        let mut listener = Listener::<S> { location, ..Listener::default() };
         let mut read = |entry: &Entry<'_, '_>| match entry.key.as_str() {
             "route" if S::HAS_ROUTES => {
                 listener.routes =
@@ -122,16 +129,16 @@ impl Reader<'_> {
         };
         let outcome =
             self.entries(table).and_then(|entries| entries.iter().map(&mut read).fold(Ok(()), Result::and));
-        Listener { mistake: outcome.err(), ..listener }
+        Listener { error: outcome.err(), ..listener }
     }
 
-    fn route<S: Rules>(&self, (table, place): (&DeTable<'_>, String)) -> Result<Route<S>> {
+    fn route<S: Rules>(&self, (table, location): (&DeTable<'_>, String)) -> Result<Route<S>> {
         let mut settings = S::default();
         for entry in self.entries(table)? {
-            check_in_route(&entry.key).map_err(|error| error.at(&self.place(&entry.span)))?;
+            check_in_route(&entry.key).map_err(|error| error.at(&self.location(&entry.span)))?;
             self.set_in_role(&mut settings, &entry)?;
         }
-        Ok(Route { settings, place })
+        Ok(Route { settings, location })
     }
 
     fn set_in_role<S: Rules>(&self, settings: &mut S, entry: &Entry<'_, '_>) -> Result {
@@ -150,7 +157,7 @@ impl Reader<'_> {
         let key = spelled(&entry.key);
         let mut one = S::deserialize(MapDeserializer::new(iter::once((key.as_str(), entry.value.clone()))))
             .map_err(|error: toml::de::Error| {
-            self.mistake(&entry.span, format_args!("`{key}`: {}", error.message()))
+            self.error(&entry.span, format_args!("`{key}`: {}", error.message()))
         })?;
         one.relative_to(self.path.parent().unwrap_or(Path::new("")));
         settings.overlay(&one);
@@ -166,6 +173,6 @@ impl Reader<'_> {
         let advice = closest.map_or("the keys are the flags that --help lists".into(), |key| {
             format!("did you mean `{}`?", spelled(key))
         });
-        self.mistake(&entry.span, format_args!("unknown key `{}`; {advice}", spelled(&entry.key)))
+        self.error(&entry.span, format_args!("unknown key `{}`; {advice}", spelled(&entry.key)))
     }
 }

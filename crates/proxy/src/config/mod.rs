@@ -2,6 +2,7 @@
 //!
 //! Each field is the flag of the same name. Nothing here opens a key, a certificate or a socket.
 
+mod address;
 mod error;
 pub(crate) mod file;
 pub(crate) mod plan;
@@ -16,17 +17,17 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::net::SocketAddr;
 
+pub use address::{Backend, InvalidTarget, Target};
 pub use error::{Error, ErrorKind, Result};
+pub use ipnet::IpNet;
 pub use process::Process;
 pub use serve::{Fleet, Serve};
 pub(crate) use settings::spelled;
 pub use settings::{Key, Settings};
 pub use tls::Tls;
-pub(crate) use tls::rank;
+pub(crate) use tls::{Limits, rank};
 pub use tunnel::{Remote, Tunnel};
 pub use value::{HostName, HostPattern, Number, Protocol, Timeout, parse_address};
-
-use crate::Backend;
 
 /// All that a process serves. `S` is [`Serve`] or [`Tunnel`].
 #[derive(Clone, Default)]
@@ -38,7 +39,7 @@ pub struct Config<S> {
     pub settings: S,
     /// The listeners.
     pub listeners: Vec<Listener<S>>,
-    mistake: Option<Error>,
+    error: Option<Error>,
 }
 
 /// One address of a [`Config`].
@@ -48,9 +49,9 @@ pub struct Listener<S> {
     pub settings: S,
     /// Its routes, which only `serve` has.
     pub routes: Vec<Route<S>>,
-    place: String,
-    /// A mistake in one listener's part of the file holds up no other's reload.
-    mistake: Option<Error>,
+    location: String,
+    /// An error in one listener's part of the file is kept here, so that the other listeners still reload.
+    error: Option<Error>,
 }
 
 /// The settings for those clients of a [`Listener`] that ask for a `server_name` or offer an `alpn`.
@@ -58,7 +59,7 @@ pub struct Listener<S> {
 pub struct Route<S> {
     /// `listen`, `accept_proxy` and the two timeouts of `tls` belong in the listener.
     pub settings: S,
-    place: String,
+    location: String,
 }
 
 impl<S: Settings> Config<S> {
@@ -78,7 +79,7 @@ impl<S: Settings> Listener<S> {
 impl<S: Settings> Route<S> {
     /// A route.
     pub fn new(settings: S) -> Self {
-        Self { settings, place: String::new() }
+        Self { settings, location: String::new() }
     }
 }
 
@@ -116,10 +117,6 @@ pub(crate) fn allows_more<T: Eq + Hash>(own: &[T], other: &[T], covers: impl Fn(
         || own.iter().any(|item| !listed.contains(item) && !other.iter().any(|wide| covers(wide, item)))
 }
 
-/// Each row says whether a setting is given and its name, then whether the one that it needs is given and its name.
-fn needs(rows: &[(bool, &str, bool, &str)]) -> Result {
-    match rows.iter().find(|(is_given, _, is_met, _)| *is_given && !is_met) {
-        Some((_, given, _, needed)) => Err(Error::usage(format_args!("{given} needs {needed}"))),
-        None => Ok(()),
-    }
+fn refuse_if(is_wrong: bool, message: &str) -> Result {
+    if is_wrong { Err(Error::usage(message)) } else { Ok(()) }
 }

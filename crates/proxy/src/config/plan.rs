@@ -27,7 +27,7 @@ pub(crate) struct ListenerId {
 pub(crate) struct Plan<S> {
     pub process: Process,
     /// A mistake in one of the process's settings, which concerns no listener.
-    pub mistake: Option<Error>,
+    pub error: Option<Error>,
     pub listeners: Vec<ListenerPlan<S>>,
 }
 
@@ -44,16 +44,16 @@ pub(crate) struct RoutePlan<S> {
     pub levels: BTreeMap<Key, Level>,
     /// Its own `alpn`, which decides what clients it gets. An inherited one does not.
     pub protocols: Vec<Protocol>,
-    /// Whether it stands for the listener itself, which takes whoever no route does.
+    /// Whether it is the listener's default route, which takes the clients that match no other.
     pub is_default: bool,
-    pub standing: Standing,
-    /// Where a message should send the reader. Empty if there is no file.
-    pub place: String,
+    pub state: RouteState,
+    /// The file and line to name in a message. It is empty if there is no file.
+    pub location: String,
 }
 
-/// How a route stands to the configuration file.
+/// Whether a running route matches the configuration file.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum RouteState {
     #[default]
     AsWritten,
     /// It keeps what the file has lost, and admits nobody whom it did not admit before.
@@ -82,9 +82,9 @@ pub(super) fn check_in_route(key: &str) -> Result {
 
 impl<S: Rules> Plan<S> {
     /// A listener inherits from the top and a route from its listener. `flags` win over all.
-    pub fn new(config: &Config<S>, flags: &Config<S>, place: &str) -> Self {
+    pub fn new(config: &Config<S>, flags: &Config<S>, location: &str) -> Self {
         let top = RoutePlan::default().under(&config.settings, Level::Top);
-        let only = [Listener { place: place.into(), ..Listener::default() }];
+        let only = [Listener { location: location.into(), ..Listener::default() }];
         let mut taken = HashMap::<SocketAddr, usize>::new();
         let plan = |listener: &Listener<S>| {
             let shared = top.clone().under(&listener.settings, Level::Listener);
@@ -93,16 +93,16 @@ impl<S: Rules> Plan<S> {
             let routes = match ordinal > 0 && address.port() != 0 {
                 true => Err(Error::usage(format_args!("two listeners are on {address}"))
                     .with_hint("give each its own `listen`, or make them routes of one")
-                    .at(&listener.place)),
+                    .at(&listener.location)),
                 false => routes(listener, &shared, &flags.settings),
             };
-            let routes = listener.mistake.clone().map_or(routes, Err);
+            let routes = listener.error.clone().map_or(routes, Err);
             ListenerPlan { id: ListenerId { address, ordinal }, routes }
         };
         let listeners = if config.listeners.is_empty() { &only } else { &config.listeners[..] };
         let mut process = config.process.clone();
         process.overlay(&flags.process);
-        Self { process, mistake: config.mistake.clone(), listeners: listeners.iter().map(plan).collect() }
+        Self { process, error: config.error.clone(), listeners: listeners.iter().map(plan).collect() }
     }
 }
 
@@ -110,17 +110,18 @@ fn routes<S: Rules>(listener: &Listener<S>, shared: &RoutePlan<S>, flags: &S) ->
     if !S::HAS_ROUTES && !listener.routes.is_empty() {
         return Err(Error::usage("a tunnel has no routes"));
     }
-    let plan = |own: &S, place: &str| {
+    let plan = |own: &S, location: &str| {
         own.written().into_iter().try_for_each(check_in_route)?;
         let mut route = shared.clone().under(own, Level::Route).under(flags, Level::CommandLine);
         if !own.tls().alpn.is_empty() {
             route.protocols.clone_from(&route.settings.tls().alpn);
         }
-        Ok(RoutePlan { place: place.into(), ..route })
+        Ok(RoutePlan { location: location.into(), ..route })
     };
-    // An inherited `to` is for the routes. To serve the rest with it would be a way round their rules.
+    // Only a listener's own `to` makes a default route. With an inherited one, clients could bypass the routes' rules.
     let serves_the_rest = listener.routes.is_empty() || listener.settings.written().contains(&"to");
-    let rest = serves_the_rest
-        .then(|| plan(&S::default(), &listener.place).map(|route| RoutePlan { is_default: true, ..route }));
-    listener.routes.iter().map(|route| plan(&route.settings, &route.place)).chain(rest).collect()
+    let rest = serves_the_rest.then(|| {
+        plan(&S::default(), &listener.location).map(|route| RoutePlan { is_default: true, ..route })
+    });
+    listener.routes.iter().map(|route| plan(&route.settings, &route.location)).chain(rest).collect()
 }

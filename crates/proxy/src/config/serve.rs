@@ -1,4 +1,5 @@
-//! The settings of `serve`. `source/server.rs` turns them into a TLS configuration.
+//! The settings of `serve`. `source/server.rs` turns them into a TLS configuration, and `handler/` reads
+//! the rest from a route's `settings`.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -8,8 +9,10 @@ use ipnet::IpNet;
 use kemward_tls::{NamePattern, Preference, Require};
 
 use super::settings::settings;
-use super::{Error, HostPattern, Key, Number, Result, Rules, Timeout, Tls, allows_more, needs};
-use crate::Backend;
+use super::{
+    Backend, Error, HostPattern, Key, Number, Result, Rules, Settings, Timeout, Tls, allows_more, refuse_if,
+    spelled,
+};
 
 settings! {
     /// The settings of one route of `serve`, or those that several inherit.
@@ -136,20 +139,13 @@ impl Rules for Serve {
         let Self { fleet, .. } = self;
         let (has_backend, has_early_data) = (!self.to.is_empty(), self.early_data == Some(true));
         self.tls.check()?;
-        needs(&[
-            (self.round_robin == Some(true), "--round-robin", has_backend, "--to"),
-            (self.proxy_protocol == Some(true), "--proxy-protocol", has_backend, "--to"),
-            (!self.allow.is_empty(), "--allow", self.client_ca.is_some(), "--client-ca"),
-            (self.max_early_data.is_some(), "--max-early-data", has_early_data, "--early-data"),
-            (
-                fleet.valkey_password_file.is_some(),
-                "--valkey-password-file",
-                fleet.valkey.is_some(),
-                "--valkey",
-            ),
-            (fleet.valkey_ca.is_some(), "--valkey-ca", fleet.valkey.is_some(), "--valkey"),
-            (fleet.valkey_timeout.is_some(), "--valkey-timeout", fleet.valkey.is_some(), "--valkey"),
-        ])?;
+        refuse_if(self.round_robin == Some(true) && !has_backend, "--round-robin needs --to")?;
+        refuse_if(self.proxy_protocol == Some(true) && !has_backend, "--proxy-protocol needs --to")?;
+        refuse_if(!self.allow.is_empty() && self.client_ca.is_none(), "--allow needs --client-ca")?;
+        refuse_if(self.max_early_data.is_some() && !has_early_data, "--max-early-data needs --early-data")?;
+        if let (None, Some(key)) = (&fleet.valkey, fleet.written().first()) {
+            return Err(Error::usage(format_args!("--{} needs --valkey", spelled(key))));
+        }
         if !self.kem_key.is_empty() {
             self.tls.check_kemtls_is_on("--kem-key")?;
         }

@@ -1,13 +1,13 @@
 //! The settings that both ends of a connection have. `source/tls.rs` applies them.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kemward_crypto::SignatureScheme;
 use kemward_tls::{CipherSuite, Group, Preference, Profile, Require};
 
 use super::settings::settings;
-use super::{Error, Key, Protocol, Result, Timeout, allows_more, needs};
-use crate::Limits;
+use super::{Error, Key, Protocol, Result, Timeout, allows_more, refuse_if};
 
 settings! {
     /// The settings that `serve`, `tunnel` and `connect` all have.
@@ -70,6 +70,13 @@ settings! {
     }
 }
 
+/// A listener's timeouts, with their defaults filled in.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub handshake_timeout: Duration,
+    pub idle_timeout: Duration,
+}
+
 /// A higher rank demands more.
 pub(crate) fn rank(require: Require) -> u8 {
     match require {
@@ -80,18 +87,17 @@ pub(crate) fn rank(require: Require) -> u8 {
 }
 
 impl Tls {
-    /// The timeouts, with their defaults.
-    pub fn limits(&self) -> Limits {
-        let usual = Limits::default();
+    pub(crate) fn limits(&self) -> Limits {
         Limits {
-            handshake_timeout: self.handshake_timeout.map_or(usual.handshake_timeout, Timeout::get),
-            idle_timeout: self.idle_timeout.map_or(usual.idle_timeout, Timeout::get),
+            handshake_timeout: self.handshake_timeout.map_or(Duration::from_secs(10), Timeout::get),
+            idle_timeout: self.idle_timeout.map_or(Duration::from_secs(600), Timeout::get),
         }
     }
 
     pub(crate) fn check(&self) -> Result {
         let (chains, keys) = (self.cert.len(), self.key.len());
-        needs(&[(chains > 0, "--cert", keys > 0, "--key"), (keys > 0, "--key", chains > 0, "--cert")])?;
+        refuse_if(chains > 0 && keys == 0, "--cert needs --key")?;
+        refuse_if(keys > 0 && chains == 0, "--key needs --cert")?;
         if chains != keys {
             return Err(Error::usage(format_args!("there are {chains} --cert and {keys} --key flags"))
                 .with_hint("give each --cert its own --key, in the same order"));

@@ -7,8 +7,7 @@ use ipnet::IpNet;
 use kemward_tls::{Preference, Require};
 
 use super::settings::settings;
-use super::{Error, HostName, HostPattern, Key, Result, Rules, Tls, allows_more, needs};
-use crate::{Backend, Target};
+use super::{Backend, Error, HostName, HostPattern, Key, Result, Rules, Target, Tls, allows_more, refuse_if};
 
 settings! {
     /// The settings of one listener of `tunnel`, or those that several inherit.
@@ -27,7 +26,7 @@ settings! {
         pub early_data: Option<bool>,
     }
     includes {
-        /// How the server is known and greeted.
+        /// How the server is identified, and what the ClientHello offers.
         pub remote: Remote,
         /// What both ends of a connection have.
         pub tls: Tls,
@@ -35,7 +34,7 @@ settings! {
 }
 
 settings! {
-    /// How `tunnel` and `connect` know their server, and greet it.
+    /// How `tunnel` and `connect` identify their server, and what their ClientHello offers.
     #[command(next_help_heading = "The server")]
     pub struct Remote {
         /// The root certificates to trust [default: the system's]
@@ -57,7 +56,12 @@ settings! {
 }
 
 impl Tunnel {
-    /// What holds for `connect` too, which has no listener.
+    /// The name that the certificate of the server at `target` must hold.
+    pub(crate) fn server_name(&self, target: &Target) -> String {
+        self.remote.name.as_ref().map_or(target.host().into(), ToString::to_string)
+    }
+
+    /// Makes the checks that also apply to `connect`, which has no listener.
     pub(crate) fn check_client(&self) -> Result {
         self.tls.check()?;
         match self.remote.server_key {
@@ -91,10 +95,8 @@ impl Rules for Tunnel {
     }
 
     fn check(&self) -> Result {
-        needs(&[
-            (true, "a tunnel", self.listen.is_some(), "--listen"),
-            (true, "a tunnel", self.to.is_some(), "--to"),
-        ])?;
+        refuse_if(self.listen.is_none(), "a tunnel needs --listen")?;
+        refuse_if(self.to.is_none(), "a tunnel needs --to")?;
         self.check_client()?;
         let address = self.address();
         if !address.ip().to_canonical().is_loopback()

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use kemward_tls::{CipherSuite, Group, NamePattern, Preference, Profile, Require,
 use serde::Deserialize;
 use serde::de::{Deserializer, Error};
 
-use crate::{Backend, Target};
+use super::{Backend, Target};
 
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -122,7 +123,7 @@ macro_rules! parsed_by_from_str {
 }
 
 parsed_by_from_str!(commas: true; Group, CipherSuite, SignatureScheme, Protocol);
-parsed_by_from_str!(commas: false; String, Require, Profile, Preference, NamePattern, Target, Timeout, HostName, HostPattern);
+parsed_by_from_str!(commas: false; String, Require, Profile, Preference, NamePattern, Target, Timeout, HostName, HostPattern, NonZeroUsize);
 
 impl Value for bool {
     fn parse(text: &str) -> Result<Self, String> {
@@ -233,8 +234,6 @@ impl<const MIN: u32, const MAX: u32> Value for Number<MIN, MAX> {
             .ok_or_else(|| format!("expected a whole number in {MIN}..={MAX}"))
     }
 }
-
-parsed_by_from_str!(commas: false; std::num::NonZeroUsize);
 
 /// An ALPN protocol's name, such as `h2`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -3,21 +3,22 @@
 //! A Unix socket has no reset, so closing it would tell the backend that an upload is complete. It stays open
 //! instead, until the backend gives up by itself or the time is over.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Limits;
 use crate::accept::pending::Pending;
+use crate::config::Limits;
 use crate::upstream::socket::Socket;
 
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
-/// For each listener. Past it, the socket that has been held longest is closed.
-const MOST_HELD: usize = 1024;
+/// When a listener holds more sockets than this, the one that has been held longest is closed.
+const MAX_HELD: usize = 1024;
 
-pub(crate) struct Withheld(Pending);
+pub(crate) struct AbortedBackends(Arc<Pending>);
 
-impl Withheld {
+impl AbortedBackends {
     pub(crate) fn new() -> Self {
-        Self(Pending::new(MOST_HELD))
+        Self(Pending::new(MAX_HELD))
     }
 
     /// How long `backend` must be held, if closing it now would pass for a clean end.
@@ -26,9 +27,8 @@ impl Withheld {
     }
 
     pub(crate) async fn hold(&self, backend: Socket, period: Duration) {
-        let mut place = self.0.admit().await;
-        let _ = place.run(period, Box::pin(backend.until_peer_closes())).await;
-        self.0.release(place);
+        let mut slot = self.0.admit().await;
+        let _ = slot.run(period, Box::pin(backend.until_peer_closes())).await;
     }
 }
 
@@ -36,18 +36,17 @@ impl Withheld {
 mod tests {
     use std::io::{ErrorKind, Read};
     use std::os::unix::net::UnixStream;
-    use std::sync::Arc;
 
     use super::*;
 
     #[tokio::test]
     async fn the_oldest_socket_gives_way_when_too_many_are_held() {
-        let withheld = Arc::new(Withheld(Pending::new(2)));
+        let aborted = Arc::new(AbortedBackends(Pending::new(2)));
         let [mut oldest, mut second, mut third] = [(); 3].map(|()| {
             let (ours, theirs) = UnixStream::pair().unwrap();
             ours.set_nonblocking(true).and(theirs.set_nonblocking(true)).unwrap();
-            let (ours, withheld) = (Socket::from_unix(ours.into()).unwrap(), withheld.clone());
-            (theirs, tokio::spawn(async move { withheld.hold(ours, Duration::from_secs(600)).await }))
+            let (ours, aborted) = (Socket::from_unix(ours.into()).unwrap(), aborted.clone());
+            (theirs, tokio::spawn(async move { aborted.hold(ours, Duration::from_secs(600)).await }))
         });
         tokio::time::timeout(Duration::from_secs(60), &mut oldest.1).await.unwrap().unwrap();
         assert_eq!(oldest.0.read(&mut [0]).unwrap(), 0);

@@ -3,96 +3,96 @@
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use kemward_net::tokio::{Connected, ImplicitStream, TlsStream, connect_implicit};
 use kemward_net::{ClientConfig, should_reconnect};
+use kemward_tls::ticket::SessionStore;
 use tokio::io::AsyncRead;
 
-use crate::Target;
-use crate::accept::pending::{Place, Stopped};
-use crate::handler::admission::{Admission, Standing};
-use crate::handler::relay::seal_available;
-use crate::telemetry::error::{Fault, Role};
-use crate::upstream::socket::{Opening, Socket};
+use super::connection::{Connection, PeerKind};
+use super::relay::seal_available;
+use crate::accept::pending::{Slot, Stopped};
+use crate::config::{self, Target, Tunnel};
+use crate::source::{Prompt, load_client};
+use crate::telemetry::error::{ConnectionError, Side};
+use crate::telemetry::event::Event;
+use crate::upstream::dial;
+use crate::upstream::lookup::Lookup;
+use crate::upstream::socket::{FirstWrite, Socket};
 
-/// Either way with the server's address, if one answered.
-pub(crate) type Dialled = Result<(TlsStream<Socket>, SocketAddr), (Fault, Option<SocketAddr>)>;
+pub(super) struct Dialled {
+    pub(super) tls: TlsStream<Socket>,
+    pub(super) server: SocketAddr,
+}
 
-/// A server to connect to, and how.
+pub(super) struct DialError {
+    pub(super) error: ConnectionError,
+    /// The address that took the TCP connection, if one did.
+    pub(super) server: Option<SocketAddr>,
+}
+
+pub(super) fn handshake_event(dialled: &Result<Dialled, DialError>) -> Event<'_> {
+    match dialled {
+        Ok(Dialled { tls, server }) => Event::handshake(Some(*server), Ok(tls.protection())),
+        Err(DialError { error, server }) => Event::handshake(*server, Err(error)),
+    }
+}
+
+/// A TLS server to connect to, with the settings for it.
 pub struct Client {
-    config: ClientConfig,
-    target: Target,
+    pub(super) settings: Tunnel,
+    pub(super) config: ClientConfig,
+    pub(super) target: Target,
     name: String,
-    pub(crate) sends_early_data: bool,
-    callers: Vec<IpNet>,
+    lookup: Lookup,
 }
 
 impl Client {
-    /// The server's certificate must be for `name`, or with none for the target's host.
-    pub fn new(config: ClientConfig, target: Target, name: Option<String>) -> Self {
-        let name = name.unwrap_or_else(|| target.host().into());
-        Self { config, name, target, sends_early_data: false, callers: Vec::new() }
+    /// Loads the files that `settings` name, for [`Client::connect`]. Their `listen` is not used.
+    pub fn load(
+        settings: &Tunnel,
+        sessions: Option<Arc<dyn SessionStore>>,
+        prompt: Option<Prompt>,
+    ) -> config::Result<Self> {
+        Ok(Self::new(settings, load_client(settings, sessions, prompt)?))
     }
 
-    /// Has a tunnel send each caller's first bytes as 0-RTT data. They must be safe to repeat.
-    pub fn early_data(self, sends_early_data: bool) -> Self {
-        Self { sends_early_data, ..self }
-    }
-
-    /// Has a tunnel reset callers from outside these networks, before it dials the server. An empty list admits anyone.
-    pub fn allow_from(self, callers: Vec<IpNet>) -> Self {
-        Self { callers, ..self }
-    }
-
-    /// An IPv4 caller of an IPv6 listener has a mapped address, and a network may be written either way.
-    pub(crate) fn admits_caller(&self, caller: IpAddr) -> bool {
-        let holds = |network: &IpNet| match (network, caller.to_canonical()) {
-            // `::/0` spans the mapped addresses too, but whoever writes it means IPv6.
-            (IpNet::V6(network), IpAddr::V4(caller)) => {
-                network.prefix_len() >= 96 && network.contains(&caller.to_ipv6_mapped())
-            }
-            (_, caller) => network.contains(&caller),
-        };
-        self.callers.is_empty() || self.callers.iter().any(holds)
-    }
-
-    pub(crate) fn config(&self) -> &ClientConfig {
-        &self.config
-    }
-
-    pub(crate) fn target(&self) -> &Target {
-        &self.target
+    pub(super) fn new(settings: &Tunnel, config: ClientConfig) -> Self {
+        let target = settings.to.clone().expect("settings with no server do not load");
+        let name = settings.server_name(&target);
+        Self { settings: settings.clone(), config, target, name, lookup: Lookup::default() }
     }
 
     /// Makes the TCP connection and the handshake under one deadline, and sends `early`, as 0-RTT data if it can.
     ///
-    /// While the server is only implicitly authenticated, it also sends what `plain` has, for as long as a tunnel's
-    /// `admission` lasts.
-    pub(crate) async fn dial(
+    /// While the server is only implicitly authenticated, it also sends what `plain` has, until a reload shuts the
+    /// server of a tunnel's `connection` out.
+    pub(super) async fn dial(
         &self,
-        (early, plain): (&[u8], &mut (impl AsyncRead + Unpin)),
-        place: &mut Place,
-        limit: Duration,
-        admission: Option<&mut Admission<'_>>,
-    ) -> Dialled {
-        let mut may_reconnect = true;
+        early: &[u8],
+        plain: &mut (impl AsyncRead + Unpin),
+        slot: &mut Slot,
+        connection: Option<&mut Connection<'_>>,
+    ) -> Result<Dialled, DialError> {
+        let (limit, mut may_reconnect) = (self.settings.tls.limits().handshake_timeout, true);
         loop {
-            let (socket, server) = self.reach(place, limit).await.map_err(|fault| (fault, None))?;
-            let stopped = |stopped| (Fault::stopped(&stopped, Role::Client), Some(server));
+            let (socket, server) =
+                self.connect_tcp(slot, limit).await.map_err(|error| DialError { error, server: None })?;
+            let failed = |error| DialError { error, server: Some(server) };
+            let stopped = |stopped: Stopped| failed(stopped.into_error(Side::Client));
             let handshake = Box::pin(connect_implicit(&self.config, &self.name, early, socket));
-            let confirmed = match place.run(limit, handshake).await.map_err(stopped)? {
+            let confirmed = match slot.run(limit, handshake).await.map_err(stopped)? {
                 Ok(Connected::Established(tls)) => Ok(tls),
                 Ok(Connected::Implicit(tls)) => {
-                    let withdrawn = |fault| (fault, Some(server));
                     let peer = tls.peer();
-                    let confirming = Box::pin(place.run(limit, Box::pin(send_until_confirmed(plain, tls))));
-                    let outcome = match admission {
-                        Some(admission) => {
-                            admission.enter(|| peer, Standing::Server).map_err(withdrawn)?;
-                            admission.unless_withdrawn(confirming).await.map_err(withdrawn)?
+                    let confirming = Box::pin(slot.run(limit, Box::pin(send_until_confirmed(plain, tls))));
+                    let outcome = match connection {
+                        Some(connection) => {
+                            connection.register(|| peer, PeerKind::Server).map_err(failed)?;
+                            connection.unless_withdrawn(confirming).await.map_err(failed)?
                         }
                         None => confirming.await,
                     };
@@ -104,16 +104,25 @@ impl Client {
                 Err(error) if should_reconnect(&error) && mem::take(&mut may_reconnect) => continue,
                 Err(error) => Err(error),
             };
-            return (confirmed.map(|tls| (tls, server)))
-                .map_err(|error| (Fault::dial(&error, self.config.kemtls()), Some(server)));
+            return (confirmed.map(|tls| Dialled { tls, server }))
+                .map_err(|error| failed(ConnectionError::dial(&error, self.config.kemtls())));
         }
     }
 
-    async fn reach(&self, place: &mut Place, limit: Duration) -> Result<(Socket, SocketAddr), Fault> {
-        match place.run(limit, Box::pin(self.target.connect(Opening::WeSpeak))).await {
-            Ok(reached) => reached.map_err(|error| Fault::unreachable(&self.target, &error)),
-            Err(Stopped::TimedOut(_)) => Err(Fault::unreachable(&self.target, &ErrorKind::TimedOut.into())),
-            Err(stopped) => Err(Fault::stopped(&stopped, Role::Client)),
+    async fn connect_tcp(
+        &self,
+        slot: &mut Slot,
+        limit: Duration,
+    ) -> Result<(Socket, SocketAddr), ConnectionError> {
+        match slot
+            .run(limit, Box::pin(dial::connect(&self.target, &self.lookup, FirstWrite::Immediate)))
+            .await
+        {
+            Ok(reached) => reached.map_err(|error| ConnectionError::unreachable(&self.target, &error)),
+            Err(Stopped::TimedOut(_)) => {
+                Err(ConnectionError::unreachable(&self.target, &ErrorKind::TimedOut.into()))
+            }
+            Err(stopped) => Err(stopped.into_error(Side::Client)),
         }
     }
 }
@@ -131,33 +140,4 @@ async fn send_until_confirmed(
     })
     .await?;
     tls.confirm().await
-}
-
-#[cfg(test)]
-mod tests {
-    use kemward_crypto::KeyAlgorithm;
-    use kemward_pki::ca::{Authority, Options};
-
-    use super::*;
-
-    #[test]
-    fn only_callers_from_the_networks_are_admitted_however_their_address_is_written() {
-        let trust = Authority::generate(&Options::new(KeyAlgorithm::P256)).unwrap().trust();
-        let config = ClientConfig::builder(trust).build().unwrap();
-        for (networks, caller, is_admitted) in [
-            ("", "192.0.2.1", true),
-            ("192.0.2.0/24", "192.0.2.1", true),
-            ("192.0.2.0/24", "::ffff:192.0.2.1", true),
-            ("::ffff:192.0.2.0/120", "192.0.2.1", true),
-            ("192.0.2.0/24 2001:db8::/32", "2001:db8::1", true),
-            ("192.0.2.0/24", "192.0.3.1", false),
-            ("192.0.2.0/24", "127.0.0.1", false),
-            ("::/0", "::ffff:192.0.2.1", false),
-            ("0.0.0.0/0", "2001:db8::1", false),
-        ] {
-            let client = Client::new(config.clone(), "localhost:1".parse().unwrap(), None)
-                .allow_from(networks.split_whitespace().map(|network| network.parse().unwrap()).collect());
-            assert_eq!(client.admits_caller(caller.parse().unwrap()), is_admitted, "{caller} in {networks}");
-        }
-    }
 }

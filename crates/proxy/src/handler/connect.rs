@@ -10,85 +10,81 @@ use kemward_tls::qkd::Status;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, Stdin, Stdout};
 use tokio::runtime::Builder;
 
+use super::client::{Client, DialError, Dialled, handshake_event};
+use super::relay::{RelayError, relay};
 use crate::accept::pending::Pending;
-use crate::handler::relay::{Break, relay};
-use crate::telemetry::error::{Fault, Role};
+use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
-use crate::{Client, Limits};
 
-/// Copies standard input to the server and its reply to standard output, until both have ended.
-///
-/// `early` goes before standard input, as 0-RTT data as far as a ticket allows.
-///
-/// `report` gets the handshake's JSON object as soon as the handshake ends, with its protection if it
-/// succeeded. A server can turn a client down only after that, and then `report` gets a corrected object.
-/// If `report` fails, no more is sent. Only under KEMTLS can any of standard input leave before that.
-pub fn connect(
-    client: &Client,
-    limits: Limits,
-    early: &[u8],
-    report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
-) -> Result<(), Fault> {
-    // Before the connection, whose handshake has a deadline on both sides.
-    kemward_net::warm_up();
-    let runtime = Builder::new_current_thread().enable_all().build().map_err(Fault::new)?;
-    let result = runtime.block_on(run(client, limits, early, report));
-    // A read of standard input cannot be cancelled, and must not keep the process.
-    runtime.shutdown_background();
-    result
+impl Client {
+    /// Copies standard input to the server and its reply to standard output, until both have ended.
+    ///
+    /// `early` goes before standard input, as 0-RTT data as far as a ticket allows.
+    ///
+    /// `report` gets the handshake's JSON object as soon as the handshake ends, with its protection if it
+    /// succeeded. A server can turn a client down only after that, and then `report` gets a corrected object.
+    /// If `report` fails, no more is sent. Only under KEMTLS can any of standard input leave before that.
+    pub fn connect(
+        &self,
+        early: &[u8],
+        report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
+    ) -> Result<(), ConnectionError> {
+        // Seeding is slow, so it comes before the handshake, which has a deadline on both sides.
+        kemward_net::warm_up();
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(ConnectionError::new)?;
+        let result = runtime.block_on(run(self, early, report));
+        // A read of standard input cannot be cancelled, and must not keep the process.
+        runtime.shutdown_background();
+        result
+    }
 }
 
-/// The object that [`connect`] would report for a failure that comes before any connection.
+/// The object that [`Client::connect`] would report for a failure that comes before any connection.
 pub fn failure_report(reason: &str) -> Vec<u8> {
-    Event::handshake(None, Err(&Fault::new(reason))).json()
+    Event::handshake(None, Err(&ConnectionError::new(reason))).json()
 }
 
 async fn run(
     client: &Client,
-    limits: Limits,
     early: &[u8],
     mut report: impl FnMut(&[u8], Option<&Protection>) -> io::Result<()>,
-) -> Result<(), Fault> {
+) -> Result<(), ConnectionError> {
     let (early, backlog) = early.split_at(early.len().min(MAX_WRITE));
-    let (mut stdio, pending) = (Stdio::new(backlog), Pending::new(1));
-    let dialled =
-        client.dial((early, &mut stdio), &mut pending.admit().await, limits.handshake_timeout, None).await;
-    let reported =
-        report(&Event::dialled(&dialled).json(), dialled.as_ref().ok().map(|(tls, _)| tls.protection()));
-    let (mut tls, server) = dialled.map_err(|(fault, server)| match server {
-        Some(_) => fault.about(client.target()),
-        None => fault,
+    let mut stdio = Stdio::new(backlog);
+    let dialled = client.dial(early, &mut stdio, &mut Pending::new(1).admit().await, None).await;
+    let protection = dialled.as_ref().ok().map(|dialled| dialled.tls.protection());
+    let reported = report(&handshake_event(&dialled).json(), protection);
+    let Dialled { mut tls, server } = dialled.map_err(|DialError { error, server }| match server {
+        Some(_) => error.about(&client.target),
+        None => error,
     })?;
-    reported.map_err(Fault::new)?;
+    reported.map_err(ConnectionError::new)?;
 
     let mut had_key = true;
     let on_rekey = |status: &Status| {
         // Of a long transfer's rekeys, a person needs to see only the losses and the recoveries.
         if std::mem::replace(&mut had_key, status.reason.is_none()) != status.reason.is_none() {
-            let _ = io::Write::write_all(
-                &mut io::stderr(),
-                format!("{}\n", Event::rekey(server, status)).as_bytes(),
-            );
+            tracing::info!("{}", Event::rekey(server, status));
         }
     };
-    let end = relay(&mut tls, &mut stdio, limits.idle_timeout, on_rekey).await;
+    let end = relay(&mut tls, &mut stdio, client.settings.tls.limits().idle_timeout, on_rekey).await;
     let flushed = stdio.flush().await;
     let cause = match end {
         Ok(()) => {
             tls.into_inner().close();
-            return flushed.map_err(Fault::new);
+            return flushed.map_err(ConnectionError::new);
         }
-        Err(Break::Plain(error)) => return Err(Fault::new(error)),
+        Err(RelayError::Plain(error)) => return Err(ConnectionError::new(error)),
         Err(cause) => cause,
     };
-    let fault = Fault::broken(&cause, Role::Client);
-    if let Break::Tls(error) = &cause
+    let failure = cause.explain(Side::Client);
+    if let RelayError::Tls(error) = &cause
         && matches!(tls_error(error), Some(Error::PeerAlert(_)))
         && !stdio.has_written
     {
-        let _ = report(&Event::failed_late(server, tls.protection(), &fault).json(), None);
+        let _ = report(&Event::failed_late(server, tls.protection(), &failure).json(), None);
     }
-    Err(fault.about(client.target()))
+    Err(failure.about(&client.target))
 }
 
 struct Stdio<'a> {
@@ -99,7 +95,7 @@ struct Stdio<'a> {
     has_written: bool,
     /// There is no point in waiting for more input.
     input_is_over: bool,
-    /// Of either stream. Every later read gives it.
+    /// The first failure of either stream, which every later read returns.
     failure: Option<String>,
 }
 

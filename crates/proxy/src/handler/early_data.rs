@@ -8,17 +8,17 @@ use std::task::{Context, Poll, ready};
 use kemward_net::tokio::EarlyStream;
 use tokio::io::AsyncWrite;
 
-use crate::Fault;
 use crate::handler::relay::seal_available;
+use crate::telemetry::error::ConnectionError;
 use crate::upstream::socket::Socket;
 
-type Dial<'a> = Pin<Box<dyn Future<Output = Result<Socket, Fault>> + Send + 'a>>;
+type Dial<'a> = Pin<Box<dyn Future<Output = Result<Socket, ConnectionError>> + Send + 'a>>;
 type Early<'a> = EarlyStream<&'a mut Socket>;
 
-/// Nothing is dialled until it is used.
+/// The connection to the backend is not made until its future is polled.
 pub(crate) enum Upstream<'a> {
     Dialling(Dial<'a>),
-    Dialled(Result<Socket, Fault>),
+    Dialled(Result<Socket, ConnectionError>),
 }
 
 impl Upstream<'_> {
@@ -30,7 +30,7 @@ impl Upstream<'_> {
     /// Passes early data on and the reply back, until the handshake ends.
     ///
     /// The handshake never waits for the backend, and only its own failure is reported here. A direction that
-    /// ends or fails just stops: the relay meets the same end, after the client has had its tickets.
+    /// ends or fails just stops: the relay reads the same end or error, after the client has had its tickets.
     pub(crate) async fn exchange_until_finished(&mut self, tls: &mut Early<'_>) -> io::Result<()> {
         let (mut sends, mut replies) = (true, true);
         poll_fn(|cx| {

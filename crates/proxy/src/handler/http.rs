@@ -1,55 +1,58 @@
-//! Enough of HTTP/1.1 to answer one GET or HEAD on a connection.
+//! Answers one HTTP GET or HEAD on a connection.
 
-use std::io;
+use std::convert::Infallible;
+use std::future::{poll_fn, ready};
 
-use httparse::{EMPTY_HEADER, Request, Status};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use hyper::body::Incoming;
+use hyper::header::{
+    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS,
+};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 const MAX_HEAD: usize = 32 * 1024;
 const MAX_HEADERS: usize = 100;
-pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
-pub(crate) const OK: &str = "200 OK";
+pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
-/// The status, the content type and the body.
-pub(crate) type Response = (&'static str, &'static str, Vec<u8>);
-
-pub(crate) async fn answer_one(
-    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
-    page: impl Fn(&Request<'_, '_>) -> Response,
-) -> io::Result<()> {
-    let mut head = Vec::with_capacity(1024);
-    while stream.read_buf(&mut head).await? > 0 {
-        if let Some(response) = respond(&head, &page) {
-            return stream.write_all(&response).await;
-        }
-    }
-    Ok(())
+pub(super) fn response(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<String>,
+) -> Response<String> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (ALLOW, "GET, HEAD"),
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
 }
 
-/// Gives `None` while the request's head is incomplete.
-fn respond(head: &[u8], page: impl Fn(&Request<'_, '_>) -> Response) -> Option<Vec<u8>> {
-    let mut headers = [EMPTY_HEADER; MAX_HEADERS];
-    let mut request = Request::new(&mut headers);
-    let parsed = request.parse(head);
-    let refusal = |status, text: &str| (status, TEXT, text.into());
-    let (status, content_type, body) = match (parsed, request.method) {
-        (Ok(Status::Partial), _) if head.len() < MAX_HEAD => return None,
-        (Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders), _) => {
-            refusal("431 Request Header Fields Too Large", "The request's head is too large.\n")
-        }
-        (Err(_), _) => refusal("400 Bad Request", "This server speaks HTTP/1.1. Try: GET / HTTP/1.1\n"),
-        (_, Some("GET" | "HEAD")) => page(&request),
-        _ => refusal("405 Method Not Allowed", "This server answers GET and HEAD.\n"),
-    };
-    let mut response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close\r\n\
-         Allow: GET, HEAD\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n\
-         Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; img-src data:\r\n\r\n",
-        body.len()
-    )
-    .into_bytes();
-    if request.method != Some("HEAD") {
-        response.extend(body);
+/// The caller must bound the wait, and close `stream`.
+pub(super) async fn answer_one(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    page: impl Fn(&Request<Incoming>) -> Response<String> + Unpin,
+) -> hyper::Result<()> {
+    let service = service_fn(move |request| {
+        ready(Ok::<_, Infallible>(match *request.method() {
+            Method::GET | Method::HEAD => page(&request),
+            _ => response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "This server answers GET and HEAD.\n"),
+        }))
+    });
+    let mut server = http1::Builder::new();
+    server.keep_alive(false).half_close(true).title_case_headers(true);
+    server.max_buf_size(MAX_HEAD).max_header_size(MAX_HEAD).max_headers(MAX_HEADERS);
+    let mut connection = server.serve_connection(TokioIo::new(stream), service);
+    match poll_fn(move |cx| connection.poll_without_shutdown(cx)).await {
+        // hyper has answered a bad request with 400 or 431, which only a clean close is sure to deliver.
+        Err(error) if error.is_parse() || error.is_incomplete_message() => Ok(()),
+        outcome => outcome,
     }
-    Some(response)
 }

@@ -1,15 +1,118 @@
 //! What happens to one connection: `serve`, `tunnel`, `connect`, the report page and `--admin`.
 
-pub(crate) mod aborted;
+mod aborted;
 pub(crate) mod admin;
-pub(crate) mod admission;
 pub(crate) mod client;
 pub(crate) mod connect;
-pub(crate) mod context;
-pub(crate) mod early_data;
-pub(crate) mod http;
-pub(crate) mod page;
+mod connection;
+mod early_data;
+mod http;
+mod page;
 pub(crate) mod relay;
-pub(crate) mod route;
-pub(crate) mod serve;
-pub(crate) mod tunnel;
+mod route;
+mod serve;
+mod tunnel;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use self::aborted::AbortedBackends;
+use self::client::Client;
+use self::connection::{Connection, OpenConnections};
+use self::route::Routes;
+use crate::accept::Incoming;
+use crate::config::{Limits, Serve, Tunnel};
+use crate::source::{Load, Snapshot};
+use crate::telemetry::event::Event;
+use crate::telemetry::log::Log;
+
+/// What a listener does with each connection. Cloning is cheap.
+#[derive(Clone)]
+pub(crate) enum Service {
+    Serve(Routes),
+    Tunnel(Arc<Client>),
+}
+
+/// Settings from whose snapshot a [`Service`] can be made.
+pub(crate) trait Handle: Load {
+    fn service(snapshot: &Snapshot<Self>) -> Service;
+}
+
+impl Handle for Serve {
+    fn service(snapshot: &Snapshot<Self>) -> Service {
+        Service::Serve(route::from_snapshot(snapshot))
+    }
+}
+
+impl Handle for Tunnel {
+    fn service(snapshot: &Snapshot<Self>) -> Service {
+        Service::Tunnel(Arc::new(Client::new(&snapshot.routes[0].settings, snapshot.tls.clone())))
+    }
+}
+
+/// What the connections of one listener share.
+pub(crate) struct Listener {
+    pub(crate) address: SocketAddr,
+    log: Arc<Log>,
+    current: RwLock<Current>,
+    open: OpenConnections,
+    aborted: AbortedBackends,
+}
+
+#[derive(Clone)]
+struct Current {
+    service: Service,
+    limits: Limits,
+    /// How many reloads have replaced these settings.
+    generation: u64,
+}
+
+impl Current {
+    fn new<S: Handle>(snapshot: &Snapshot<S>, generation: u64) -> Self {
+        Self { service: S::service(snapshot), limits: snapshot.routes[0].settings.tls().limits(), generation }
+    }
+}
+
+impl Listener {
+    pub(crate) fn new<S: Handle>(address: SocketAddr, snapshot: &Snapshot<S>, log: Arc<Log>) -> Self {
+        let current = RwLock::new(Current::new(snapshot, 0));
+        Self { address, log, current, open: OpenConnections::default(), aborted: AbortedBackends::new() }
+    }
+
+    /// Gives new connections the settings of `snapshot`, and resets each open one whose peer they shut out.
+    ///
+    /// That is a peer that is revoked, no longer under the roots or no longer allowed, an anonymous client on a route
+    /// that now asks for certificates, or a client whose route asked for them and is gone.
+    pub(crate) fn replace<S: Handle>(&self, snapshot: &Snapshot<S>) {
+        // Only the reload thread writes, so the generation cannot change between these two locks.
+        let generation = self.current().generation + 1;
+        let new = Current::new(snapshot, generation);
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = new.clone();
+        self.open.recheck(&new.service);
+    }
+
+    /// Starts the task that serves `incoming`.
+    pub(crate) fn spawn(self: Arc<Self>, incoming: Incoming, permit: Option<OwnedSemaphorePermit>) {
+        let Current { service, limits, generation } = self.current().clone();
+        match service {
+            Service::Serve(routes) => tokio::spawn(async move {
+                serve::handle(routes, &mut Connection::new(&self, limits, generation), incoming).await;
+                drop(permit);
+            }),
+            Service::Tunnel(client) => tokio::spawn(async move {
+                tunnel::handle(client, &mut Connection::new(&self, limits, generation), incoming).await;
+                drop(permit);
+            }),
+        };
+    }
+
+    fn current(&self) -> RwLockReadGuard<'_, Current> {
+        self.current.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn record(&self, event: Event<'_>) {
+        self.log.record(&event.at(self.address));
+    }
+}

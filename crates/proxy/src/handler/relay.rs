@@ -12,13 +12,13 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use kemward_net::MAX_WRITE;
 use kemward_net::tokio::TlsStream;
+use kemward_net::{MAX_WRITE, tls_error};
 use kemward_tls::qkd::Status;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
-use crate::Fault;
+use crate::telemetry::error::{ConnectionError, Side};
 use crate::upstream::socket::{LINGER, Socket};
 
 /// A client that has paused for this long is taken to be one that reads, so its tickets are sent.
@@ -30,14 +30,47 @@ thread_local! {
 }
 
 /// Why a relay did not end cleanly.
-pub(crate) enum Break {
+pub(crate) enum RelayError {
     Tls(io::Error),
     /// The TLS peer ended its own direction cleanly, but did not take all that was sent to it.
     Undelivered(io::Error),
     Plain(io::Error),
     Idle(Duration),
     /// A reload has shut the TLS peer out.
-    Withdrawn(Box<Fault>),
+    Withdrawn(Box<ConnectionError>),
+}
+
+impl RelayError {
+    pub(crate) fn explain(&self, side: Side) -> ConnectionError {
+        const CUT: &str = "the server's log may say why; its backend may be down or may have aborted";
+        match (self, side) {
+            (Self::Tls(error), _) if tls_error(error).is_some() => {
+                ConnectionError { refused: None, ..ConnectionError::handshake(error, side) }
+            }
+            (Self::Tls(error), Side::Client) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                ConnectionError::hinted(error, CUT)
+            }
+            (Self::Tls(error), Side::Client) => ConnectionError::hinted(
+                format_args!("the connection broke without close_notify: {error}"),
+                CUT,
+            ),
+            (Self::Tls(error), Side::Server) => ConnectionError::new(error),
+            (Self::Undelivered(error), _) => {
+                ConnectionError::new(format_args!("the peer left before it had all the data: {error}"))
+            }
+            (Self::Plain(error), Side::Server) => {
+                ConnectionError::new(format_args!("the backend aborted: {error}"))
+            }
+            (Self::Plain(error), Side::Client) => {
+                ConnectionError::new(format_args!("the caller aborted: {error}"))
+            }
+            (Self::Withdrawn(error), _) => (**error).clone(),
+            (Self::Idle(limit), _) => ConnectionError::hinted(
+                format_args!("the connection was idle for {} s", limit.as_secs_f64()),
+                "raise --idle-timeout if such pauses are normal",
+            ),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,12 +88,12 @@ enum Flow {
 struct Relay<'a, T, P> {
     tls: &'a mut TlsStream<T>,
     plain: &'a mut P,
-    /// From TLS to plain.
+    /// The direction from the TLS peer to the plain side.
     inbound: Flow,
     outbound: Flow,
     /// Data from the TLS peer waits for the plain side to take it.
     is_backed_up: bool,
-    failed_write: Option<Break>,
+    failed_write: Option<RelayError>,
 }
 
 /// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
@@ -69,12 +102,12 @@ pub(crate) async fn relay<T, P>(
     plain: &mut P,
     idle: Duration,
     mut on_rekey: impl FnMut(&Status),
-) -> Result<(), Break>
+) -> Result<(), RelayError>
 where
     T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
     P: AsyncRead + AsyncWrite + Unpin,
 {
-    // Part of an early reply may be waiting. Where tickets are held back, nothing is.
+    // Part of a reply to 0-RTT data may still be buffered, unless tickets are being held back.
     let outbound = if tls.holds_tickets() { Flow::Open } else { Flow::Flushing };
     tls.send_tickets_after(TICKET_PAUSE);
     let mut rekeys_seen = 0;
@@ -115,7 +148,7 @@ where
         // The timer is moved only when it fires, not at every read.
         while timer.is_elapsed() || timer.as_mut().poll(cx).is_ready() {
             if timer.deadline() >= deadline {
-                return Poll::Ready(Err(relay.failed_write.take().unwrap_or(Break::Idle(idle))));
+                return Poll::Ready(Err(relay.failed_write.take().unwrap_or(RelayError::Idle(idle))));
             }
             timer.as_mut().reset(deadline);
         }
@@ -126,7 +159,7 @@ where
 
 /// Copies from `plain` to a stream whose handshake is not complete. Ready when `plain` gives no more.
 ///
-/// The end or failure of `plain` is not passed on: the relay meets it again.
+/// The end or failure of `plain` is not passed on here, since the relay will read it again.
 pub(crate) fn seal_available(
     plain: &mut (impl AsyncRead + Unpin),
     tls: &mut (impl AsyncWrite + Unpin),
@@ -147,13 +180,13 @@ pub(crate) fn seal_available(
     })
 }
 
-/// A step is `Ready` when it got somewhere.
+/// A step is `Ready` when it has made progress.
 impl<T, P> Relay<'_, T, P>
 where
     T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
     P: AsyncRead + AsyncWrite + Unpin,
 {
-    fn step_inbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Break>> {
+    fn step_inbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), RelayError>> {
         let plain = Pin::new(&mut *self.plain);
         let written = match self.inbound {
             Flow::Done => return Poll::Pending,
@@ -162,7 +195,7 @@ where
             // Standard output holds bytes back, a prompt for example, until it is flushed.
             Flow::Flushing => ready!(plain.poll_flush(cx)).map(|()| Flow::Open),
             flow => {
-                let data = ready!(Pin::new(&mut *self.tls).poll_fill_buf(cx)).map_err(Break::Tls)?;
+                let data = ready!(Pin::new(&mut *self.tls).poll_fill_buf(cx)).map_err(RelayError::Tls)?;
                 self.is_backed_up = true;
                 let (taken, next) = match flow {
                     Flow::Discarding => (data.len(), Ok(if data.is_empty() { Flow::Done } else { flow })),
@@ -179,13 +212,13 @@ where
             }
         };
         self.inbound = written.unwrap_or_else(|error| {
-            self.failed_write.get_or_insert(Break::Plain(error));
+            self.failed_write.get_or_insert(RelayError::Plain(error));
             Flow::Discarding
         });
         Poll::Ready(Ok(()))
     }
 
-    fn step_outbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Break>> {
+    fn step_outbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), RelayError>> {
         let written = match self.outbound {
             Flow::Done => return Poll::Pending,
             Flow::Closing => {
@@ -205,14 +238,14 @@ where
             Flow::Open | Flow::Discarding => ready!(self.read_plain(cx))?,
         };
         self.outbound = written.unwrap_or_else(|error| {
-            self.failed_write.get_or_insert(Break::Undelivered(error));
+            self.failed_write.get_or_insert(RelayError::Undelivered(error));
             Flow::Discarding
         });
         Poll::Ready(Ok(()))
     }
 
     /// Reads once and, unless discarding, writes that to the flushed TLS stream. The inner result is the write's.
-    fn read_plain(&mut self, cx: &mut Context<'_>) -> Poll<Result<io::Result<Flow>, Break>> {
+    fn read_plain(&mut self, cx: &mut Context<'_>) -> Poll<Result<io::Result<Flow>, RelayError>> {
         let room = match self.outbound {
             Flow::Discarding => MAX_WRITE,
             _ => match ready!(self.tls.poll_room(cx)) {
@@ -222,7 +255,7 @@ where
         };
         PLAINTEXT.with_borrow_mut(|buffer| {
             let mut buffer = ReadBuf::new(&mut buffer[..room]);
-            ready!(Pin::new(&mut *self.plain).poll_read(cx, &mut buffer)).map_err(Break::Plain)?;
+            ready!(Pin::new(&mut *self.plain).poll_read(cx, &mut buffer)).map_err(RelayError::Plain)?;
             Poll::Ready(Ok(match (self.outbound, buffer.filled()) {
                 (Flow::Discarding, []) => Ok(Flow::Done),
                 (Flow::Discarding, _) => Ok(Flow::Discarding),

@@ -1,85 +1,70 @@
-//! Which clients get which configuration and backends.
+//! Chooses a route by a client's SNI and ALPN protocols.
 
-use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use kemward_tls::{NamePattern, ServerConfig};
+use kemward_tls::{Peer, ServerConfig};
 
-use crate::Backend;
-use crate::handler::admission::Standing;
+use super::connection::PeerKind;
+use crate::config::plan::RoutePlan;
+use crate::config::{Protocol, Serve};
+use crate::source::Snapshot;
 use crate::upstream::backends::Backends;
 
-/// A configuration and its backends, for the clients that it matches.
-#[must_use]
-pub struct Route {
-    pub(crate) config: ServerConfig,
-    pub(crate) backends: Backends,
-    pub(crate) sends_proxy_header: bool,
-    names: Vec<NamePattern>,
-    protocols: Vec<Vec<u8>>,
+pub(crate) struct Route {
+    /// The route's flags, with what it inherits filled in.
+    pub(super) settings: Serve,
+    pub(super) config: ServerConfig,
+    pub(super) backends: Backends,
+    /// A client must offer one of these, if there are any.
+    protocols: Vec<Protocol>,
 }
 
 impl Route {
-    /// Matches every client. With no `backends`, it serves a page that shows each visitor's protection report.
-    pub fn new(config: ServerConfig, backends: Vec<Backend>) -> Self {
-        Self {
-            config,
-            backends: Backends::new(backends),
-            sends_proxy_header: false,
-            names: Vec::new(),
-            protocols: Vec::new(),
-        }
+    pub(super) fn matches_all(&self) -> bool {
+        self.settings.server_name.is_empty() && self.protocols.is_empty()
     }
 
-    /// Matches only clients that ask for one of `names` and offer one of `protocols`. An empty list matches all.
-    pub fn matching(self, names: Vec<NamePattern>, protocols: Vec<Vec<u8>>) -> Self {
-        Self { names, protocols, ..self }
+    pub(super) fn kind(&self) -> PeerKind {
+        if self.config.authenticates_clients() { PeerKind::MtlsClient } else { PeerKind::AnonymousClient }
     }
 
-    /// Starts each backend connection with a PROXY protocol v2 header.
-    pub fn proxy_protocol(self, sends_proxy_header: bool) -> Self {
-        Self { sends_proxy_header, ..self }
-    }
-
-    /// Sets how long each backend has to answer. The default is 5 seconds.
-    pub fn connect_timeout(mut self, limit: Duration) -> Self {
-        self.backends.connect_timeout = limit;
-        self
-    }
-
-    /// Has the backends take turns. By default the first that answers gets every connection.
-    pub fn round_robin(mut self, takes_turns: bool) -> Self {
-        self.backends.turns = takes_turns.then(AtomicUsize::default);
-        self
-    }
-
-    pub(crate) fn matches_all(&self) -> bool {
-        self.names.is_empty() && self.protocols.is_empty()
-    }
-
-    pub(crate) fn standing(&self) -> Standing {
-        if self.config.authenticates_clients() { Standing::GuardedClient } else { Standing::UnguardedClient }
-    }
-
-    /// Lower is closer: an exact name, a wildcard or no name, and then a protocol or none.
+    /// An exact name is closer than a wildcard, and that than no name. Then a protocol is closer than none.
     fn distance(&self, server_name: Option<&str>, offers: impl Fn(&[u8]) -> bool) -> Option<(u8, bool)> {
-        let matching = self.names.iter().filter(|name| server_name.is_some_and(|asked| name.matches(asked)));
+        let names = &self.settings.server_name;
+        let matching = names.iter().filter(|name| server_name.is_some_and(|asked| name.0.matches(asked)));
         let by_name =
-            matching.map(|name| name.is_wildcard().into()).min().or(self.names.is_empty().then_some(2))?;
-        let speaks = self.protocols.is_empty() || self.protocols.iter().any(|protocol| offers(protocol));
+            matching.map(|name| name.0.is_wildcard().into()).min().or(names.is_empty().then_some(2))?;
+        let speaks = self.protocols.is_empty() || self.protocols.iter().any(|own| offers(own.0.as_bytes()));
         speaks.then_some((by_name, self.protocols.is_empty()))
     }
 }
 
-/// The index of the route that is closest to a client's SNI and ALPN protocols, and of equals the first.
-pub(crate) fn choose(
+/// A listener's routes, of which there is at least one. Cloning is cheap.
+pub(crate) type Routes = Arc<[Route]>;
+
+pub(super) fn from_snapshot(snapshot: &Snapshot<Serve>) -> Routes {
+    let mut lookups = HashMap::new();
+    let route = |(plan, config): (&RoutePlan<Serve>, &ServerConfig)| Route {
+        settings: plan.settings.clone(),
+        config: config.clone(),
+        backends: Backends::new(&plan.settings.to, &mut lookups),
+        protocols: plan.protocols.clone(),
+    };
+    snapshot.routes.iter().zip(&snapshot.tls).map(route).collect()
+}
+
+/// The index of the closest route. Of equally close routes, the first wins.
+pub(super) fn choose(
     routes: &[Route],
     server_name: Option<&str>,
     offers: impl Fn(&[u8]) -> bool,
 ) -> Option<usize> {
-    let distances = routes
-        .iter()
-        .enumerate()
-        .filter_map(|(index, route)| Some((route.distance(server_name, &offers)?, index)));
-    distances.min().map(|(_, index)| index)
+    let distance = |(index, route): (usize, &Route)| Some((route.distance(server_name, &offers)?, index));
+    routes.iter().enumerate().filter_map(distance).min().map(|(_, index)| index)
+}
+
+/// The route that a client which is already connected would get now.
+pub(super) fn for_peer<'a>(routes: &'a [Route], client: &Peer) -> Option<&'a Route> {
+    routes.get(choose(routes, client.server_name(), |protocol| client.offered(protocol))?)
 }

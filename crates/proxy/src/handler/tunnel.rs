@@ -1,73 +1,94 @@
 //! `tunnel`: one plain connection, carried to a TLS server.
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use crate::accept::pending::Place;
-use crate::handler::admission::{Admission, Standing};
-use crate::handler::context::Worker;
-use crate::handler::relay::{Break, relay};
-use crate::telemetry::error::{Fault, Role};
+use super::client::{Client, DialError, Dialled, handshake_event};
+use super::connection::{Connection, PeerKind};
+use super::relay::{RelayError, relay};
+use crate::accept::Incoming;
+use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
-use crate::upstream::socket::Socket;
-use crate::{Client, Limits};
 
-/// How long a caller has to speak first. After that, the protocol may be one in which the server does.
+/// The wait for a caller's first bytes is short, since the protocol may be one in which the server speaks first.
 const FIRST_BYTES_WAIT: Duration = Duration::from_millis(25);
 const FIRST_BYTES_LEN: usize = 16 * 1024;
 
-pub(crate) async fn handle(
-    client: Arc<Client>,
-    worker: &Worker,
-    (limits, generation): (Limits, u64),
-    (mut caller, from): (Socket, SocketAddr),
-    mut place: Place,
-) {
-    if !client.admits_caller(from.ip()) {
-        worker.pending.release(place);
-        return worker.record(Event::handshake(None, Err(&Fault::stranger(from.ip()))).called_from(from));
+pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>, incoming: Incoming) {
+    let (Incoming { socket: mut caller, peer: from, mut slot }, listener) = (incoming, connection.listener);
+    if !admits(&client.settings.allow_from, from.ip()) {
+        return listener.record(
+            Event::handshake(None, Err(&ConnectionError::caller_not_allowed(from.ip()))).called_from(from),
+        );
     }
     let mut early = Vec::new();
-    if client.sends_early_data {
+    if client.settings.early_data == Some(true) {
         early.reserve_exact(FIRST_BYTES_LEN);
-        // An end or a failure shows again in the relay.
+        // The relay will read an end or an error again.
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
-    let mut admission = Admission::new(&worker.current, generation);
-    let dialled = Box::pin(client.dial(
-        (&early, &mut caller),
-        &mut place,
-        limits.handshake_timeout,
-        Some(&mut admission),
-    ))
-    .await;
-    drop((early, client));
-    worker.pending.release(place);
-    worker.record(Event::dialled(&dialled).called_from(from));
-    let (mut tls, server) = match dialled {
-        Ok(connected) => connected,
-        Err((fault, Some(server))) if fault.withdrawn_names().is_some() => {
-            return worker.record(Event::abort(server, fault).called_from(from));
+    let dialled = Box::pin(client.dial(&early, &mut caller, &mut slot, Some(connection))).await;
+    drop((early, client, slot));
+    listener.record(handshake_event(&dialled).called_from(from));
+    let Dialled { mut tls, server } = match dialled {
+        Ok(dialled) => dialled,
+        Err(DialError { error, server: Some(server) }) if error.withdrawn.is_some() => {
+            return listener.record(Event::abort(server, error).called_from(from));
         }
         Err(_) => return,
     };
     tls.forget_peer_certificates();
-    let on_rekey = |status: &_| worker.record(Event::rekey(server, status).called_from(from));
-    let end = match admission.enter(|| tls.peer(), Standing::Server).map_err(Box::new) {
+    let on_rekey = |status: &_| listener.record(Event::rekey(server, status).called_from(from));
+    let end = match connection.register(|| tls.peer(), PeerKind::Server).map_err(Box::new) {
         Ok(()) => {
-            let relay = pin!(relay(&mut tls, &mut caller, limits.idle_timeout, on_rekey));
-            admission
-                .unless_withdrawn(relay)
-                .await
-                .unwrap_or_else(|fault| Err(Break::Withdrawn(fault.into())))
+            let relay = pin!(relay(&mut tls, &mut caller, connection.limits.idle_timeout, on_rekey));
+            connection.run_relay(relay).await
         }
-        Err(fault) => Err(Break::Withdrawn(fault)),
+        Err(error) => Err(RelayError::Withdrawn(error)),
     };
-    let abort = |fault| Event::abort(server, fault).called_from(from);
-    worker.finish(end, [caller, tls.into_inner()], (Role::Client, abort), (limits, &mut admission)).await;
+    let abort = |error| Event::abort(server, error).called_from(from);
+    connection.finish(end, caller, tls.into_inner(), Side::Client, abort).await;
+}
+
+/// An empty list admits anyone. An IPv4 caller of an IPv6 listener has a mapped address,
+/// and a network may be written either way.
+fn admits(networks: &[IpNet], caller: IpAddr) -> bool {
+    let holds = |network: &IpNet| match (network, caller.to_canonical()) {
+        // `::/0` spans the mapped addresses too, but whoever writes it means IPv6.
+        (IpNet::V6(network), IpAddr::V4(caller)) => {
+            network.prefix_len() >= 96 && network.contains(&caller.to_ipv6_mapped())
+        }
+        (_, caller) => network.contains(&caller),
+    };
+    networks.is_empty() || networks.iter().any(holds)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_callers_from_the_networks_are_admitted_however_their_address_is_written() {
+        for (networks, caller, is_admitted) in [
+            ("", "192.0.2.1", true),
+            ("192.0.2.0/24", "192.0.2.1", true),
+            ("192.0.2.0/24", "::ffff:192.0.2.1", true),
+            ("::ffff:192.0.2.0/120", "192.0.2.1", true),
+            ("192.0.2.0/24 2001:db8::/32", "2001:db8::1", true),
+            ("192.0.2.0/24", "192.0.3.1", false),
+            ("192.0.2.0/24", "127.0.0.1", false),
+            ("::/0", "::ffff:192.0.2.1", false),
+            ("0.0.0.0/0", "2001:db8::1", false),
+        ] {
+            let parsed: Vec<_> =
+                networks.split_whitespace().map(|network| network.parse().unwrap()).collect();
+            assert_eq!(admits(&parsed, caller.parse().unwrap()), is_admitted, "{caller} in {networks}");
+        }
+    }
 }

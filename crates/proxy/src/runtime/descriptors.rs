@@ -6,7 +6,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// A client's socket, and the one to its backend.
 const PER_CONNECTION: usize = 2;
-const MOST_SPARE: usize = 256;
+/// What a Tokio runtime opens to wait for its sockets and to be woken.
+const PER_RUNTIME: usize = 4;
+const MAX_SPARE: usize = 256;
 
 /// Raises the soft limit to the hard one, and returns it.
 pub(crate) fn raise_limit() -> usize {
@@ -17,10 +19,10 @@ pub(crate) fn raise_limit() -> usize {
 }
 
 /// Leaves a share spare, so that clients cannot keep a new CRL from being read, or the log from being opened.
-///
-/// `planned` is how many more the process will open for itself.
-pub(crate) fn connection_capacity(planned: usize) -> usize {
+pub(crate) fn connection_capacity(workers: usize, listeners: usize) -> usize {
+    // `--admin` has a runtime too, and each accept loop holds one connection while it waits for a permit.
+    let planned = (workers + 1) * PER_RUNTIME + workers * listeners;
     let (limit, open) = (raise_limit(), fs::read_dir("/dev/fd").map_or(0, Iterator::count));
     let free = limit.saturating_sub(open + planned);
-    ((free - MOST_SPARE.min(free / 4)) / PER_CONNECTION).max(1)
+    ((free - MAX_SPARE.min(free / 4)) / PER_CONNECTION).max(1)
 }

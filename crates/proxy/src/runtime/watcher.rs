@@ -1,37 +1,46 @@
-//! The thread on which files are loaded again, so that a slow disk stalls no traffic.
+//! The threads that reload files and ask QKD key managers, so that a slow disk or device stalls no traffic.
 
+use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
-use std::{io, thread};
 
-use crate::source::{Load, Loaded, Reloaded, Snapshot, Trigger};
+use kemward_net::qkd::Pool;
+
+use crate::handler::{Handle, Listener};
+use crate::source::{Loaded, Reloaded, Trigger};
+use crate::sync::Periodic;
+use crate::telemetry::error::ConnectionError;
 use crate::telemetry::event::Event;
-use crate::{Current, Fault, Log, telemetry::gauges};
+use crate::telemetry::log::Log;
 
-const PERIOD: Duration = Duration::from_millis(500);
+const FILE_PERIOD: Duration = Duration::from_millis(500);
+const POOL_PERIOD: Duration = Duration::from_secs(10);
 
-/// `currents` are in the order of the snapshots. A message asks for a reload, and dropping the sender ends the thread.
-pub(crate) fn spawn<S: Load>(
+/// `listeners` are in the order of the snapshots. A request counts as the operator's, like SIGHUP.
+pub(super) fn watch_files<S: Handle>(
     mut loaded: Loaded<S>,
-    currents: Vec<Current>,
+    listeners: Vec<Arc<Listener>>,
     log: Arc<Log>,
-) -> io::Result<SyncSender<()>> {
-    let (sender, requests) = sync_channel(1);
-    gauges::show_files(&loaded, log.metrics());
-    thread::Builder::new().name("reload".into()).spawn(move || {
-        while let woken @ (Ok(()) | Err(RecvTimeoutError::Timeout)) = requests.recv_timeout(PERIOD) {
-            let trigger = if woken.is_ok() { Trigger::Operator } else { Trigger::Watcher };
-            let Some(Reloaded { swapped, news }) = loaded.reload(trigger) else { continue };
-            for index in swapped {
-                let Snapshot { service, limits, .. } = &loaded.snapshots[index];
-                currents[index].replace(service.clone(), *limits);
-            }
-            gauges::show_files(&loaded, log.metrics());
-            for (file, fault) in news {
-                log.record(&Event::reload(&file.display().to_string(), fault.as_deref().map(Fault::reload)));
-            }
+) -> io::Result<Periodic> {
+    log.metrics.iter().for_each(|metrics| metrics.update_files(&loaded));
+    Periodic::spawn("reload", FILE_PERIOD, move |is_requested| {
+        let trigger = if is_requested { Trigger::Operator } else { Trigger::Watcher };
+        let Some(Reloaded { swapped, changes }) = loaded.reload(trigger) else { return };
+        swapped.into_iter().for_each(|index| listeners[index].replace(&loaded.snapshots[index]));
+        log.metrics.iter().for_each(|metrics| metrics.update_files(&loaded));
+        for (file, error) in changes {
+            log.record(&Event::reload(
+                &file.display().to_string(),
+                error.as_deref().map(ConnectionError::reload),
+            ));
         }
-    })?;
-    Ok(sender)
+    })
+}
+
+pub(super) fn watch_pools(pools: Vec<Pool>, log: Arc<Log>) -> io::Result<Option<Periodic>> {
+    if pools.is_empty() || log.metrics.is_none() {
+        return Ok(None);
+    }
+    let update = move |_| log.metrics.iter().for_each(|metrics| metrics.update_pools(&pools));
+    Periodic::spawn("qkd-status", POOL_PERIOD, update).inspect(Periodic::request).map(Some)
 }

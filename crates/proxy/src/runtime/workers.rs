@@ -1,138 +1,94 @@
 //! The threads that accept and serve connections.
 
 use std::net::TcpListener;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::runtime::Builder;
+use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 
-use crate::accept::pending::Pending;
+use crate::accept::AcceptLoop;
+use crate::handler::Listener;
 use crate::handler::admin::Admin;
-use crate::handler::context::Worker;
 use crate::handler::relay::TICKET_PAUSE;
-use crate::telemetry::event::Event;
-use crate::{Listener, Log, runtime::descriptors};
+use crate::sync::JOIN_TIMEOUT;
 
-const MAX_PENDING_HANDSHAKES: usize = 4096;
-/// For name look-ups and slow signatures.
+/// These threads do DNS look-ups and slow signatures.
 const BLOCKING_THREADS_PER_WORKER: usize = 8;
-/// What a runtime opens to wait for its sockets and to be woken.
-const DESCRIPTORS_PER_RUNTIME: usize = 4;
 
-/// What holds for all of a process's listeners.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// Past this many open connections, newcomers wait. By default only descriptors limit them.
-    pub max_connections: Option<usize>,
-    /// Past this many unfinished handshakes, the oldest gives way.
-    pub max_handshakes: Option<usize>,
-    /// Where to serve health, readiness and the log's [`Metrics`](crate::Metrics).
-    pub admin: Option<TcpListener>,
+/// Dropping it stops the threads, which resets their connections.
+#[derive(Default)]
+pub(super) struct Workers {
+    /// A thread stops when its sender is dropped.
+    stops: Vec<oneshot::Sender<()>>,
+    threads: Vec<thread::JoinHandle<()>>,
+    /// Each accept loop holds a receiver until it is over.
+    pub(super) closing: watch::Sender<bool>,
 }
 
-/// A worker stops when its sender is dropped.
-type Thread = (oneshot::Sender<()>, thread::JoinHandle<()>);
-
-/// Workers at work. Dropping it stops them, resets open connections and writes out the log.
-pub struct Running {
-    workers: Vec<Thread>,
-    /// Each accept loop holds a receiver.
-    closing: watch::Sender<bool>,
-    admin: Arc<Admin>,
-}
-
-impl Running {
-    /// Starts the workers.
-    pub fn start(mut listeners: Vec<Listener>, options: Options, log: Log) -> io::Result<Self> {
-        let threads = listeners.iter().map(|listener| listener.sockets.len()).max().unwrap_or(0);
-        // Each accept loop also holds one connection while it waits for room.
-        let planned = (threads + 1) * DESCRIPTORS_PER_RUNTIME + threads * listeners.len();
-        let capacity = descriptors::connection_capacity(planned).min(Semaphore::MAX_PERMITS);
-        let capacity = options.max_connections.map_or(capacity, |most| most.min(capacity));
-        let pending = Arc::new(Pending::new(options.max_handshakes.unwrap_or(MAX_PENDING_HANDSHAKES)));
-        let (log, room) = (Arc::new(log), Arc::new(Semaphore::new(capacity)));
-        let admin = Arc::new(Admin::new(log.clone(), (room.clone(), capacity)));
-        let mut running = Self { workers: Vec::new(), closing: watch::Sender::new(false), admin };
-        if let Some(socket) = options.admin {
-            let runtime = Builder::new_current_thread().enable_all().build()?;
-            let context = runtime.enter();
-            running.admin.clone().spawn(socket)?;
-            drop(context);
-            running.workers.push(run("admin", runtime)?);
-        }
-        for _ in 0..threads {
-            let loops = listeners.iter_mut().filter_map(|Listener { address, current, sockets }| {
-                let (log, pending, room) = (log.clone(), pending.clone(), room.clone());
-                Some((
-                    Worker { address: *address, current: current.clone(), log, pending, room, capacity },
-                    sockets.pop()?,
-                ))
-            });
-            running.workers.push(spawn(loops, &running.closing)?);
-        }
-        Ok(running)
+impl Workers {
+    pub(super) fn add_admin(&mut self, admin: Arc<Admin>, socket: TcpListener) -> io::Result<()> {
+        self.spawn("admin", move || {
+            socket.set_nonblocking(true)?;
+            tokio::spawn(admin.serve(socket.try_into()?));
+            Ok(())
+        })
     }
 
-    pub(crate) fn log(&self) -> Arc<Log> {
-        self.admin.log.clone()
+    /// Starts a worker that accepts from each of `sockets` for the listener beside it.
+    pub(super) fn add(
+        &mut self,
+        admin: &Admin,
+        sockets: Vec<(Arc<Listener>, TcpListener)>,
+    ) -> io::Result<()> {
+        let (log, capacity, closing) = (admin.log.clone(), admin.capacity.clone(), self.closing.subscribe());
+        self.spawn("worker", move || {
+            for (listener, socket) in sockets {
+                let (address, log, capacity) = (listener.address, log.clone(), capacity.clone());
+                let handle = move |incoming, permit| listener.clone().spawn(incoming, permit);
+                tokio::spawn(
+                    AcceptLoop { address, log, capacity, handle }.run(socket.try_into()?, closing.clone()),
+                );
+            }
+            tokio::spawn(keep_a_timer_near());
+            Ok(())
+        })
     }
 
-    /// Closes the ports and fails `/readyz`. Open connections go on.
-    pub(crate) fn stop_accepting(&self) {
-        self.admin.start_draining();
-        self.closing.send_replace(true);
-        if self.admin.connections() > 0 {
-            self.admin.log.record(&Event::drain(self.admin.connections()));
-        }
-    }
-
-    pub(crate) fn is_drained(&self) -> bool {
-        self.closing.is_closed() && self.admin.connections() == 0
+    /// Each thread has its own runtime, so that a connection stays on one thread and never wakes another.
+    ///
+    /// The runtime is built and dropped on that thread, since Tokio forbids dropping one inside the caller's runtime.
+    fn spawn(
+        &mut self,
+        name: &str,
+        start_tasks: impl FnOnce() -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let ((stop, stopped), (ready, started)) = (oneshot::channel(), mpsc::channel());
+        let run = move || {
+            // Each thread has a random generator of its own to seed.
+            kemward_net::warm_up();
+            let mut builder = Builder::new_current_thread();
+            match builder.enable_all().max_blocking_threads(BLOCKING_THREADS_PER_WORKER).build() {
+                Ok(runtime) => {
+                    let _ = ready.send(runtime.block_on(async { start_tasks() }));
+                    let _ = runtime.block_on(stopped);
+                    runtime.shutdown_timeout(JOIN_TIMEOUT);
+                }
+                Err(error) => drop(ready.send(Err(error))),
+            }
+        };
+        self.stops.push(stop);
+        self.threads.push(thread::Builder::new().name(name.into()).spawn(run)?);
+        started.recv().map_err(io::Error::other)?
     }
 }
 
-impl Drop for Running {
+impl Drop for Workers {
     fn drop(&mut self) {
-        let threads: Vec<_> = self.workers.drain(..).map(|(_stop, thread)| thread).collect();
-        for thread in threads {
-            let _ = thread.join();
-        }
-        self.admin.log.flush();
+        self.stops.clear();
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
-}
-
-/// Gives the thread a runtime of its own: a connection stays on one thread and never wakes another.
-fn spawn(
-    loops: impl Iterator<Item = (Worker, TcpListener)>,
-    closing: &watch::Sender<bool>,
-) -> io::Result<Thread> {
-    let runtime = Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(BLOCKING_THREADS_PER_WORKER)
-        .build()?;
-    for (worker, socket) in loops {
-        let _context = runtime.enter();
-        runtime.spawn(worker.accept_from(tokio::net::TcpListener::from_std(socket)?, closing.subscribe()));
-    }
-    runtime.spawn(keep_a_timer_near());
-    run("worker", runtime)
-}
-
-fn run(name: &str, runtime: Runtime) -> io::Result<Thread> {
-    let (stop, stopped) = oneshot::channel();
-    let (ready, warmed_up) = std::sync::mpsc::channel();
-    let thread = thread::Builder::new().name(name.into()).spawn(move || {
-        // Each thread has a random generator of its own to seed.
-        kemward_net::warm_up();
-        let _ = ready.send(());
-        let _ = runtime.block_on(stopped);
-        runtime.shutdown_background();
-    })?;
-    warmed_up.recv().map_err(io::Error::other)?;
-    Ok((stop, thread))
 }
 
 /// Tokio wakes its own thread, at two system calls, whenever a new timer is the earliest. With this one

@@ -14,12 +14,12 @@ pub(crate) enum Trigger {
     Start,
     /// A file changed, and may be half-written.
     Watcher,
-    /// The operator asked, as with SIGHUP, and so vouches for the files.
+    /// The operator asked, as with SIGHUP, and so confirms that the files are complete.
     Operator,
 }
 
 /// Why each file's contents are not, or not wholly, in use.
-pub(super) type Faults = BTreeMap<PathBuf, String>;
+pub(super) type FileErrors = BTreeMap<PathBuf, String>;
 
 /// The files that are watched, and what the present load has found out about them.
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub(super) struct Files {
     pub round: u64,
     /// The files that were read again because they had changed.
     pub changed: BTreeSet<PathBuf>,
-    pub faults: Faults,
+    pub errors: FileErrors,
     /// The files that were asked for since this was last taken, each with the round that read its value.
     pub used: BTreeMap<PathBuf, u64>,
 }
@@ -38,22 +38,22 @@ pub(super) struct Files {
 impl Files {
     /// Whether the operator asked for this load, and `path` was good then. If it was not, what is cached is an earlier
     /// reading, which may be of half a file.
-    pub fn is_vouched_for(&self, path: &Path) -> bool {
-        self.trigger != Trigger::Watcher && !self.faults.contains_key(path)
+    pub fn is_confirmed(&self, path: &Path) -> bool {
+        self.trigger != Trigger::Watcher && !self.errors.contains_key(path)
     }
 }
 
-/// What was made of files. One that can no longer be used leaves its last good value, and holds up no other.
+/// Values parsed from files. A file that becomes unusable keeps its last good value, and blocks no other file.
 pub(super) struct FileCache<V>(HashMap<Vec<PathBuf>, Entry<V>>);
 
 struct Entry<V> {
     value: V,
     read_in: u64,
     asked_in: u64,
-    /// Those of the last attempt to read.
+    /// The versions of the files when they were last read.
     versions: Vec<Version>,
-    /// With the file whose change brought it.
-    fault: Option<(PathBuf, String)>,
+    /// The last error, with the file whose change caused it.
+    error: Option<(PathBuf, String)>,
 }
 
 impl<V> Default for FileCache<V> {
@@ -88,13 +88,8 @@ impl<V: Clone> FileCache<V> {
             }
             None => {
                 let (value, round) = (read(files.trigger)?, files.round);
-                self.0.entry(key).or_insert(Entry {
-                    value,
-                    read_in: round,
-                    asked_in: round,
-                    versions,
-                    fault: None,
-                })
+                let entry = Entry { value, read_in: round, asked_in: round, versions, error: None };
+                self.0.entry(key).or_insert(entry)
             }
         };
         files.used.extend(paths.iter().map(|&path| (path.into(), entry.read_in)));
@@ -118,13 +113,13 @@ impl<V> Entry<V> {
         self.asked_in = files.round;
         let rereads_all = files.trigger == Trigger::Operator && !versions.contains(&NOT_A_FILE);
         let changed = (0..paths.len()).find(|&at| rereads_all || versions[at] != self.versions[at]);
-        let blamed = changed.map(|at| paths[at].into()).or(self.fault.as_ref().map(|(path, _)| path.clone()));
+        let blamed = changed.map(|at| paths[at].into()).or(self.error.as_ref().map(|(path, _)| path.clone()));
         if let Some(blamed) = blamed {
             let outcome = read(files.trigger);
             if rereads_all || !paths.iter().any(|path| files.watch.is_being_written(path)) {
                 files.changed.extend(changed.map(|_| PathBuf::clone(&blamed)));
                 self.versions = versions;
-                self.fault = match outcome {
+                self.error = match outcome {
                     Ok(value) => {
                         (self.value, self.read_in) = (value, files.round);
                         None
@@ -132,23 +127,23 @@ impl<V> Entry<V> {
                     Err(error) => Some((blamed, error.to_string())),
                 };
             } else {
-                self.fault.get_or_insert((blamed, "it changed while it was read".into()));
+                self.error.get_or_insert((blamed, "it changed while it was read".into()));
             }
         }
-        files.faults.extend(self.fault.clone());
+        files.errors.extend(self.error.clone());
     }
 }
 
 /// State that outlives reloads for as long as each asks for it.
-pub(super) struct Kept<K, V>(HashMap<K, (V, u64)>);
+pub(super) struct StateCache<K, V>(HashMap<K, (V, u64)>);
 
-impl<K, V> Default for Kept<K, V> {
+impl<K, V> Default for StateCache<K, V> {
     fn default() -> Self {
         Self(HashMap::new())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Kept<K, V> {
+impl<K: Eq + Hash, V: Clone> StateCache<K, V> {
     pub fn get(&mut self, files: &Files, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {
         let value = self.0.get(&key).map(|(value, _)| value.clone()).map_or_else(make, Ok)?;
         self.0.insert(key, (value.clone(), files.round));
@@ -170,7 +165,7 @@ mod tests {
 
     #[test]
     fn state_lasts_for_as_long_as_loads_ask_for_it() {
-        let (mut kept, mut files) = (Kept::default(), Files::default());
+        let (mut kept, mut files) = (StateCache::default(), Files::default());
         let mut load = |parts: &[(&'static str, u8)]| {
             files.round += 1;
             for &(name, value) in parts {

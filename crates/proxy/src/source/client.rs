@@ -13,40 +13,41 @@ use super::loader::{Attempt, InUse, Loader, Prompt};
 use super::{Load, keys, tls, trust};
 use crate::config::plan::{ListenerId, RoutePlan};
 use crate::config::{Error, Result, Tunnel};
-use crate::{Client, Service};
 
 impl Load for Tunnel {
-    fn load(listener: ListenerId, routes: &[RoutePlan<Self>], attempt: &mut Attempt<'_>) -> Result<Service> {
-        let (RoutePlan { settings, place, .. }, loader) = (&routes[0], &mut *attempt.loader);
+    type Tls = ClientConfig;
+
+    fn load(
+        listener: ListenerId,
+        routes: &[RoutePlan<Self>],
+        attempt: &mut Attempt<'_>,
+    ) -> Result<ClientConfig> {
+        let (RoutePlan { settings, location, .. }, loader) = (&routes[0], &mut *attempt.loader);
         let server = settings.to.as_ref().map(ToString::to_string).unwrap_or_default();
         let sessions = loader.sessions.get(&loader.files, (listener, server), || Ok(Arc::default()))?;
-        let client = client(settings, Some(sessions), attempt).map_err(|error| error.at(place))?;
-        Ok(Service::Tunnel(Arc::new(client.allow_from(settings.allow_from.clone()))))
+        client(settings, Some(sessions), attempt).map_err(|error| error.at(location))
     }
 }
 
-/// Loads the client that `settings` describe, for [`connect`](crate::connect). Their `listen` is not used.
-pub fn load_client(
+/// Loads the TLS configuration of `connect`, which has no listener and never reloads.
+pub(crate) fn load_client(
     settings: &Tunnel,
     sessions: Option<Arc<dyn SessionStore>>,
     prompt: Option<Prompt>,
-) -> Result<Client> {
+) -> Result<ClientConfig> {
     settings.check_client()?;
-    client(
-        settings,
-        sessions,
-        &mut Attempt::new(&mut Loader { prompt, ..Loader::default() }, &InUse::default()),
-    )
+    let mut loader = Loader { prompt, ..Loader::default() };
+    client(settings, sessions, &mut Attempt::new(&mut loader, &InUse::default()))
 }
 
 fn client(
     settings: &Tunnel,
     sessions: Option<Arc<dyn SessionStore>>,
     attempt: &mut Attempt<'_>,
-) -> Result<Client> {
+) -> Result<ClientConfig> {
     let Tunnel { to, remote, tls, .. } = settings;
-    let target = to.clone().ok_or_else(|| Error::usage("there is no server to connect to"))?;
-    let name = remote.name.as_ref().map_or(target.host().into(), ToString::to_string);
+    let target = to.as_ref().ok_or_else(|| Error::usage("there is no server to connect to"))?;
+    let name = settings.server_name(target);
     let builder = tls::apply(tls, builder(settings, &name, attempt)?, attempt.loader)?
         .small_hello(remote.small_hello == Some(true))
         .resume_with_kem(remote.resume_with_kem == Some(true))
@@ -57,7 +58,7 @@ fn client(
         config.check_early_data()?;
     }
     config.warnings().into_iter().for_each(|warning| attempt.warn(warning));
-    Ok(Client::new(config, target, Some(name)).early_data(settings.early_data == Some(true)))
+    Ok(config)
 }
 
 /// Starts a configuration with what `--ca`, `--crl` and `--server-key` say about the server `name`.
@@ -69,10 +70,8 @@ fn builder(
     let Some(path) = &remote.server_key else {
         return Ok(ClientConfig::builder(trust::load(remote.ca.as_deref(), tls, attempt)?));
     };
-    let key = attempt
-        .loader
-        .server_keys
-        .load(&mut attempt.loader.files, &[path], || keys::read_server_key(path))?;
+    let loader = &mut *attempt.loader;
+    let key = loader.server_keys.load(&mut loader.files, &[path], || keys::read_server_key(path))?;
     if matches!(key, ServerKey::Pinned(_)) && !tls.crl.is_empty() {
         return Err(Error::usage(format_args!("no --crl can revoke the bare key {}", path.display()))
             .with_hint("pass the server's certificate chain as --server-key"));

@@ -1,28 +1,28 @@
 //! Compares a listener's routes in the file with those in use, and holds back what a half-written file could cause.
 //!
-//! A writer that is caught halfway leaves lines out; it writes no wrong value. So what loosens because something
-//! is gone waits for the operator, and what is written out applies.
+//! A half-written file lacks lines, but has no wrong values. So a rule that becomes laxer because its line is
+//! missing waits for SIGHUP, and a value that is written in the file applies at once.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
-use crate::config::plan::{RoutePlan, Standing};
+use crate::config::plan::{RoutePlan, RouteState};
 use crate::config::{HostPattern, Key, Rules, spelled};
 
 /// These guard nothing by themselves, but without them a route takes other clients, or hands them to another
 /// backend, or lets them write the PROXY header that its backend believes.
-const STEERING: [Key; 3] = ["server_name", "to", "proxy_protocol"];
+const ROUTING_KEYS: [Key; 3] = ["server_name", "to", "proxy_protocol"];
 
 /// Why the routes in the file are not simply taken.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Doubt {
+pub(super) enum HoldReason {
     /// The watcher found the file changed.
     MayBeHalfWritten,
-    /// So it did, and this listener is the file's last. Routes that are missing from its end may be still to come.
-    EndsHere,
-    /// The file is the start of the one in use, and no more. Guarded routes then do not change at all, since even
+    /// The watcher found the file changed, and this listener is its last, so more routes may be still to come.
+    LastInFile,
+    /// The new text is a prefix of the text in use. Guarded routes then do not change at all, since even
     /// a rule that is inherited in place of a lost one could cut their clients off.
-    CutShort,
+    Truncated,
     /// The routes are meant for another address, so nothing may open up on the one that is still bound.
     Moved,
 }
@@ -40,53 +40,53 @@ pub(super) struct Compared<S> {
 pub(super) fn hold_back<S: Rules>(
     running: &[RoutePlan<S>],
     wanted: &[RoutePlan<S>],
-    doubt: Doubt,
+    reason: HoldReason,
 ) -> Compared<S> {
     let (predecessors, gone) = pair(running, wanted);
-    let is_live = |at: &usize| running[*at].standing != Standing::Dropped;
+    let is_live = |at: &usize| running[*at].state != RouteState::Dropped;
     // A listener's own table comes before its routes, though its default route comes after them.
     let last_table = wanted.iter().rposition(|new| !new.is_default).unwrap_or(0);
     let reached = predecessors.iter().flatten().filter(|&at| is_live(at) && !running[*at].is_default).max();
     let is_past_the_end = |at: &usize| is_live(at) && Some(at) > reached && !running[*at].is_default;
-    let lacks_its_end =
-        doubt == Doubt::CutShort || doubt == Doubt::EndsHere && gone.iter().any(is_past_the_end);
+    let lacks_its_end = reason == HoldReason::Truncated
+        || reason == HoldReason::LastInFile && gone.iter().any(is_past_the_end);
 
     let (mut routes, mut waiting, mut held, guards) =
         (Vec::new(), Vec::new(), Vec::new(), Guards::of(running));
     for (at, (new, old)) in wanted.iter().zip(&predecessors).enumerate() {
-        let is_unfinished = lacks_its_end && (doubt == Doubt::CutShort || at == last_table);
+        let is_unfinished = lacks_its_end && (reason == HoldReason::Truncated || at == last_table);
         if let Some(old) = old.map(|at| &running[at]) {
             let keys = match is_unfinished && old.settings.is_guarded() {
                 true => S::keys(),
-                false => loosened(old, new, doubt),
+                false => loosened(old, new, reason),
             };
             let (route, keys) = keep(keys, old, new);
-            held.extend((!keys.is_empty()).then(|| format!("{} has lost {}", new.place, keys.join(", "))));
+            held.extend((!keys.is_empty()).then(|| format!("{} has lost {}", new.location, keys.join(", "))));
             routes.push(route);
-        } else if is_unfinished || doubt == Doubt::Moved || guards.are_missing_from(new) {
-            held.push(format!("{} is a new route that may lack a guard", new.place));
+        } else if is_unfinished || reason == HoldReason::Moved || guards.are_missing_from(new) {
+            held.push(format!("{} is a new route that may lack a guard", new.location));
             waiting.push(new);
         } else {
             routes.push(new.clone());
         }
     }
 
-    let others = Choice::new(routes.iter().chain(waiting));
+    let others = RouteIndex::new(routes.iter().chain(waiting));
     let must_stay = |at: &usize| {
-        let may_be_to_come = lacks_its_end && (doubt == Doubt::CutShort || is_past_the_end(at));
+        let may_be_to_come = lacks_its_end && (reason == HoldReason::Truncated || is_past_the_end(at));
         let old = &running[*at];
         is_live(at)
             && (routes.is_empty() || may_be_to_come && old.settings.is_guarded() || others.loosens(old))
     };
     let (kept, dropped): (Vec<_>, Vec<_>) = gone.iter().copied().partition(must_stay);
-    held.extend(kept.iter().map(|&at| format!("the route that was at {} is gone", running[at].place)));
-    let copies = |places: Vec<usize>, standing| {
-        places.into_iter().map(move |at| RoutePlan { standing, ..running[at].clone() })
+    held.extend(kept.iter().map(|&at| format!("the route that was at {} is gone", running[at].location)));
+    let copies = |indices: Vec<usize>, state| {
+        indices.into_iter().map(move |at| RoutePlan { state, ..running[at].clone() })
     };
     // Of equally close routes the first is chosen, so those that are kept go before the default.
     let at = routes.iter().position(|route| route.is_default).unwrap_or(routes.len());
-    routes.splice(at..at, copies(kept, Standing::Held));
-    Compared { routes, dropped: copies(dropped, Standing::Dropped).collect(), held }
+    routes.splice(at..at, copies(kept, RouteState::Held));
+    Compared { routes, dropped: copies(dropped, RouteState::Dropped).collect(), held }
 }
 
 /// The running route that each wanted one continues, and those that none does, by their indices.
@@ -111,7 +111,7 @@ struct Pairs<'a, S> {
 }
 
 impl<S> Pairs<'_, S> {
-    /// Pairs the routes that are still single and have a mark in common, in the order of the file.
+    /// Pairs the routes that are still unpaired and have a mark in common, in the order of the file.
     fn by<Mark: Eq + Hash>(&mut self, marks: impl Fn(&RoutePlan<S>) -> Vec<Mark>) {
         let mut index = HashMap::<Mark, VecDeque<usize>>::new();
         for (at, old) in self.running.iter().enumerate().filter(|(at, _)| !self.taken.contains(at)) {
@@ -136,12 +136,15 @@ fn is_gone<S>(key: Key, old: &RoutePlan<S>, new: &RoutePlan<S>) -> bool {
 }
 
 /// The settings of `old` that `new` must not change yet.
-fn loosened<S: Rules>(old: &RoutePlan<S>, new: &RoutePlan<S>, doubt: Doubt) -> Vec<Key> {
+fn loosened<S: Rules>(old: &RoutePlan<S>, new: &RoutePlan<S>, reason: HoldReason) -> Vec<Key> {
     // A value that shuts some peers out while it admits others is a revocation too, so a moved listener takes it.
-    let only_loosens = |key| doubt == Doubt::Moved && !old.settings.laxer_than(&new.settings).contains(&key);
+    let only_loosens =
+        |key| reason == HoldReason::Moved && !old.settings.laxer_than(&new.settings).contains(&key);
     let mut keys = new.settings.laxer_than(&old.settings);
     keys.retain(|&key| is_gone(key, old, new) || only_loosens(key));
-    keys.extend(STEERING.into_iter().filter(|&key| is_gone(key, old, new) || doubt == Doubt::Moved));
+    keys.extend(
+        ROUTING_KEYS.into_iter().filter(|&key| is_gone(key, old, new) || reason == HoldReason::Moved),
+    );
     keys.extend(["cert", "key"].into_iter().filter(|_| new.settings.tls().cert.is_empty()));
     keys
 }
@@ -165,12 +168,12 @@ fn keep<S: Rules>(keys: Vec<Key>, old: &RoutePlan<S>, new: &RoutePlan<S>) -> (Ro
         && backends(&route) == backends(old)
         && route.settings.laxer_than(&old.settings).is_empty()
     {
-        route.standing = Standing::Held;
+        route.state = RouteState::Held;
     }
     (route, kept)
 }
 
-/// What a listener's routes have between them.
+/// A summary of the guards on all of a listener's routes.
 struct Guards<'a, S> {
     any_guard: bool,
     any_policy: bool,
@@ -206,14 +209,14 @@ impl<'a, S: Rules> Guards<'a, S> {
     }
 }
 
-/// Routes as a client's name chooses among them: an exact name first, then a wildcard, then no name.
-struct Choice<'a, S> {
+/// Routes in the order in which SNI chooses among them: an exact name, then a wildcard, then no name.
+struct RouteIndex<'a, S> {
     exact: HashMap<&'a HostPattern, Vec<&'a RoutePlan<S>>>,
     wildcards: Vec<(&'a HostPattern, &'a RoutePlan<S>)>,
     nameless: Vec<&'a RoutePlan<S>>,
 }
 
-impl<'a, S: Rules> Choice<'a, S> {
+impl<'a, S: Rules> RouteIndex<'a, S> {
     fn new(routes: impl Iterator<Item = &'a RoutePlan<S>>) -> Self {
         let mut choice = Self { exact: HashMap::new(), wildcards: Vec::new(), nameless: Vec::new() };
         for route in routes {

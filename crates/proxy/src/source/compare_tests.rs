@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::compare::{Compared, Doubt, hold_back};
+use super::compare::{Compared, HoldReason, hold_back};
 use crate::config::plan::{Plan, RoutePlan};
 use crate::config::{Config, Rules, Serve, Tunnel, file};
 
@@ -17,8 +17,8 @@ fn routes<S: Rules>(text: &str) -> Option<Vec<RoutePlan<S>>> {
 
 /// Checks that after an edit from `before` to `after`, the routes are those of `expected`, in any order.
 #[track_caller]
-fn assert_runs<S: Rules>(doubt: Doubt, before: &str, after: &str, expected: &str) {
-    let compared = hold_back::<S>(&routes(before).unwrap(), &routes(after).unwrap(), doubt);
+fn assert_runs<S: Rules>(reason: HoldReason, before: &str, after: &str, expected: &str) {
+    let compared = hold_back::<S>(&routes(before).unwrap(), &routes(after).unwrap(), reason);
     let wanted = routes::<S>(expected).unwrap();
     let is_there =
         |route: &RoutePlan<S>| compared.routes.iter().any(|found| found.settings == route.settings);
@@ -28,12 +28,12 @@ fn assert_runs<S: Rules>(doubt: Doubt, before: &str, after: &str, expected: &str
 
 #[track_caller]
 fn waits(before: &str, after: &str) {
-    assert_runs::<Serve>(Doubt::MayBeHalfWritten, before, after, before);
+    assert_runs::<Serve>(HoldReason::MayBeHalfWritten, before, after, before);
 }
 
 #[track_caller]
 fn applies(before: &str, after: &str) {
-    assert_runs::<Serve>(Doubt::MayBeHalfWritten, before, after, after);
+    assert_runs::<Serve>(HoldReason::MayBeHalfWritten, before, after, after);
 }
 
 #[test]
@@ -73,10 +73,10 @@ fn each_guard_and_policy_stays_when_its_line_is_gone_and_can_be_added() {
         "crl = 'list'",
     ] {
         let before = format!("to = 'a:1'\n{line}");
-        assert_runs::<Tunnel>(Doubt::MayBeHalfWritten, &before, "to = 'a:1'", &before);
+        assert_runs::<Tunnel>(HoldReason::MayBeHalfWritten, &before, "to = 'a:1'", &before);
     }
     assert_runs::<Tunnel>(
-        Doubt::MayBeHalfWritten,
+        HoldReason::MayBeHalfWritten,
         "to = 'a:1'\nrequire = 'none'",
         "to = 'a:1'",
         "to = 'a:1'",
@@ -105,10 +105,10 @@ fn a_line_is_gone_even_if_a_laxer_value_is_inherited_in_its_place() {
 fn a_tightening_applies_beside_a_loss_that_waits_and_the_loss_goes_on_waiting() {
     let (before, after) =
         ("client-ca = 'ca'\nallow = ['a', 'b']\nrequire = 'all'", "client-ca = 'ca'\nallow = 'a'");
-    assert_runs::<Serve>(Doubt::MayBeHalfWritten, before, after, &format!("{after}\nrequire = 'all'"));
+    assert_runs::<Serve>(HoldReason::MayBeHalfWritten, before, after, &format!("{after}\nrequire = 'all'"));
     let (first, after) = (routes::<Serve>(before).unwrap(), routes(after).unwrap());
-    let second = hold_back(&first, &after, Doubt::MayBeHalfWritten).routes;
-    assert_eq!(hold_back(&second, &after, Doubt::MayBeHalfWritten).held, ["file has lost `require`"]);
+    let second = hold_back(&first, &after, HoldReason::MayBeHalfWritten).routes;
+    assert_eq!(hold_back(&second, &after, HoldReason::MayBeHalfWritten).held, ["file has lost `require`"]);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn routes_come_and_go_unless_that_opens_a_door() {
     let halved = GUARDED.replace("'api'", "'v2'").replace("allow = ['a', 'b']\n", "");
     let expected = format!("{bare}{}", GUARDED.replace("'api'", "'v2'"));
     assert_runs::<Serve>(
-        Doubt::MayBeHalfWritten,
+        HoldReason::MayBeHalfWritten,
         &format!("{bare}{GUARDED}"),
         &format!("{bare}{halved}"),
         &expected,
@@ -141,17 +141,17 @@ fn a_guarded_route_that_is_missing_from_the_end_of_the_file_may_be_still_to_come
     let [open, open_last, guarded_last] =
         [OPEN.into(), format!("{GUARDED}{OPEN}"), format!("{OPEN}{GUARDED}")]
             .map(|routes| format!("[[listener]]\n{routes}"));
-    assert_runs::<Serve>(Doubt::EndsHere, &guarded_last, &open, &guarded_last);
-    assert_runs::<Serve>(Doubt::EndsHere, &open_last, &open, &open);
+    assert_runs::<Serve>(HoldReason::LastInFile, &guarded_last, &open, &guarded_last);
+    assert_runs::<Serve>(HoldReason::LastInFile, &open_last, &open, &open);
 }
 
 #[test]
 fn a_listener_that_has_moved_takes_what_tightens_and_nothing_that_only_loosens() {
     let before = "to = 'a:1'\nclient-ca = 'ca'\nallow = ['a', 'b']\nrequire = 'all'";
     let after = "to = 'a:1'\nclient-ca = 'ca'\nallow = 'a'\nrequire = 'none'";
-    assert_runs::<Serve>(Doubt::Moved, before, after, &after.replace("none", "all"));
+    assert_runs::<Serve>(HoldReason::Moved, before, after, &after.replace("none", "all"));
     assert_runs::<Serve>(
-        Doubt::Moved,
+        HoldReason::Moved,
         before,
         &before.replace("'b'", "'b', 'c'").replace("a:1", "b:1"),
         before,
@@ -161,7 +161,7 @@ fn a_listener_that_has_moved_takes_what_tightens_and_nothing_that_only_loosens()
 #[test]
 fn a_file_cut_at_any_byte_changes_no_guarded_route_and_adds_no_open_one() {
     let second = "[[listener.route]]\nto = 'db:1'\nclient-ca = 'ca'\ncrl = 'list'\nallow = 'c'\nserver-name = 'db'\ntickets = 0\n";
-    let doubts = [Doubt::CutShort, Doubt::EndsHere];
+    let reasons = [HoldReason::Truncated, HoldReason::LastInFile];
     for head in
         ["to = 'top:1'\n[[listener]]\n", "allow = 'a'\nclient-ca = 'ca'\n[[listener]]\nto = 'rest:1'\n"]
     {
@@ -170,18 +170,19 @@ fn a_file_cut_at_any_byte_changes_no_guarded_route_and_adds_no_open_one() {
         // The reload itself sees to a number that is cut in two.
         let lengths = (0..text.len()).filter(|&length| !text[length..].starts_with(char::is_numeric));
         let cuts: Vec<_> = lengths.filter_map(|length| routes(&text[..length])).collect();
-        for doubt in doubts {
+        for reason in reasons {
             let mut baseline = running.clone();
             // A file with only its top in it names no listener, so the reload compares nothing with it.
-            for cut in cuts.iter().filter(|cut| cut[0].place != "file").chain([&running]) {
-                let Compared { routes, dropped, .. } = hold_back(&baseline, cut, doubt);
+            for cut in cuts.iter().filter(|cut| cut[0].location != "file").chain([&running]) {
+                let Compared { routes, dropped, .. } = hold_back(&baseline, cut, reason);
                 let is_like = |old: &RoutePlan<Serve>, new: &RoutePlan<Serve>| {
                     old.settings.to == new.settings.to
                         && old.settings.laxer_than(&new.settings).is_empty()
                         && new.settings.laxer_than(&old.settings).is_empty()
                 };
                 assert!(routes.iter().all(|new| running.iter().any(|old| is_like(old, new))));
-                let mut named = running.iter().filter(|old| doubt == Doubt::CutShort || !old.is_default);
+                let mut named =
+                    running.iter().filter(|old| reason == HoldReason::Truncated || !old.is_default);
                 assert!(named.all(|old| routes.iter().any(|new| is_like(old, new))));
                 baseline = [routes, dropped].concat();
             }
@@ -193,6 +194,6 @@ fn a_file_cut_at_any_byte_changes_no_guarded_route_and_adds_no_open_one() {
 fn an_open_route_that_was_dropped_by_a_half_written_file_returns_with_the_rest_of_it() {
     let [whole, half] =
         [OPEN, ""].map(|last| routes::<Serve>(&format!("[[listener]]\n{GUARDED}{last}")).unwrap());
-    let Compared { routes, dropped, .. } = hold_back(&whole, &half, Doubt::EndsHere);
-    assert_eq!(hold_back(&[routes, dropped].concat(), &whole, Doubt::EndsHere).routes.len(), 2);
+    let Compared { routes, dropped, .. } = hold_back(&whole, &half, HoldReason::LastInFile);
+    assert_eq!(hold_back(&[routes, dropped].concat(), &whole, HoldReason::LastInFile).routes.len(), 2);
 }

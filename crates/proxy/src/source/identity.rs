@@ -5,17 +5,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::Backend;
+use crate::config::Backend;
 
 /// Linux gives up on a path after this many symbolic links.
 const MAX_LINKS: u8 = 40;
 
 /// One way to recognise a backend. Two backends that share any identity may be the same server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct BackendIdentity(Identity);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Identity {
+pub(super) enum Identity {
     /// A port of `localhost`, over either version of IP.
     Loopback(u16),
     Address(IpAddr, u16),
@@ -27,8 +24,8 @@ enum Identity {
 
 impl Backend {
     /// What identifies this backend without DNS. For a Unix socket it reads the file system.
-    pub fn identities(&self) -> Vec<BackendIdentity> {
-        let identities = match self {
+    pub(super) fn identities(&self) -> Vec<Identity> {
+        match self {
             Self::Tcp(target) => vec![match target.host().parse() {
                 Ok(address) => of_address(address, target.port()),
                 Err(_) => of_name(target.host(), target.port()),
@@ -39,32 +36,31 @@ impl Backend {
                 let path = follow_links(PathBuf::new(), &absolute, &mut { MAX_LINKS });
                 file.into_iter().chain([Identity::Path(path)]).collect()
             }
-        };
-        identities.into_iter().map(BackendIdentity).collect()
+        }
     }
 
     /// Whether [`Backend::resolved_identities`] would ask the resolver.
-    pub fn needs_lookup(&self) -> bool {
+    pub(super) fn needs_lookup(&self) -> bool {
         matches!(self, Self::Tcp(target) if target.host().parse::<IpAddr>().is_err())
     }
 
     /// [`Backend::identities`], and those of the addresses that its name has now, if it has any.
     ///
     /// This blocks for as long as the system's resolver does.
-    pub fn resolved_identities(&self) -> Vec<BackendIdentity> {
+    pub(super) fn resolved_identities(&self) -> Vec<Identity> {
         let Self::Tcp(target) = self else { return self.identities() };
         self.identities_at((target.host(), target.port()).to_socket_addrs().into_iter().flatten())
     }
 
-    fn identities_at(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> Vec<BackendIdentity> {
+    fn identities_at(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> Vec<Identity> {
         let mut identities = self.identities();
         for address in addresses {
             // Some systems give the machine's own name an address such as 127.0.1.1.
             let own_name = self.needs_lookup() && address.ip().to_canonical().is_loopback();
             let loopback = own_name.then_some(Identity::Loopback(address.port()));
             for identity in loopback.into_iter().chain([of_address(address.ip(), address.port())]) {
-                if identities.iter().all(|known| known.0 != identity) {
-                    identities.push(BackendIdentity(identity));
+                if !identities.contains(&identity) {
+                    identities.push(identity);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Everything that loading a listener draws on, and everything that it leaves behind.
+//! The caches and state that loading a listener uses, and the record of what it loaded.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
@@ -14,8 +14,8 @@ use kemward_pki::{Credential, Crl, OcspResponse, Trust};
 use kemward_tls::ticket::{MemorySessions, ProcessStore, RotatingKeys, TicketKeys};
 use kemward_tls::{KeyLog, ServerKey, qkd};
 
-use super::bypass::Way;
-use super::cache::{Faults, FileCache, Files, Kept};
+use super::bypass::RouteAccess;
+use super::cache::{FileCache, FileErrors, Files, StateCache};
 use crate::config::plan::ListenerId;
 
 /// Asks a person for a key's passphrase.
@@ -38,15 +38,15 @@ pub(crate) struct Loader {
     pub(super) ticket_keys: FileCache<Arc<TicketKeys>>,
     pub(super) server_keys: FileCache<ServerKey>,
 
-    pub(super) system_roots: Kept<(), Trust>,
-    pub(super) local_ca: Kept<(), (Vec<Credential>, PathBuf)>,
-    pub(super) key_logs: Kept<PathBuf, Arc<dyn KeyLog>>,
-    pub(super) qkd_pools: Kept<PathBuf, (Pool, qkd::Settings)>,
-    pub(super) valkey_stores: Kept<String, Arc<ValkeyStore>>,
-    pub(super) memory_ticket_keys: Kept<(ListenerId, Duration), Arc<RotatingKeys>>,
-    pub(super) used_tickets: Kept<ListenerId, Arc<ProcessStore>>,
-    pub(super) sessions: Kept<(ListenerId, String), Arc<MemorySessions>>,
-    /// For one round only. A passphrase file may be a pipe, which several keys cannot each read.
+    pub(super) system_roots: StateCache<(), Trust>,
+    pub(super) local_ca: StateCache<(), (Vec<Credential>, PathBuf)>,
+    pub(super) key_logs: StateCache<PathBuf, Arc<dyn KeyLog>>,
+    pub(super) qkd_pools: StateCache<PathBuf, (Pool, qkd::Settings)>,
+    pub(super) valkey_stores: StateCache<String, Arc<ValkeyStore>>,
+    pub(super) memory_ticket_keys: StateCache<(ListenerId, Duration), Arc<RotatingKeys>>,
+    pub(super) used_tickets: StateCache<ListenerId, Arc<ProcessStore>>,
+    pub(super) sessions: StateCache<(ListenerId, String), Arc<MemorySessions>>,
+    /// These are kept for one round, since a passphrase file may be a pipe that several keys cannot each read.
     pub(super) passphrases: HashMap<PathBuf, Result<Secret, String>>,
 }
 
@@ -74,7 +74,7 @@ impl Loader {
     }
 }
 
-/// Says each thing once, however many routes and reloads it is true of.
+/// Prints each notice once, however many routes and reloads it applies to.
 #[derive(Default)]
 pub(super) struct Notices {
     earlier: HashSet<String>,
@@ -99,33 +99,38 @@ impl Notices {
     }
 }
 
-/// What expires.
+/// The kinds of file whose expiry is a metric.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Dated {
+pub(crate) enum Expiring {
     Certificate,
     Crl,
     Ocsp,
 }
 
-/// What one listener has made of its files. A reload falls back on it, and never goes back behind it.
+/// What one listener has loaded. A reload falls back on it, and never takes a CRL or a staple that is older.
 #[derive(Default)]
 pub(crate) struct InUse {
     /// Each file with the round that read it.
     pub(super) files: BTreeMap<PathBuf, u64>,
     /// Files that load, but whose contents this listener has turned down.
-    pub(super) faults: Faults,
+    pub(super) errors: FileErrors,
     pub(super) credentials: HashMap<(PathBuf, PathBuf), Credential>,
     pub(super) roots: HashMap<PathBuf, Trust>,
     pub(super) crls: HashMap<PathBuf, Vec<Crl>>,
     pub(super) staples: HashMap<PathBuf, OcspResponse>,
-    pub(super) ways: Vec<Way>,
-    pub expiries: BTreeMap<(Dated, PathBuf), SystemTime>,
+    pub(super) accesses: Vec<RouteAccess>,
+    pub expiries: BTreeMap<(Expiring, PathBuf), SystemTime>,
     /// The local CA's roots, if a route has no certificate of its own.
     pub local_roots: Option<PathBuf>,
 }
 
 impl InUse {
-    pub(super) fn expires(&mut self, what: Dated, path: &Path, times: impl IntoIterator<Item = SystemTime>) {
+    pub(super) fn expires(
+        &mut self,
+        what: Expiring,
+        path: &Path,
+        times: impl IntoIterator<Item = SystemTime>,
+    ) {
         self.expiries.extend(times.into_iter().min().map(|time| ((what, path.into()), time)));
     }
 }
@@ -136,7 +141,7 @@ pub(crate) struct Attempt<'a> {
     pub(super) before: &'a InUse,
     pub(super) now: InUse,
     /// Why the certificates in the files did not fit. With it, those of `before` are used.
-    pub(super) misfit: Option<String>,
+    pub(super) certificate_error: Option<String>,
     /// Roots with their CRLs. Joining them checks signatures, which a thousand routes should not each do.
     pub(super) trusts: HashMap<(Option<PathBuf>, Vec<PathBuf>), Trust>,
     /// The OCSP files whose present contents suit some route.
@@ -150,7 +155,7 @@ impl<'a> Attempt<'a> {
             loader,
             before,
             now: InUse::default(),
-            misfit: None,
+            certificate_error: None,
             trusts: HashMap::new(),
             stapled: HashSet::new(),
         }

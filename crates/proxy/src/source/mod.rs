@@ -28,18 +28,16 @@ mod watch;
 use std::path::PathBuf;
 
 pub(crate) use cache::Trigger;
-pub use client::load_client;
-pub use identity::BackendIdentity;
+pub(crate) use client::load_client;
 pub use keys::{TICKET_KEYS_LABEL, read_ticket_keys};
 use loader::Attempt;
-pub(crate) use loader::Dated;
+pub(crate) use loader::Expiring;
 pub use loader::Prompt;
-pub(crate) use reload::{Loaded, Reloaded};
+pub(crate) use reload::{Loaded, Purpose, Reloaded};
 pub(crate) use snapshot::Snapshot;
 
-use crate::Service;
 use crate::config::plan::{ListenerId, RoutePlan};
-use crate::config::{Config, Result, Rules, Serve, Tunnel};
+use crate::config::{Config, Result, Rules};
 
 /// Where a process's configuration comes from. A [`Config`] converts into one.
 #[must_use]
@@ -67,15 +65,10 @@ impl<S> From<Config<S>> for Source<S> {
     }
 }
 
-/// [`Serve`] or [`Tunnel`].
-#[expect(private_bounds, reason = "no other crate can add a role")]
-pub trait Role: Load {}
-
-impl Role for Serve {}
-
-impl Role for Tunnel {}
-
-/// Makes a listener's service from its routes' settings, which have passed [`Rules::check`].
+/// Makes a listener's TLS configuration from its routes' settings, which have passed [`Rules::check`].
 pub(crate) trait Load: Rules {
-    fn load(listener: ListenerId, routes: &[RoutePlan<Self>], attempt: &mut Attempt<'_>) -> Result<Service>;
+    type Tls: Send;
+
+    fn load(listener: ListenerId, routes: &[RoutePlan<Self>], attempt: &mut Attempt<'_>)
+    -> Result<Self::Tls>;
 }

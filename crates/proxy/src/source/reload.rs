@@ -9,82 +9,100 @@ use kemward_net::qkd::Pool;
 use kemward_pki::files;
 
 use super::bypass::Resolver;
-use super::cache::{Faults, FileCache, Trigger};
-use super::compare::{self, Compared, Doubt};
+use super::cache::{FileCache, FileErrors, Trigger};
+use super::compare::{self, Compared, HoldReason};
 use super::loader::{InUse, Loader};
 use super::{Load, Snapshot, Source};
 use crate::config::plan::{ListenerPlan, Plan, RoutePlan};
 use crate::config::{Config, Process, Result, file};
 
-/// A fault may pass by itself, as when a certificate was not yet valid.
-const LOOKS_BETWEEN_RETRIES: u32 = 6;
-const MOST_CAUSES_TOLD: usize = 5;
+/// A load that failed is retried, since an error can pass by itself, as when a certificate was not yet valid.
+const POLLS_BETWEEN_RETRIES: u32 = 6;
+const MAX_CAUSES_SHOWN: usize = 5;
 
-pub(crate) struct Loaded<S> {
-    /// As at the start.
+pub(crate) struct Loaded<S: Load> {
+    /// The process's settings at the start, which no reload changes.
     pub process: Process,
     pub snapshots: Vec<Snapshot<S>>,
     source: Source<S>,
     loader: Loader,
     resolver: Resolver,
-    config_file: FileCache<Arc<Reading<S>>>,
-    /// What a changed file is compared with: the last text that was not cut short, and each listener's routes.
-    baseline: (String, Vec<Vec<RoutePlan<S>>>),
-    faults: Faults,
-    looks: u32,
+    config_file: FileCache<Arc<ParsedFile<S>>>,
+    /// The last text of the file that was not truncated.
+    baseline_text: String,
+    /// For each listener, the routes that those in a changed file are compared with.
+    baseline_routes: Vec<Vec<RoutePlan<S>>>,
+    errors: FileErrors,
+    polls: u32,
 }
 
-struct Reading<S> {
+#[derive(PartialEq)]
+pub(crate) enum Purpose {
+    Serve,
+    /// `--check` also describes what it loads, and creates no key log.
+    Check,
+}
+
+struct ParsedFile<S> {
     text: String,
     plan: Plan<S>,
 }
 
+/// What becomes of the cached files and state that a round did not ask for.
+#[derive(PartialEq)]
+enum Unused {
+    Forget,
+    /// A listener that failed to load has not asked for all that it still uses.
+    Keep,
+}
+
 /// What a reload did.
-#[derive(Default)]
 pub(crate) struct Reloaded {
     /// The listeners that have a new snapshot, by their index.
     pub swapped: Vec<usize>,
-    /// Each file that there is news of, with why it is not wholly in use.
-    pub news: Vec<(PathBuf, Option<String>)>,
+    /// Each file to report in the log, with the reason if it is not wholly in use.
+    pub changes: Vec<(PathBuf, Option<String>)>,
 }
 
 impl<S: Load> Loaded<S> {
-    /// Any fault is an error here. With `is_check`, it also describes what it loads.
-    pub fn new(mut source: Source<S>, is_check: bool) -> Result<Self> {
+    /// Loads everything for the first time. Unlike a reload, it fails if any listener does.
+    pub fn new(mut source: Source<S>, purpose: Purpose) -> Result<Self> {
         let mut loaded = Self {
             process: Process::default(),
             snapshots: Vec::new(),
-            loader: Loader { prompt: source.prompt.take(), is_check, ..Loader::default() },
+            loader: Loader {
+                prompt: source.prompt.take(),
+                is_check: purpose == Purpose::Check,
+                ..Loader::default()
+            },
             source,
             resolver: Resolver::default(),
             config_file: FileCache::default(),
-            baseline: Default::default(),
-            faults: Faults::new(),
-            looks: 0,
+            baseline_text: String::new(),
+            baseline_routes: Vec::new(),
+            errors: FileErrors::new(),
+            polls: 0,
         };
-        let reading = loaded.read()?;
-        reading.plan.mistake.clone().map_or(Ok(()), Err)?;
-        reading
-            .plan
-            .listeners
-            .iter()
-            .try_for_each(|listener| listener.routes.as_ref().map(drop).map_err(Clone::clone))?;
-        for ListenerPlan { id, routes } in &reading.plan.listeners {
+        let parsed = loaded.read()?;
+        parsed.plan.error.clone().map_or(Ok(()), Err)?;
+        for listener in &parsed.plan.listeners {
+            listener.routes.as_ref().map_err(Clone::clone)?;
+        }
+        for ListenerPlan { id, routes } in &parsed.plan.listeners {
             let routes = routes.clone()?;
             let snapshot = Snapshot::load(*id, &routes, &InUse::default(), &mut loaded.loader)?;
             loaded.snapshots.push(snapshot.check(&mut loaded.resolver)?);
-            loaded.baseline.1.push(routes);
+            loaded.baseline_routes.push(routes);
         }
-        (loaded.process, loaded.baseline.0) = (reading.plan.process.clone(), reading.text.clone());
-        for (_, fault) in loaded.finish_round(true).news {
-            fault.inspect(|fault| tracing::warn!("{fault}"));
-        }
+        (loaded.process, loaded.baseline_text) = (parsed.plan.process.clone(), parsed.text.clone());
+        loaded.finish_round(Unused::Forget);
+        loaded.errors.values().for_each(|error| tracing::warn!("{error}"));
         Ok(loaded)
     }
 
     /// Whether anything in the files is not in use.
     pub fn differs_from_files(&self) -> bool {
-        !self.faults.is_empty()
+        !self.errors.is_empty()
     }
 
     pub fn qkd_pools(&self) -> Vec<Pool> {
@@ -93,10 +111,10 @@ impl<S: Load> Loaded<S> {
 
     /// Looks at the files, and loads the listeners again if there is a reason to.
     pub fn reload(&mut self, trigger: Trigger) -> Option<Reloaded> {
-        self.looks = self.looks.wrapping_add(1);
-        let retries = self.differs_from_files() && self.looks.is_multiple_of(LOOKS_BETWEEN_RETRIES);
+        self.polls = self.polls.wrapping_add(1);
+        let retries = self.differs_from_files() && self.polls.is_multiple_of(POLLS_BETWEEN_RETRIES);
         let is_asked = trigger == Trigger::Operator;
-        if !self.loader.files.watch.look(is_asked) && !is_asked && !retries {
+        if !self.loader.files.watch.poll(is_asked) && !is_asked && !retries {
             return None;
         }
         (self.loader.files.trigger, self.loader.files.round) = (trigger, self.loader.files.round + 1);
@@ -104,27 +122,27 @@ impl<S: Load> Loaded<S> {
             self.resolver = Resolver::default();
         }
         // The file was good once, so the cache has a reading of it.
-        let reading = self.read().ok()?;
-        let is_vouched_for =
-            self.source.file.as_ref().is_none_or(|path| self.loader.files.is_vouched_for(path));
+        let parsed = self.read().ok()?;
+        let is_confirmed = self.source.file.as_ref().is_none_or(|path| self.loader.files.is_confirmed(path));
         let missing =
-            self.baseline.0.strip_prefix(&reading.text).filter(|rest| !is_vouched_for && !rest.is_empty());
-        let doubt = (!is_vouched_for).then_some(missing.map_or(Doubt::MayBeHalfWritten, |_| Doubt::CutShort));
-        // Half a number is still a number.
+            self.baseline_text.strip_prefix(&parsed.text).filter(|rest| !is_confirmed && !rest.is_empty());
+        let reason = (!is_confirmed)
+            .then_some(missing.map_or(HoldReason::MayBeHalfWritten, |_| HoldReason::Truncated));
+        // A number that is cut in two still parses, so nothing in such a file is believed.
         let is_cut_in_a_line =
-            missing.is_some_and(|rest| !rest.starts_with('\n') && !reading.text.ends_with('\n'));
-        let listeners = if is_cut_in_a_line { &[] } else { &reading.plan.listeners[..] };
+            missing.is_some_and(|rest| !rest.starts_with('\n') && !parsed.text.ends_with('\n'));
+        let listeners = if is_cut_in_a_line { &[] } else { &parsed.plan.listeners[..] };
         if missing.is_none() {
-            self.baseline.0.clone_from(&reading.text);
+            self.baseline_text.clone_from(&parsed.text);
         }
 
-        let (mut causes, mut swapped, mut all_loaded) =
-            (self.needs_a_restart(&reading.plan), Vec::new(), true);
+        let (mut causes, mut swapped, mut unused) =
+            (self.needs_a_restart(&parsed.plan), Vec::new(), Unused::Forget);
         causes.extend(
             is_cut_in_a_line.then(|| "the file stops in the middle of a line, so it waits for SIGHUP".into()),
         );
         for index in 0..self.snapshots.len() {
-            match self.reload_listener(index, listeners, doubt, &mut causes) {
+            match self.reload_listener(index, listeners, reason, &mut causes) {
                 Ok(snapshot) => {
                     swapped.extend((!snapshot.is_like(&self.snapshots[index])).then_some(index));
                     self.snapshots[index] = snapshot;
@@ -135,32 +153,30 @@ impl<S: Load> Loaded<S> {
                         .changed
                         .iter()
                         .filter(|path| self.snapshots[index].in_use.files.contains_key(*path));
-                    files.faults.extend(own.map(|path| (path.clone(), error.to_string())));
+                    files.errors.extend(own.map(|path| (path.clone(), error.to_string())));
                     causes.push(error.to_string());
-                    all_loaded = false;
+                    unused = Unused::Keep;
                 }
             }
         }
         if !causes.is_empty() {
             let name = self.source.file.clone().unwrap_or_else(|| "the flags".into());
-            self.loader.files.faults.entry(name).or_insert_with(|| list(&causes, ". "));
+            self.loader.files.errors.entry(name).or_insert_with(|| list(&causes, ". "));
         }
-        Some(Reloaded { swapped, ..self.finish_round(all_loaded) })
+        Some(Reloaded { swapped, changes: self.finish_round(unused) })
     }
 
-    fn read(&mut self) -> Result<Arc<Reading<S>>> {
+    fn read(&mut self) -> Result<Arc<ParsedFile<S>>> {
         let Source { config, file, .. } = &self.source;
         let Some(path) = file else {
-            return Ok(Arc::new(Reading {
-                text: String::new(),
-                plan: Plan::new(config, &Config::default(), ""),
-            }));
+            let plan = Plan::new(config, &Config::default(), "");
+            return Ok(Arc::new(ParsedFile { text: String::new(), plan }));
         };
         self.config_file.load(&mut self.loader.files, &[path], || {
             files::warn_if_anyone_can_write(path);
             let text = files::read_text(path)?;
             let plan = Plan::new(&file::parse(path, &text)?, config, &path.display().to_string());
-            Ok(Arc::new(Reading { text, plan }))
+            Ok(Arc::new(ParsedFile { text, plan }))
         })
     }
 
@@ -169,31 +185,31 @@ impl<S: Load> Loaded<S> {
         &mut self,
         index: usize,
         listeners: &[ListenerPlan<S>],
-        doubt: Option<Doubt>,
+        reason: Option<HoldReason>,
         causes: &mut Vec<String>,
     ) -> Result<Snapshot<S>> {
-        let (running, baseline) = (&self.snapshots[index], &self.baseline.1[index]);
+        let (running, baseline) = (&self.snapshots[index], &self.baseline_routes[index]);
         let wanted = match listeners.iter().position(|listener| listener.id == running.id) {
-            Some(at) if at + 1 == listeners.len() && doubt == Some(Doubt::MayBeHalfWritten) => {
-                Some((&listeners[at], Some(Doubt::EndsHere)))
+            Some(at) if at + 1 == listeners.len() && reason == Some(HoldReason::MayBeHalfWritten) => {
+                Some((&listeners[at], Some(HoldReason::LastInFile)))
             }
-            Some(at) => Some((&listeners[at], doubt)),
-            None if doubt == Some(Doubt::CutShort) => None,
-            None => self.successor(index, listeners).map(|listener| (listener, Some(Doubt::Moved))),
+            Some(at) => Some((&listeners[at], reason)),
+            None if reason == Some(HoldReason::Truncated) => None,
+            None => self.successor(index, listeners).map(|listener| (listener, Some(HoldReason::Moved))),
         };
-        if let Some((ListenerPlan { routes: Ok(routes), .. }, doubt)) = wanted {
-            let Compared { routes, dropped, held } = match doubt {
-                Some(doubt) => compare::hold_back(baseline, routes, doubt),
+        if let Some((ListenerPlan { routes: Ok(routes), .. }, reason)) = wanted {
+            let Compared { routes, dropped, held } = match reason {
+                Some(reason) => compare::hold_back(baseline, routes, reason),
                 None => Compared { routes: routes.clone(), dropped: Vec::new(), held: Vec::new() },
             };
-            if !held.is_empty() && doubt != Some(Doubt::Moved) {
+            if !held.is_empty() && reason != Some(HoldReason::Moved) {
                 let held = list(&held, "; ");
                 causes.push(format!("{held}. The file may be half-written, so this waits for SIGHUP"));
             }
             let loaded = Snapshot::load(running.id, &routes, &running.in_use, &mut self.loader);
             match loaded.and_then(|snapshot| snapshot.check(&mut self.resolver)) {
                 Ok(snapshot) => {
-                    self.baseline.1[index] = [routes, dropped].concat();
+                    self.baseline_routes[index] = [routes, dropped].concat();
                     return Ok(snapshot);
                 }
                 Err(error) => causes.push(error.to_string()),
@@ -202,7 +218,7 @@ impl<S: Load> Loaded<S> {
         Snapshot::load(running.id, &running.routes, &running.in_use, &mut self.loader)
     }
 
-    /// The listener that a running one has become by moving. It has one of its backends, or else its place and its roots.
+    /// Finds a running listener at its new address in the file: by a backend, or else by its position and roots.
     fn successor<'a>(&self, index: usize, listeners: &'a [ListenerPlan<S>]) -> Option<&'a ListenerPlan<S>> {
         let running = &self.snapshots[index].routes;
         let backends: BTreeSet<_> = running.iter().flat_map(compare::backends).collect();
@@ -225,10 +241,10 @@ impl<S: Load> Loaded<S> {
         self.snapshots.iter().any(|snapshot| snapshot.id == listener.id)
     }
 
-    /// Also gives the mistakes in the file's listeners.
+    /// Lists the file's errors, and those of its changes that only a restart can apply.
     fn needs_a_restart(&self, plan: &Plan<S>) -> Vec<String> {
-        let mistakes = plan.listeners.iter().filter_map(|listener| listener.routes.as_ref().err());
-        let mut causes: Vec<_> = mistakes.chain(&plan.mistake).map(ToString::to_string).collect();
+        let errors = plan.listeners.iter().filter_map(|listener| listener.routes.as_ref().err());
+        let mut causes: Vec<_> = errors.chain(&plan.error).map(ToString::to_string).collect();
         if plan.listeners.len() != self.snapshots.len()
             || !plan.listeners.iter().all(|listener| self.is_bound(listener))
         {
@@ -245,37 +261,27 @@ impl<S: Load> Loaded<S> {
         causes
     }
 
-    /// Tells of each file that was read again, or whose fault has come, changed or gone.
-    fn finish_round(&mut self, all_loaded: bool) -> Reloaded {
+    /// Lists each file that was read again, or whose error has appeared, changed or gone.
+    fn finish_round(&mut self, unused: Unused) -> Vec<(PathBuf, Option<String>)> {
         let in_use = || self.snapshots.iter().map(|snapshot| &snapshot.in_use);
-        self.resolver.warn(in_use().flat_map(|in_use| &in_use.ways), &mut self.loader.notices);
+        self.resolver.warn(in_use().flat_map(|in_use| &in_use.accesses), &mut self.loader.notices);
         self.loader.passphrases.clear();
-        // A listener that did not load has not asked for all that it still uses.
-        if all_loaded {
+        if unused == Unused::Forget {
             self.loader.forget_unused();
         }
-        let mut faults: Faults = in_use().flat_map(|in_use| in_use.faults.clone()).collect();
-        faults.append(&mut self.loader.files.faults);
-        let before = mem::replace(&mut self.faults, faults);
+        let mut errors: FileErrors = in_use().flat_map(|in_use| in_use.errors.clone()).collect();
+        errors.append(&mut self.loader.files.errors);
+        let before = mem::replace(&mut self.errors, errors);
         let mut files: BTreeSet<_> = mem::take(&mut self.loader.files.changed);
-        files.extend(
-            before
-                .keys()
-                .chain(self.faults.keys())
-                .filter(|file| before.get(*file) != self.faults.get(*file))
-                .cloned(),
-        );
-        let news = files.into_iter().map(|file| {
-            let fault = self.faults.get(&file).cloned();
-            (file, fault)
-        });
-        Reloaded { swapped: Vec::new(), news: news.collect() }
+        let differs = |file: &&PathBuf| before.get(*file) != self.errors.get(*file);
+        files.extend(before.keys().chain(self.errors.keys()).filter(differs).cloned());
+        files.into_iter().map(|file| (file.clone(), self.errors.get(&file).cloned())).collect()
     }
 }
 
 fn list(causes: &[String], separator: &str) -> String {
-    let told = causes[..causes.len().min(MOST_CAUSES_TOLD)].join(separator);
-    match causes.len().saturating_sub(MOST_CAUSES_TOLD) {
+    let told = causes[..causes.len().min(MAX_CAUSES_SHOWN)].join(separator);
+    match causes.len().saturating_sub(MAX_CAUSES_SHOWN) {
         0 => told,
         more => format!("{told}{separator}and {more} more"),
     }

@@ -7,18 +7,25 @@ use kemward_pki::Credential;
 use kemward_tls::ticket::{EarlyDataStore, RotatingKeys, TicketSealer};
 use kemward_tls::{Builder, Preference, Require, ServerConfig, ServerSide};
 
-use super::bypass::Way;
-use super::loader::{Attempt, Dated, Loader};
+use super::bypass::RouteAccess;
+use super::loader::{Attempt, Expiring, Loader};
 use super::tls::Passphrase;
 use super::{Load, keys, local_ca, staple, tls, trust, valkey};
 use crate::config::plan::{ListenerId, RoutePlan};
 use crate::config::{Fleet, Result, Serve};
-use crate::{Route, Server, Service};
 
 impl Load for Serve {
-    fn load(listener: ListenerId, routes: &[RoutePlan<Self>], attempt: &mut Attempt<'_>) -> Result<Service> {
-        let load =
-            |plan: &RoutePlan<Self>| route(listener, plan, attempt).map_err(|error| error.at(&plan.place));
+    /// There is one for each route.
+    type Tls = Vec<ServerConfig>;
+
+    fn load(
+        listener: ListenerId,
+        routes: &[RoutePlan<Self>],
+        attempt: &mut Attempt<'_>,
+    ) -> Result<Self::Tls> {
+        let load = |plan: &RoutePlan<Self>| {
+            config(listener, plan, attempt).map_err(|error| error.at(&plan.location))
+        };
         let loaded = routes.iter().map(load).collect::<Result<_>>()?;
         let mut chains: Vec<_> = attempt.now.credentials.iter().collect();
         chains.sort_by_key(|(paths, _)| *paths);
@@ -27,25 +34,12 @@ impl Load for Serve {
                 attempt.loader.notices.warn(format_args!("{}: {warning}", path.display()));
             }
         }
-        let balancers = routes.last().map(|route| route.settings.accept_proxy.clone());
-        Ok(Service::Serve(Server::new(loaded).behind(balancers.unwrap_or_default())))
+        Ok(loaded)
     }
 }
 
-fn route(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'_>) -> Result<Route> {
+fn config(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'_>) -> Result<ServerConfig> {
     let serve = &plan.settings;
-    let config = config(listener, serve, attempt)?;
-    let way = Way::new(plan, attempt)?;
-    attempt.now.ways.push(way);
-    let names = serve.server_name.iter().map(|name| name.0.clone()).collect();
-    let route = Route::new(config, serve.to.clone())
-        .matching(names, plan.protocols.iter().map(|protocol| protocol.0.clone().into()).collect())
-        .proxy_protocol(serve.proxy_protocol == Some(true))
-        .round_robin(serve.round_robin == Some(true));
-    Ok(serve.connect_timeout.into_iter().fold(route, |route, limit| route.connect_timeout(limit.get())))
-}
-
-fn config(listener: ListenerId, serve: &Serve, attempt: &mut Attempt<'_>) -> Result<ServerConfig> {
     let credentials = credentials(serve, attempt)?;
     let mut builder = tls::apply(&serve.tls, ServerConfig::builder(), attempt.loader)?;
     builder = credentials.iter().cloned().fold(builder, Builder::credential);
@@ -69,11 +63,13 @@ fn config(listener: ListenerId, serve: &Serve, attempt: &mut Attempt<'_>) -> Res
     }
     let config = with_tickets(builder, listener, serve, attempt.loader)?.build()?;
     config.warnings().into_iter().for_each(|warning| attempt.warn(warning));
-    warn_of_oddities(serve, &credentials, attempt);
+    warn_of_likely_mistakes(serve, &credentials, attempt);
+    let access = RouteAccess::new(plan, attempt)?;
+    attempt.now.accesses.push(access);
     Ok(config)
 }
 
-/// Those that the settings name, or else the local CA's.
+/// The certificates that the settings name, or else the local CA's.
 fn credentials(serve: &Serve, attempt: &mut Attempt<'_>) -> Result<Vec<Credential>> {
     let mut credentials = tls::credentials(&serve.tls, attempt)?;
     let needs_none = serve.tls.kemtls == Some(Preference::Require) && !serve.kem_key.is_empty();
@@ -81,7 +77,7 @@ fn credentials(serve: &Serve, attempt: &mut Attempt<'_>) -> Result<Vec<Credentia
         let (local, roots) = attempt.loader.local_ca.get(&attempt.loader.files, (), local_ca::open)?;
         let fits = |own: &Credential| own.is_quantum_safe() || serve.tls.require != Some(Require::All);
         credentials.extend(local.into_iter().filter(fits));
-        attempt.now.expires(Dated::Certificate, &roots, credentials.iter().map(Credential::expires));
+        attempt.now.expires(Expiring::Certificate, &roots, credentials.iter().map(Credential::expires));
         attempt.now.local_roots = Some(roots);
     }
     if attempt.loader.is_check {
@@ -122,10 +118,10 @@ fn with_tickets(
         .early_data_store(store))
 }
 
-fn warn_of_oddities(serve: &Serve, credentials: &[Credential], attempt: &mut Attempt<'_>) {
+fn warn_of_likely_mistakes(serve: &Serve, credentials: &[Credential], attempt: &mut Attempt<'_>) {
     let signs = credentials.iter().any(|credential| !credential.key().algorithm().is_kem());
     let is_classical = !credentials.is_empty() && !credentials.iter().any(Credential::is_quantum_safe);
-    let oddities = [
+    let mistakes = [
         (
             serve.ticket_count() == 0 && serve.early_data_limit() > 0,
             "--early-data does nothing with --tickets 0",
@@ -144,7 +140,7 @@ fn warn_of_oddities(serve: &Serve, credentials: &[Credential], attempt: &mut Att
             "every chain is classical, so authentication is never quantum-safe; add an ML-DSA --cert",
         ),
     ];
-    oddities.into_iter().filter(|(holds, _)| *holds).for_each(|(_, warning)| attempt.warn(warning));
+    mistakes.into_iter().filter(|(holds, _)| *holds).for_each(|(_, warning)| attempt.warn(warning));
 }
 
 fn describe(credential: &Credential) -> String {

@@ -11,7 +11,7 @@ use kemward_tls::{Builder, Preference};
 
 use super::cache::Trigger;
 use super::key_log;
-use super::loader::{Attempt, Dated, Loader, Prompt};
+use super::loader::{Attempt, Expiring, Loader, Prompt};
 use crate::config::{Error, Result, Tls};
 
 /// Applies all but the credentials and the roots to either side's builder.
@@ -47,11 +47,8 @@ pub(super) fn apply<Side>(tls: &Tls, builder: Builder<Side>, loader: &mut Loader
 
 /// Each `--cert` with its `--key`.
 pub(super) fn credentials(tls: &Tls, attempt: &mut Attempt<'_>) -> Result<Vec<Credential>> {
-    tls.cert
-        .iter()
-        .zip(&tls.key)
-        .map(|(chain, key)| credential(tls, (chain.clone(), key.clone()), attempt))
-        .collect()
+    let pairs = tls.cert.iter().cloned().zip(tls.key.iter().cloned());
+    pairs.map(|paths| credential(tls, paths, attempt)).collect()
 }
 
 fn credential(tls: &Tls, paths: (PathBuf, PathBuf), attempt: &mut Attempt<'_>) -> Result<Credential> {
@@ -65,13 +62,14 @@ fn credential(tls: &Tls, paths: (PathBuf, PathBuf), attempt: &mut Attempt<'_>) -
         credential.check_dates(SystemTime::now())?;
         Ok(credential)
     })?;
-    if let (Some(misfit), Some(before)) = (&attempt.misfit, attempt.before.credentials.get(&paths))
+    if let (Some(certificate_error), Some(before)) =
+        (&attempt.certificate_error, attempt.before.credentials.get(&paths))
         && before.chain() != credential.chain()
     {
-        attempt.now.faults.insert(chain.clone(), misfit.clone());
+        attempt.now.errors.insert(chain.clone(), certificate_error.clone());
         credential = before.clone();
     }
-    attempt.now.expires(Dated::Certificate, chain, [credential.expires()]);
+    attempt.now.expires(Expiring::Certificate, chain, [credential.expires()]);
     attempt.now.credentials.insert(paths, credential.clone());
     Ok(credential)
 }

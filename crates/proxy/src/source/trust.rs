@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use kemward_pki::{Crl, Trust};
 
-use super::loader::{Attempt, Dated};
+use super::loader::{Attempt, Expiring};
 use crate::config::{Error, Result, Tls};
 
 /// The roots in `path`, or else the system's.
@@ -18,11 +18,11 @@ pub(super) fn roots(path: Option<&Path>, attempt: &mut Attempt<'_>) -> Result<Tr
     };
     let mut roots = loader.roots.load(&mut loader.files, &[path], || Ok(Trust::load(path)?))?;
     if let Some(before) = attempt.before.roots.get(path)
-        && !loader.files.is_vouched_for(path)
+        && !loader.files.is_confirmed(path)
         && roots.trusts_more_by_omission(before)
     {
         let cause = "has lost a certificate that restricts another, and may be half-written, so this waits for SIGHUP";
-        attempt.now.faults.insert(path.into(), format!("{} {cause}", path.display()));
+        attempt.now.errors.insert(path.into(), format!("{} {cause}", path.display()));
         roots = before.clone();
     }
     attempt.now.roots.insert(path.into(), roots.clone());
@@ -50,13 +50,13 @@ fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl
         lists.iter().try_for_each(|list| list.check_dates(SystemTime::now()))?;
         Ok(lists)
     })?;
-    let (lists, fault) = match (roots.with_crls(found.clone()), attempt.before.crls.get(path)) {
+    let (lists, error) = match (roots.with_crls(found.clone()), attempt.before.crls.get(path)) {
         (Err(error), Some(before)) => (before.clone(), Some(error.to_string())),
         (Err(error), None) => return Err(error.into()),
         (Ok(_), before) => {
             // A file of several lists that is caught half-written lacks some, and a CA that only its root's list
             // revokes would be good again.
-            let kept = before.filter(|_| !attempt.loader.files.is_vouched_for(path)).into_iter().flatten();
+            let kept = before.filter(|_| !attempt.loader.files.is_confirmed(path)).into_iter().flatten();
             let lost: Vec<_> =
                 kept.filter(|old| !found.iter().any(|list| list.has_scope_of(old))).cloned().collect();
             let mut cause = (!lost.is_empty())
@@ -70,8 +70,8 @@ fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl
             (lists, cause.map(|cause| format!("{} {cause}", path.display())))
         }
     };
-    attempt.now.faults.extend(fault.map(|fault| (path.into(), fault)));
-    attempt.now.expires(Dated::Crl, path, lists.iter().map(Crl::expires));
+    attempt.now.errors.extend(error.map(|error| (path.into(), error)));
+    attempt.now.expires(Expiring::Crl, path, lists.iter().map(Crl::expires));
     attempt.now.crls.insert(path.into(), lists.clone());
     Ok(lists)
 }

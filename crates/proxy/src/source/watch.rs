@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use zeroize::Zeroizing;
 
 const MAX_HASHED: u64 = 256 << 20;
-/// A file that is rewritten again and again is read after this many looks, or it would never be.
-const MAX_UNSETTLED_LOOKS: u8 = 4;
+/// A file that is rewritten again and again is read after this many polls, or it would never be.
+const MAX_UNSETTLED_POLLS: u8 = 4;
 
 /// A pipe can be read only once, and opening one may wait forever.
 pub(super) const NOT_A_FILE: Version = Err(ErrorKind::Unsupported);
@@ -28,8 +28,8 @@ struct Watched {
     due: Version,
     last_seen: Version,
     /// The file was still changing when `due` was taken.
-    is_restless: bool,
-    unsettled_looks: u8,
+    is_unsettled: bool,
+    unsettled_polls: u8,
     is_wanted: bool,
 }
 
@@ -38,7 +38,7 @@ impl Watch {
     pub fn due(&mut self, path: &Path) -> Version {
         let file = self.files.entry(path.into()).or_insert_with(|| {
             let due = version(path);
-            Watched { due, last_seen: due, is_restless: false, unsettled_looks: 0, is_wanted: true }
+            Watched { due, last_seen: due, is_unsettled: false, unsettled_polls: 0, is_wanted: true }
         });
         file.is_wanted = true;
         file.due
@@ -46,25 +46,25 @@ impl Watch {
 
     /// Whether a writer has started on `path` since it became due, so that what was just read may be half a file.
     pub fn is_being_written(&self, path: &Path) -> bool {
-        self.files.get(path).is_some_and(|file| !file.is_restless && version(path) != file.due)
+        self.files.get(path).is_some_and(|file| !file.is_unsettled && version(path) != file.due)
     }
 
-    /// Whether any file has a new version due. Half of a file can be valid, so a change must hold still for two looks.
-    pub fn look(&mut self, takes_any_change: bool) -> bool {
-        let mut has_news = false;
+    /// Whether any file has a new version due. Half of a file can be valid, so a change must hold still for two polls.
+    pub fn poll(&mut self, takes_any_change: bool) -> bool {
+        let mut has_changes = false;
         for (path, file) in &mut self.files {
             let now = version(path);
             let holds_still = std::mem::replace(&mut file.last_seen, now) == now;
-            file.unsettled_looks = if now == file.due { 0 } else { file.unsettled_looks + 1 };
+            file.unsettled_polls = if now == file.due { 0 } else { file.unsettled_polls + 1 };
             if now != file.due
-                && (holds_still || takes_any_change || file.unsettled_looks >= MAX_UNSETTLED_LOOKS)
+                && (holds_still || takes_any_change || file.unsettled_polls >= MAX_UNSETTLED_POLLS)
             {
-                (file.due, file.unsettled_looks, has_news) = (now, 0, true);
-                file.is_restless = !holds_still;
+                (file.due, file.unsettled_polls, has_changes) = (now, 0, true);
+                file.is_unsettled = !holds_still;
             }
-            file.is_restless &= !holds_still;
+            file.is_unsettled &= !holds_still;
         }
-        has_news
+        has_changes
     }
 
     /// Stops watching the files that nobody has asked about since the last call.
@@ -100,9 +100,9 @@ mod tests {
         let mut watch = Watch::default();
         let absent = [watch.due(&calm), watch.due(&restless)];
         fs::write(&calm, "new").unwrap();
-        let changed = (0..MAX_UNSETTLED_LOOKS).map(|look| {
-            fs::write(&restless, [look]).unwrap();
-            watch.look(false);
+        let changed = (0..MAX_UNSETTLED_POLLS).map(|poll| {
+            fs::write(&restless, [poll]).unwrap();
+            watch.poll(false);
             [watch.due(&calm) != absent[0], watch.due(&restless) != absent[1]]
         });
         assert_eq!(Vec::from_iter(changed), [[false, false], [true, false], [true, false], [true, true]]);

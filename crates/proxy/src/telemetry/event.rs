@@ -11,12 +11,12 @@ use kemward_tls::{Authentication, EarlyData, HandshakeKind, Qkd};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::Fault;
-use crate::handler::client::Dialled;
+use super::error::ConnectionError;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Kind {
+pub(crate) enum EventKind {
+    #[default]
     Handshake,
     /// An established connection ended without both sides closing it.
     Abort,
@@ -32,8 +32,9 @@ pub(crate) enum Kind {
     Drain,
 }
 
+#[derive(Default)]
 pub(crate) struct Event<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) kind: EventKind,
     pub(crate) listener: Option<SocketAddr>,
     pub(crate) protection: Option<&'a Protection>,
     peer: Option<SocketAddr>,
@@ -41,41 +42,30 @@ pub(crate) struct Event<'a> {
     file: Option<&'a str>,
     pub(crate) rekey: Option<&'a Status>,
     connections: Option<usize>,
-    fault: Option<Cow<'a, Fault>>,
+    error: Option<Cow<'a, ConnectionError>>,
 }
 
 impl<'a> Event<'a> {
-    fn new(kind: Kind, peer: Option<SocketAddr>, fault: Option<Fault>) -> Self {
-        let fault = fault.map(Cow::Owned);
-        Self {
-            kind,
-            listener: None,
-            protection: None,
-            peer,
-            caller: None,
-            file: None,
-            rekey: None,
-            connections: None,
-            fault,
-        }
+    fn new(kind: EventKind, peer: Option<SocketAddr>, error: Option<ConnectionError>) -> Self {
+        Self { kind, peer, error: error.map(Cow::Owned), ..Self::default() }
     }
 
-    pub(crate) fn handshake(peer: Option<SocketAddr>, ended: Result<&'a Protection, &'a Fault>) -> Self {
-        let protection = ended.map_or_else(Fault::refused, Some);
-        Self { protection, fault: ended.err().map(Cow::Borrowed), ..Self::new(Kind::Handshake, peer, None) }
-    }
-
-    pub(crate) fn dialled(dialled: &'a Dialled) -> Self {
-        match dialled {
-            Ok((tls, server)) => Self::handshake(Some(*server), Ok(tls.protection())),
-            Err((fault, server)) => Self::handshake(*server, Err(fault)),
-        }
+    pub(crate) fn handshake(
+        peer: Option<SocketAddr>,
+        ended: Result<&'a Protection, &'a ConnectionError>,
+    ) -> Self {
+        let protection = ended.map_or_else(|error| error.refused.as_deref(), Some);
+        Self { protection, error: ended.err().map(Cow::Borrowed), peer, ..Self::default() }
     }
 
     /// A handshake that failed after its protection was known: a server turned the client down, or a client
     /// whose early data was accepted never finished.
-    pub(crate) fn failed_late(peer: SocketAddr, protection: &'a Protection, fault: &'a Fault) -> Self {
-        Self { protection: Some(protection), ..Self::handshake(Some(peer), Err(fault)) }
+    pub(crate) fn failed_late(
+        peer: SocketAddr,
+        protection: &'a Protection,
+        error: &'a ConnectionError,
+    ) -> Self {
+        Self { protection: Some(protection), ..Self::handshake(Some(peer), Err(error)) }
     }
 
     /// Adds the address of the plain connection that a tunnel carries.
@@ -87,54 +77,54 @@ impl<'a> Event<'a> {
         Self { listener: Some(listener), ..self }
     }
 
-    pub(crate) fn abort(peer: SocketAddr, fault: Fault) -> Self {
-        Self::new(Kind::Abort, Some(peer), Some(fault))
+    pub(crate) fn abort(peer: SocketAddr, error: ConnectionError) -> Self {
+        Self::new(EventKind::Abort, Some(peer), Some(error))
     }
 
-    pub(crate) fn backend(peer: SocketAddr, fault: Fault) -> Self {
-        Self::new(Kind::Backend, Some(peer), Some(fault))
+    pub(crate) fn backend(peer: SocketAddr, error: ConnectionError) -> Self {
+        Self::new(EventKind::Backend, Some(peer), Some(error))
     }
 
-    pub(crate) fn accept(fault: Fault) -> Self {
-        Self::new(Kind::Accept, None, Some(fault))
+    pub(crate) fn accept(error: ConnectionError) -> Self {
+        Self::new(EventKind::Accept, None, Some(error))
     }
 
-    pub(crate) fn reload(file: &'a str, fault: Option<Fault>) -> Self {
-        Self { file: Some(file), ..Self::new(Kind::Reload, None, fault) }
+    pub(crate) fn reload(file: &'a str, error: Option<ConnectionError>) -> Self {
+        Self { file: Some(file), ..Self::new(EventKind::Reload, None, error) }
     }
 
     pub(crate) fn rekey(peer: SocketAddr, status: &'a Status) -> Self {
         Self {
             rekey: Some(status),
-            ..Self::new(Kind::Qkd, Some(peer), status.reason.as_ref().map(Fault::new))
+            ..Self::new(EventKind::Qkd, Some(peer), status.reason.as_ref().map(ConnectionError::new))
         }
     }
 
     pub(crate) fn drain(connections: usize) -> Self {
-        Self { connections: Some(connections), ..Self::new(Kind::Drain, None, None) }
+        Self { connections: Some(connections), ..Self::new(EventKind::Drain, None, None) }
     }
 
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
-    pub(crate) fn needs_the_operator(&self) -> bool {
-        matches!(self.kind, Kind::Backend | Kind::Accept | Kind::Reload | Kind::Drain)
+    pub(crate) fn concerns_the_service(&self) -> bool {
+        matches!(self.kind, EventKind::Backend | EventKind::Accept | EventKind::Reload | EventKind::Drain)
             || self.withdrawn_names().is_some()
     }
 
     fn withdrawn_names(&self) -> Option<&[String]> {
-        self.fault.as_deref().filter(|_| self.kind == Kind::Abort)?.withdrawn_names()
+        self.error.as_deref().filter(|_| self.kind == EventKind::Abort)?.withdrawn.as_deref()
     }
 
     pub(crate) fn outcome(&self) -> &'static str {
-        match &self.fault {
+        match &self.error {
             None => "ok",
-            Some(fault) if fault.refused().is_some() => "refused",
+            Some(error) if error.refused.is_some() => "refused",
             Some(_) => "failed",
         }
     }
 
     /// One line, with its newline.
     pub(crate) fn json(&self) -> Vec<u8> {
-        let is_handshake = self.kind == Kind::Handshake;
+        let is_handshake = self.kind == EventKind::Handshake;
         let line = Line {
             event: self.kind,
             time: Now,
@@ -143,9 +133,9 @@ impl<'a> Event<'a> {
             listener: self.listener,
             connections: self.connections,
             file: self.file,
-            outcome: (is_handshake || self.kind == Kind::Reload).then(|| self.outcome()),
-            reason: self.fault.as_deref().map(Fault::reason),
-            hint: self.fault.as_deref().and_then(Fault::hint),
+            outcome: (is_handshake || self.kind == EventKind::Reload).then(|| self.outcome()),
+            reason: self.error.as_deref().map(|error| &*error.reason),
+            hint: self.error.as_deref().and_then(ConnectionError::hint),
             peer_names: self.withdrawn_names(),
             qkd: self.rekey.map(|status| status.state),
             qkd_keys: self.rekey.map(|status| status.keys),
@@ -161,7 +151,7 @@ impl<'a> Event<'a> {
 
 #[derive(Serialize)]
 struct Line<'a> {
-    event: Kind,
+    event: EventKind,
     time: Now,
     peer_address: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -237,11 +227,11 @@ impl fmt::Display for Event<'_> {
                 "stopping once the open connections ({count}) have ended; a second signal stops at once"
             );
         }
-        let word = if self.kind == Kind::Abort { "aborted" } else { self.outcome() };
-        match (&self.fault, self.protection) {
-            (Some(fault), _) => {
-                write!(f, "{word}: {}", fault.reason())?;
-                fault.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
+        let word = if self.kind == EventKind::Abort { "aborted" } else { self.outcome() };
+        match (&self.error, self.protection) {
+            (Some(error), _) => {
+                write!(f, "{word}: {error}")?;
+                error.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
             }
             (None, None) => self.file.map_or(Ok(()), |file| write!(f, "reloaded {}", file.escape_debug())),
             (None, Some(protection)) => summarise(protection, f),

@@ -1,66 +1,53 @@
 //! The log. Workers append lines to a bounded queue, and a thread of its own does the writing.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
-use crate::telemetry::event::{Event, Now};
-use crate::{LogFile, Metrics};
+use super::event::{Event, Now};
+use super::log_file::LogFile;
+use super::metrics::Metrics;
+use crate::config::Process;
+use crate::sync::{JOIN_TIMEOUT, Thread, lock};
 
 const MAX_QUEUED: usize = 4 << 20;
 /// Under load, lines gather for this long, so that each costs no wake-up and no system call.
 const GATHER: Duration = Duration::from_millis(5);
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Where events go: a line of JSON to a file, and a line of text to `tracing`.
-pub struct Log {
+/// Where events go: a line of JSON to a file, a line of text to `tracing`, and the metrics. Dropping it flushes the file.
+pub(crate) struct Log {
     json: Option<Sink>,
+    /// `tracing` gets only what concerns the whole service, such as a dead backend.
     quiet: bool,
-    metrics: Arc<Metrics>,
-    is_counting: bool,
+    /// Nothing is counted without `--admin`.
+    pub(crate) metrics: Option<Metrics>,
 }
 
 impl Log {
-    /// With `quiet`, standard error gets only what concerns the whole service, such as a dead backend.
-    pub fn new(json: Option<LogFile>, quiet: bool) -> io::Result<Self> {
+    pub(crate) fn new(json: Option<LogFile>, process: &Process) -> io::Result<Self> {
         let json_notice = |lines| format!("{{\"event\":\"dropped\",\"time\":\"{Now}\",\"lines\":{lines}}}\n");
         Ok(Self {
             json: json.map(|file| Sink::spawn(file, json_notice)).transpose()?,
-            quiet,
-            metrics: Arc::default(),
-            is_counting: false,
+            quiet: process.quiet == Some(true),
+            metrics: process.admin.map(|_| Metrics::new()),
         })
     }
 
-    /// Also counts each event into `metrics`.
-    pub fn counting(self, metrics: Arc<Metrics>) -> Self {
-        Self { metrics, is_counting: true, ..self }
-    }
-
-    pub(crate) fn metrics(&self) -> &Metrics {
-        &self.metrics
-    }
-
     pub(crate) fn dropped(&self) -> u64 {
-        self.json.iter().chain(STANDARD_ERROR.get()).map(|sink| sink.0.lock().dropped_ever).sum()
+        self.json.iter().chain(STANDARD_ERROR.get()).map(|sink| lock(&sink.shared.queue).dropped_ever).sum()
     }
 
     pub(crate) fn record(&self, event: &Event<'_>) {
-        if self.is_counting {
-            self.metrics.count(event);
+        if let Some(metrics) = &self.metrics {
+            metrics.count(event);
         }
         if let Some(json) = &self.json {
             json.push(&event.json());
         }
-        if !self.quiet || event.needs_the_operator() {
+        if !self.quiet || event.concerns_the_service() {
             tracing::info!("{event}");
         }
-    }
-
-    /// Waits, briefly, until all lines are written.
-    pub(crate) fn flush(&self) {
-        self.json.iter().for_each(Sink::flush);
     }
 }
 
@@ -80,7 +67,13 @@ impl StandardError {
 
     /// Waits, briefly, until all lines are written.
     pub fn wait_until_written() {
-        STANDARD_ERROR.get().into_iter().for_each(Sink::flush);
+        if let Some(Sink { shared, .. }) = STANDARD_ERROR.get() {
+            drop(
+                shared
+                    .changed
+                    .wait_timeout_while(lock(&shared.queue), JOIN_TIMEOUT, |queue| !queue.writer_sleeps),
+            );
+        }
     }
 }
 
@@ -99,7 +92,10 @@ impl Write for StandardError {
     }
 }
 
-struct Sink(Arc<Shared>);
+struct Sink {
+    shared: Arc<Shared>,
+    _writer: Thread,
+}
 
 #[derive(Default)]
 struct Shared {
@@ -118,16 +114,12 @@ struct Queue {
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn write_to(&self, mut out: impl Write, notice: fn(usize) -> String) {
         let mut batch = Vec::new();
         // Lines that a failing `out` has lost since it last worked.
         let mut lost = 0;
         loop {
-            let mut queue = self.lock();
+            let mut queue = lock(&self.queue);
             while queue.lines.is_empty() {
                 if queue.closed {
                     return;
@@ -151,7 +143,7 @@ impl Shared {
                         tracing::warn!("cannot write the log, so lines are lost: {error}");
                     }
                     let lines = batch[..length].iter().filter(|&&byte| byte == b'\n').count();
-                    self.lock().dropped_ever += lines as u64;
+                    lock(&self.queue).dropped_ever += lines as u64;
                     dropped + lines
                 }
             };
@@ -165,13 +157,12 @@ impl Sink {
     /// `notice` makes the line that counts dropped ones.
     fn spawn(out: impl Write + Send + 'static, notice: fn(usize) -> String) -> io::Result<Self> {
         let shared = Arc::new(Shared::default());
-        let sink = Self(shared.clone());
-        thread::Builder::new().name("log".into()).spawn(move || shared.write_to(out, notice))?;
-        Ok(sink)
+        let writer = shared.clone();
+        Ok(Self { shared, _writer: Thread::spawn("log", move || writer.write_to(out, notice))? })
     }
 
     fn push(&self, line: &[u8]) {
-        let mut queue = self.0.lock();
+        let mut queue = lock(&self.shared.queue);
         if queue.lines.len() + line.len() > MAX_QUEUED {
             queue.dropped += 1;
             queue.dropped_ever += 1;
@@ -180,19 +171,15 @@ impl Sink {
         queue.lines.extend_from_slice(line);
         if mem::take(&mut queue.writer_sleeps) {
             drop(queue);
-            self.0.changed.notify_all();
+            self.shared.changed.notify_all();
         }
-    }
-
-    fn flush(&self) {
-        drop(self.0.changed.wait_timeout_while(self.0.lock(), FLUSH_PATIENCE, |queue| !queue.writer_sleeps));
     }
 }
 
 impl Drop for Sink {
     fn drop(&mut self) {
-        self.0.lock().closed = true;
-        self.0.changed.notify_all();
+        lock(&self.shared.queue).closed = true;
+        self.shared.changed.notify_all();
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Appends to whatever file has its name. Renaming or removing that is all that rotation takes.
-pub struct LogFile {
+pub(crate) struct LogFile {
     path: PathBuf,
     file: File,
     /// `None` for a pipe or a device, which is opened only once.
@@ -18,8 +18,7 @@ fn identity(about: &Metadata) -> Option<(u64, u64)> {
 }
 
 impl LogFile {
-    /// Opens or creates it.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let file = File::options().append(true).create(true).open(path)?;
         Ok(Self { path: path.into(), identity: identity(&file.metadata()?), file })
     }

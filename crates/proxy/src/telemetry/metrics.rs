@@ -1,138 +1,135 @@
-//! Metrics in Prometheus's text format. A counter's labels are constants, so no peer can add a series.
+//! The Prometheus metrics. A counter's label values are constants, so no peer can add a series.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use kemward_tls::{EarlyData, HandshakeKind, Protection, Qkd};
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder, prometheus_text};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::{Metric, Registry};
 
-use crate::telemetry::event::{Event, Kind};
+use super::event::{Event, EventKind};
+use crate::sync::lock;
 
-/// A name after `kemward_`, and its help.
-type Family = (&'static str, &'static str);
-type Labels = Vec<(&'static str, &'static str)>;
+type Counters<const N: usize> = Family<Labels<N>, Counter>;
+pub(super) type Gauges = Family<[(&'static str, String); 1], Gauge<u64, AtomicU64>>;
 
-const HANDSHAKES: Family = ("handshakes_total", "Handshakes that have ended.");
-const EARLY_DATA: Family = ("early_data_total", "Handshakes in which 0-RTT data was offered.");
-const QKD_HANDSHAKES: Family = ("qkd_handshakes_total", "Handshakes in which QKD was on.");
-const QKD_REKEYS: Family = ("qkd_rekeys_total", "QKD keys mixed into open connections.");
-const QKD_FALLBACKS: Family = ("qkd_fallbacks_total", "Times that a QKD key was due and could not be had.");
-const ABORTS: Family = ("aborts_total", "Connections that did not end cleanly.");
-const BACKEND_FAILURES: Family = ("backend_failures_total", "Times that a backend was not reached.");
-const ACCEPT_FAILURES: Family = ("accept_failures_total", "Times that accepting had to pause.");
-const RELOADS: Family = ("reloads_total", "Files that were read again.");
+/// The listener, if the event has one, and `N` more labels. Counting with them allocates nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Labels<const N: usize>(Option<SocketAddr>, [(&'static str, &'static str); N]);
 
-/// The counters that the log keeps, and gauges that others set.
-#[derive(Default)]
-pub struct Metrics(Mutex<Tables>);
+impl<const N: usize> EncodeLabelSet for Labels<N> {
+    fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> fmt::Result {
+        (Vec::from_iter(self.0.map(|address| ("listener", address.to_string()))), self.1).encode(encoder)
+    }
+}
 
-#[derive(Default)]
-struct Tables {
-    counters: BTreeMap<Family, BTreeMap<(Option<SocketAddr>, Labels), u64>>,
-    gauges: BTreeMap<Family, BTreeMap<String, u64>>,
+/// Declares each metric once. Its field is its name after `kemward_`, and a counter's name also ends in `_total`.
+macro_rules! metrics {
+    ($($visibility:vis $name:ident: $type:ty = $help:literal,)*) => {
+        pub(crate) struct Metrics {
+            /// It is also locked while gauges are replaced, so that no scrape sees half of them.
+            registry: Mutex<Registry>,
+            $($visibility $name: $type,)*
+        }
+
+        impl Metrics {
+            pub(crate) fn new() -> Self {
+                let mut registry = Registry::with_prefix("kemward");
+                Self { $($name: register(&mut registry, stringify!($name), $help),)* registry: Mutex::new(registry) }
+            }
+        }
+    };
+}
+
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+metrics! {
+    connections: Gauge = "Connections that are open",
+    log_dropped_lines: Counter = "Log lines that were lost",
+    handshakes: Counters<4> = "Handshakes that have ended",
+    early_data: Counters<1> = "Handshakes in which 0-RTT data was offered",
+    qkd_handshakes: Counters<1> = "Handshakes in which QKD was on",
+    qkd_rekeys: Counters<1> = "QKD keys mixed into open connections",
+    qkd_fallbacks: Counters<0> = "Times that a QKD key was due and could not be had",
+    aborts: Counters<0> = "Connections that did not end cleanly",
+    backend_failures: Counters<0> = "Times that a backend was not reached",
+    accept_failures: Counters<0> = "Times that accepting had to pause",
+    reloads: Counters<1> = "Files that were read again",
+    pub(super) config_stale: Gauge = "Whether the running settings differ from the files",
+    pub(super) certificate_expiry_timestamp_seconds: Gauges = "When a chain in use expires",
+    pub(super) crl_expiry_timestamp_seconds: Gauges = "When a CRL in use is out of date",
+    pub(super) ocsp_expiry_timestamp_seconds: Gauges = "When an OCSP response is no longer stapled",
+    pub(super) qkd_key_manager_up: Gauges = "Whether the key manager gave its status",
+    pub(super) qkd_pool_keys: Gauges = "Keys that the key manager holds",
+    pub(super) qkd_reserve_keys: Gauges = "Keys in the reserve on disk",
+}
+
+fn add<const N: usize>(counters: &Counters<N>, event: &Event<'_>, labels: [(&'static str, &'static str); N]) {
+    counters.get_or_create(&Labels(event.listener, labels)).inc();
 }
 
 impl Metrics {
-    fn tables(&self) -> MutexGuard<'_, Tables> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Replaces all values of the gauge `kemward_NAME`, each of which has a value of the one `label`.
-    pub fn set(
+    /// Replaces every series of `gauges`. Each of `series` is a value of `label` and the gauge's value.
+    pub(super) fn replace(
         &self,
-        (name, help): (&'static str, &'static str),
-        label: &str,
-        values: impl IntoIterator<Item = (String, u64)>,
+        gauges: &Gauges,
+        label: &'static str,
+        series: impl Iterator<Item = (String, u64)>,
     ) {
-        let escaped = |text: String| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let series =
-            values.into_iter().map(|(text, value)| (format!("{label}=\"{}\"", escaped(text)), value));
-        self.tables().gauges.insert((name, help), series.collect());
+        let _no_scrape = lock(&self.registry);
+        gauges.clear();
+        for (text, value) in series {
+            gauges.get_or_create(&[(label, text)]).set(value);
+        }
     }
 
-    pub(crate) fn set_unlabelled(&self, family: Family, value: u64) {
-        self.tables().gauges.insert(family, [(String::new(), value)].into());
-    }
-
-    pub(crate) fn count(&self, event: &Event<'_>) {
-        let mut tables = self.tables();
-        let mut add = |family, labels| {
-            *tables.counters.entry(family).or_default().entry((event.listener, labels)).or_default() += 1
-        };
+    pub(super) fn count(&self, event: &Event<'_>) {
         match event.kind {
-            Kind::Handshake => {
-                let known = |read: fn(&Protection) -> &'static str| event.protection.map_or("unknown", read);
-                let kind =
-                    known(|report| if report.handshake == HandshakeKind::Full { "full" } else { "resumed" });
-                let (group, verdict) =
-                    (known(|report| report.group.name()), known(|report| report.quantum_safe.summary()));
-                add(
-                    HANDSHAKES,
-                    vec![
-                        ("outcome", event.outcome()),
-                        ("group", group),
-                        ("verdict", verdict),
-                        ("handshake", kind),
-                    ],
-                );
-                match event.protection.map(|report| report.early_data) {
-                    Some(EarlyData::Accepted) => add(EARLY_DATA, vec![("result", "accepted")]),
-                    Some(EarlyData::Rejected) => add(EARLY_DATA, vec![("result", "rejected")]),
-                    _ => {}
-                }
-                if let Some(state) = event.protection.map(|report| report.qkd).filter(|&qkd| qkd != Qkd::Off)
-                {
-                    add(QKD_HANDSHAKES, vec![("state", state.name())]);
-                }
-            }
-            Kind::Qkd => match event.rekey.filter(|status| status.reason.is_none()) {
-                Some(status) => add(QKD_REKEYS, vec![("state", status.state.name())]),
-                None => add(QKD_FALLBACKS, Vec::new()),
+            EventKind::Handshake => self.count_handshake(event),
+            EventKind::Qkd => match event.rekey.filter(|status| status.reason.is_none()) {
+                Some(status) => add(&self.qkd_rekeys, event, [("state", status.state.name())]),
+                None => add(&self.qkd_fallbacks, event, []),
             },
-            Kind::Abort => add(ABORTS, Vec::new()),
-            Kind::Backend => add(BACKEND_FAILURES, Vec::new()),
-            Kind::Accept => add(ACCEPT_FAILURES, Vec::new()),
-            Kind::Reload => add(RELOADS, vec![("outcome", event.outcome())]),
-            Kind::Drain => {}
+            EventKind::Abort => add(&self.aborts, event, []),
+            EventKind::Backend => add(&self.backend_failures, event, []),
+            EventKind::Accept => add(&self.accept_failures, event, []),
+            EventKind::Reload => add(&self.reloads, event, [("outcome", event.outcome())]),
+            EventKind::Drain => {}
+        }
+    }
+
+    fn count_handshake(&self, event: &Event<'_>) {
+        let known = |read: fn(&Protection) -> &'static str| event.protection.map_or("unknown", read);
+        let kind = known(|report| if report.handshake == HandshakeKind::Full { "full" } else { "resumed" });
+        let group = known(|report| report.group.name());
+        let verdict = known(|report| report.quantum_safe.summary());
+        let labels =
+            [("outcome", event.outcome()), ("group", group), ("verdict", verdict), ("handshake", kind)];
+        add(&self.handshakes, event, labels);
+        let Some(report) = event.protection else { return };
+        match report.early_data {
+            EarlyData::Accepted => add(&self.early_data, event, [("result", "accepted")]),
+            EarlyData::Rejected => add(&self.early_data, event, [("result", "rejected")]),
+            _ => {}
+        }
+        if report.qkd != Qkd::Off {
+            add(&self.qkd_handshakes, event, [("state", report.qkd.name())]);
         }
     }
 
     pub(crate) fn render(&self, connections: usize, dropped_lines: u64) -> String {
-        let (mut text, tables) = (String::new(), self.tables());
-        let mut write = |(name, help): Family, series: Vec<(String, u64)>| {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            let _ = writeln!(text, "# HELP kemward_{name} {help}\n# TYPE kemward_{name} {kind}");
-            for (labels, value) in series {
-                let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-                let _ = writeln!(text, "kemward_{name}{labels} {value}");
-            }
-        };
-        write(("connections", "Connections that are open."), vec![(String::new(), connections as u64)]);
-        write(("log_dropped_lines_total", "Log lines that were lost."), vec![(String::new(), dropped_lines)]);
-        for family in [
-            HANDSHAKES,
-            EARLY_DATA,
-            QKD_HANDSHAKES,
-            QKD_REKEYS,
-            QKD_FALLBACKS,
-            ABORTS,
-            BACKEND_FAILURES,
-            ACCEPT_FAILURES,
-            RELOADS,
-        ] {
-            let series =
-                tables.counters.get(&family).into_iter().flatten().map(|((listener, labels), count)| {
-                    let listener = listener.map(|address| format!("listener=\"{address}\""));
-                    let labels = labels.iter().map(|(name, value)| format!("{name}=\"{value}\""));
-                    (listener.into_iter().chain(labels).collect::<Vec<_>>().join(","), *count)
-                });
-            write(family, series.collect());
-        }
-        tables
-            .gauges
-            .iter()
-            .for_each(|(family, series)| write(*family, series.clone().into_iter().collect()));
+        self.connections.set(connections as i64);
+        self.log_dropped_lines.inner().store(dropped_lines, Ordering::Relaxed);
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_text::encode(&mut text, &lock(&self.registry));
         text
     }
 }

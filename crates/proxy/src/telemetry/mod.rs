@@ -3,6 +3,7 @@
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod gauges;
+mod hints;
 pub(crate) mod log;
 pub(crate) mod log_file;
 pub(crate) mod metrics;

@@ -1,41 +1,41 @@
 //! A route's backends, and failover among them.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use socket2::{Domain, SockAddr, Type};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::telemetry::error::is_out_of_descriptors;
-use crate::upstream::socket::{Opening, Socket};
-use crate::{Fault, Target};
+use super::dial;
+use super::lookup::Lookup;
+use super::socket::{FirstWrite, Socket};
+use crate::config::{Backend, Serve, Timeout};
+use crate::sync::lock;
+use crate::telemetry::error::{ConnectionError, is_out_of_descriptors};
 
 /// A backend that failed is tried last for this long, so that not every client waits for its timeout.
 const PENALTY: Duration = Duration::from_secs(5);
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A `HOST:PORT`, or `unix:PATH`.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Backend {
-    /// A TCP server.
-    Tcp(Target),
-    /// A Unix socket.
-    Unix(PathBuf),
+struct Member {
+    backend: Backend,
+    lookup: Lookup,
+    penalty_end: Mutex<Option<Instant>>,
 }
 
-impl Backend {
-    async fn connect(&self, opening: Opening) -> io::Result<Socket> {
-        match self {
-            Self::Tcp(target) => Ok(target.connect(opening).await?.0),
-            Self::Unix(path) => connect_unix(path).await,
-        }
+impl Member {
+    async fn connect(&self, header: &[u8], first_write: FirstWrite) -> io::Result<Socket> {
+        let mut socket = match &self.backend {
+            Backend::Tcp(target) => dial::connect(target, &self.lookup, first_write).await?.0,
+            Backend::Unix(path) => connect_unix(path).await?,
+        };
+        socket.write_all(header).await.map(|()| socket)
     }
 }
 
@@ -53,95 +53,65 @@ async fn connect_unix(path: &Path) -> io::Result<Socket> {
     }
 }
 
-impl FromStr for Backend {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match (text.trim().strip_prefix("unix:"), text.parse()) {
-            (_, Ok(target)) => Ok(Self::Tcp(target)),
-            (Some(path), _) if !path.is_empty() => Ok(Self::Unix(path.into())),
-            _ => Err(
-                "expected HOST:PORT or unix:PATH, such as localhost:8080, [::1]:8080 or unix:/run/app.sock",
-            ),
-        }
-    }
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(target) => target.fmt(f),
-            Self::Unix(path) => write!(f, "unix:{}", path.display()),
-        }
-    }
-}
-
+/// The state of a route's backends.
 pub(crate) struct Backends {
-    /// Each with the end of its penalty.
-    members: Vec<(Backend, Mutex<Option<Instant>>)>,
-    pub(crate) connect_timeout: Duration,
-    /// Counts connections, if they take turns.
-    pub(crate) turns: Option<AtomicUsize>,
-}
-
-fn lock(penalty: &Mutex<Option<Instant>>) -> MutexGuard<'_, Option<Instant>> {
-    penalty.lock().unwrap_or_else(PoisonError::into_inner)
+    members: Vec<Member>,
+    /// Counts connections, for round robin.
+    turns: AtomicUsize,
 }
 
 impl Backends {
-    pub(crate) fn new(members: Vec<Backend>) -> Self {
-        let members = members.into_iter().map(|member| (member, Mutex::default())).collect();
-        Self { members, connect_timeout: Duration::from_secs(5), turns: None }
+    /// Routes that are given the same `lookups` share each name's DNS look-up.
+    pub(crate) fn new(backends: &[Backend], lookups: &mut HashMap<String, Lookup>) -> Self {
+        let member = |backend: &Backend| Member {
+            backend: backend.clone(),
+            lookup: lookups.entry(backend.to_string()).or_default().clone(),
+            penalty_end: Mutex::default(),
+        };
+        Self { members: backends.iter().map(member).collect(), turns: AtomicUsize::new(0) }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.members.is_empty()
-    }
-
-    /// Connects to the first that answers, and sends it `header`. `passed_over` hears of each that fails outside a penalty.
-    pub(crate) async fn reach(
+    /// Connects to the first backend that answers, and sends it `header`.
+    ///
+    /// `on_failover` hears of each backend that is passed over, unless its penalty shows that it was reported lately.
+    pub(crate) async fn connect(
         &self,
+        settings: &Serve,
         header: &[u8],
-        opening: Opening,
-        passed_over: impl Fn(Fault),
-    ) -> Result<Socket, Fault> {
-        let (mut order, now): (Vec<_>, _) = (self.members.iter().collect(), Instant::now());
-        if let Some(turns) = &self.turns {
-            order.rotate_left(
-                turns.fetch_add(1, Ordering::Relaxed).checked_rem(self.members.len()).unwrap_or(0),
-            );
+        first_write: FirstWrite,
+        on_failover: impl Fn(ConnectionError),
+    ) -> Result<Socket, ConnectionError> {
+        let limit = settings.connect_timeout.map_or(CONNECT_TIMEOUT, Timeout::get);
+        let (mut order, now) = (Vec::from_iter(&self.members), Instant::now());
+        if settings.round_robin == Some(true) {
+            let turn = self.turns.fetch_add(1, Ordering::Relaxed);
+            order.rotate_left(turn.checked_rem(self.members.len()).unwrap_or(0));
         }
-        order.sort_by_cached_key(|(_, penalty)| lock(penalty).is_some_and(|end| now < end));
-        let mut failure = (Fault::new("the route has no backend"), false);
-        for (backend, penalty) in order {
-            if mem::take(&mut failure.1) {
-                passed_over(failure.0.clone());
+        order.sort_by_cached_key(|member| lock(&member.penalty_end).is_some_and(|end| now < end));
+        let (mut failure, mut is_new) = (ConnectionError::new("the route has no backend"), false);
+        for member @ Member { backend, penalty_end, .. } in order {
+            if is_new {
+                on_failover(failure);
             }
             // When a penalty has ended, this client alone finds out whether the backend is back.
-            let ended = lock(penalty)
-                .as_mut()
-                .filter(|end| **end <= now)
-                .map(|end| *end = now + self.connect_timeout + PENALTY);
-            let attempt = async {
-                let mut socket = backend.connect(opening).await?;
-                socket.write_all(header).await.map(|()| socket)
-            };
-            match timeout(self.connect_timeout, attempt)
-                .await
-                .unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
-            {
+            let ended =
+                lock(penalty_end).as_mut().filter(|end| **end <= now).map(|end| *end = now + limit + PENALTY);
+            let attempt = timeout(limit, member.connect(header, first_write)).await;
+            match attempt.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
                 Ok(socket) => {
-                    *lock(penalty) = None;
+                    *lock(penalty_end) = None;
                     return Ok(socket);
                 }
-                Err(error) if is_out_of_descriptors(&error) => return Err(Fault::backend(backend, &error)),
+                Err(error) if is_out_of_descriptors(&error) => {
+                    return Err(ConnectionError::backend(backend, &error));
+                }
                 Err(error) => {
-                    let is_new = lock(penalty).replace(Instant::now() + PENALTY).is_none() || ended.is_some();
-                    failure = (Fault::backend(backend, &error), is_new);
+                    is_new = lock(penalty_end).replace(Instant::now() + PENALTY).is_none() || ended.is_some();
+                    failure = ConnectionError::backend(backend, &error);
                 }
             }
         }
-        Err(failure.0)
+        Err(failure)
     }
 }
 
@@ -160,13 +130,18 @@ mod tests {
         // With its queue full, a listener drops each SYN.
         socket2::SockRef::from(&listeners[0]).listen(0).unwrap();
         let _queued = std::net::TcpStream::connect(addresses[0]).unwrap();
-        let mut backends = Backends::new(addresses.map(|at| at.to_string().parse().unwrap()).into());
-        backends.connect_timeout = Duration::from_secs(2);
-        *lock(&backends.members[0].1) = Some(Instant::now());
+        let backends =
+            Backends::new(&addresses.map(|at| at.to_string().parse().unwrap()), &mut HashMap::new());
+        let settings = Serve { connect_timeout: "2".parse().ok(), ..Serve::default() };
+        *lock(&backends.members[0].penalty_end) = Some(Instant::now());
 
         let failures = Cell::new(0);
         let reach = async || {
-            backends.reach(&[], Opening::Unknown, |_| failures.set(failures.get() + 1)).await.ok().unwrap();
+            backends
+                .connect(&settings, &[], FirstWrite::Unknown, |_| failures.set(failures.get() + 1))
+                .await
+                .ok()
+                .unwrap();
             failures.get()
         };
         assert_eq!(tokio::join!(biased; reach(), reach()), (1, 0));

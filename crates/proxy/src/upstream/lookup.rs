@@ -1,5 +1,5 @@
-//! One look-up of a name at a time. A look-up cannot be cancelled, so with a dead resolver, one for each
-//! connection would take every blocking thread and queue without end.
+//! Lets concurrent connections share one DNS look-up. A look-up cannot be cancelled, so with a dead resolver, one
+//! for each connection would take every blocking thread and queue without end.
 
 use std::io;
 use std::net::SocketAddr;

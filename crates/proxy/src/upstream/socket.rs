@@ -15,10 +15,10 @@ use tokio::time::timeout;
 /// How long a peer may go on sending once nobody wants its bytes.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);
 
-/// Whether the side that connects has something to say at once.
+/// Whether the side that connects has data to send at once.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Opening {
-    WeSpeak,
+pub(crate) enum FirstWrite {
+    Immediate,
     Unknown,
 }
 
@@ -49,12 +49,12 @@ impl Socket {
         self.lacks_reset
     }
 
-    pub(crate) async fn connect(address: SocketAddr, opening: Opening) -> io::Result<Self> {
+    pub(crate) async fn connect(address: SocketAddr, first_write: FirstWrite) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_nodelay(true)?;
         // The last ACK of TCP's handshake then rides on our first bytes, which saves a packet and a wake-up.
         // A server that speaks first would wait 200 ms for it.
-        if opening == Opening::WeSpeak {
+        if first_write == FirstWrite::Immediate {
             #[cfg(target_os = "linux")]
             let _ = SockRef::from(&socket).set_tcp_quickack(false);
         }
@@ -95,7 +95,7 @@ impl Socket {
     }
 
     /// Ends with a FIN while the peer may still be sending. Closing on unread bytes would send a reset,
-    /// which can destroy our last words.
+    /// which can discard the last bytes that we sent.
     pub(crate) async fn linger(mut self) {
         self.complete = true;
         if self.stream.shutdown().await.is_ok() {
@@ -103,14 +103,14 @@ impl Socket {
         }
     }
 
-    /// Resets the connection once the kernel has sent what it holds, or after `patience`.
-    pub(crate) async fn abort(self, patience: Duration) {
+    /// Resets the connection once the kernel has sent what it holds, or after `limit`.
+    pub(crate) async fn abort(self, limit: Duration) {
         // A peer that is stuck writing would never read.
         let discard = async {
             self.discard_input().await;
             std::future::pending().await
         };
-        let _ = timeout(patience, async {
+        let _ = timeout(limit, async {
             tokio::select! { biased; sent = self.all_sent() => sent, never = discard => never }
         })
         .await;
@@ -195,7 +195,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // The peer has its end now, so there is none left to withhold.
+        // The peer has now seen a clean end, so there is no reason left to hold the socket open.
         self.lacks_reset = false;
         Pin::new(&mut self.stream).poll_shutdown(cx)
     }

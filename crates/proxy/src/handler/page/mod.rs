@@ -5,11 +5,11 @@ mod view;
 use std::io;
 use std::net::SocketAddr;
 
-use httparse::Request;
+use hyper::{Request, StatusCode, body::Incoming, header::ACCEPT};
 use kemward_net::tokio::TlsStream;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::handler::http::{self, OK, TEXT};
+use super::http::{self, TEXT, response};
 use crate::telemetry::event::Event;
 use view::View;
 
@@ -19,21 +19,22 @@ where
     T: AsyncRead + AsyncWrite + Unpin,
 {
     let protection = tls.protection().clone();
-    let page = |request: &Request<'_, '_>| {
+    let page = |request: &Request<Incoming>| {
         if accepts(request, "application/json") {
-            (OK, "application/json", Event::handshake(Some(peer), Ok(&protection)).json())
+            let json = Event::handshake(Some(peer), Ok(&protection)).json();
+            response(StatusCode::OK, "application/json", String::from_utf8_lossy(&json))
         } else if accepts(request, "text/html") {
-            (OK, "text/html; charset=utf-8", View::of(&protection).html().into())
+            response(StatusCode::OK, "text/html; charset=utf-8", View::of(&protection).html())
         } else {
-            (OK, TEXT, View::of(&protection).text().into())
+            response(StatusCode::OK, TEXT, View::of(&protection).text())
         }
     };
-    http::answer_one(tls, page).await?;
+    http::answer_one(tls, page).await.map_err(io::Error::other)?;
     tls.close().await
 }
 
-fn accepts(request: &Request<'_, '_>, media_type: &str) -> bool {
-    (request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("accept")))
-        .flat_map(|header| header.value.split(|byte| b",;".contains(byte)))
+fn accepts(request: &Request<Incoming>, media_type: &str) -> bool {
+    (request.headers().get_all(ACCEPT).iter())
+        .flat_map(|value| value.as_bytes().split(|byte| b",;".contains(byte)))
         .any(|item| item.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes()))
 }
