@@ -39,7 +39,9 @@ async fn openssl_verifies_the_server_with_the_remote_signer() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name).to_str().unwrap().to_owned();
     let authority = Authority::init(path("ca"), &Options::new(KeyAlgorithm::ML_DSA_65)).unwrap();
-    authority.issue_to(&Leaf::server(["127.0.0.1"]), path("web.pem"), path("web.key"), false).unwrap();
+    authority
+        .issue_to(&Leaf::server(["127.0.0.1"]), path("web.pem"), path("web.key"), IfExists::Fail)
+        .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     openssl.args(["s_client", "-quiet", "-verify_return_error", "-verify_ip", "127.0.0.1", "-CAfile"]);
     openssl.args([path("ca/root.pem"), "-connect".into(), listener.local_addr().unwrap().to_string()]);

@@ -11,6 +11,7 @@ use kemward_net::tls::{
 use kemward_net::tokio::{accept, connect};
 use kemward_net::{ClientConfig, Credential, Error, ServerConfig, blocking, tls_error};
 use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::files::IfExists;
 use kemward_testkit::PATIENCE;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 use tokio::sync::Notify;
@@ -168,7 +169,7 @@ fn an_external_key_must_match_its_leaf_and_its_trait_and_cannot_be_saved() {
     let saved = in_device(&CREDENTIAL, Behaviour::Works).save(
         folder.path().join("a"),
         folder.path().join("b"),
-        false,
+        IfExists::Fail,
     );
     assert!(matches!(saved, Err(kemward_pki::Error::KeyIsExternal)));
 }
