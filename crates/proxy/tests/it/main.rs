@@ -8,6 +8,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use kemward_crypto::KeyAlgorithm;
 use kemward_net::{ClientConfig, blocking};
 use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_pki::files::IfExists;
 use kemward_proxy::Proxy;
 use kemward_proxy::config::{Config, ErrorKind, Listener, Number, Serve};
 use kemward_testkit::{PATIENCE, eventually};
@@ -27,7 +28,7 @@ impl Files {
         let folder = tempfile::tempdir().unwrap();
         let authority = Authority::init(folder.path().join("ca"), &Options::new(KeyAlgorithm::P256)).unwrap();
         let credential = authority.issue(&Leaf::server(["localhost"])).unwrap();
-        credential.save(folder.path().join(CHAIN), folder.path().join("key"), false).unwrap();
+        credential.save(folder.path().join(CHAIN), folder.path().join("key"), IfExists::Fail).unwrap();
         Self { folder, client: ClientConfig::builder(authority.trust()).build().unwrap() }
     }
 
