@@ -77,7 +77,3 @@ pub(crate) fn with_remembered_key(error: io::Error) -> io::Error {
         _ => error,
     }
 }
-
-pub(crate) fn truncated() -> io::Error {
-    io::Error::new(ErrorKind::UnexpectedEof, Truncated)
-}

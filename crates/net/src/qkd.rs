@@ -84,9 +84,6 @@ fn keys(keys: kemward_qkd::Keys) -> Keys {
 }
 
 fn unavailable(cause: kemward_qkd::Unavailable) -> Unavailable {
-    if cause.is_missing() {
-        Unavailable::Missing(cause.to_string())
-    } else {
-        Unavailable::Failed(cause.to_string())
-    }
+    let variant = if cause.is_missing() { Unavailable::Missing } else { Unavailable::Failed };
+    variant(cause.to_string())
 }

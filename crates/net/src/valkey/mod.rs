@@ -114,58 +114,41 @@ impl Builder {
         let router = Arc::new(Router::new(endpoint, self.timeout));
         let (publisher, health) = watch::channel(Ok(()));
         let (started, first_check) = mpsc::channel();
-        let monitor =
-            Monitor { router: router.clone(), address: address.clone(), observer: self.observer, publisher };
-        thread::Builder::new().name("valkey-monitor".into()).spawn(move || monitor.run(&started))?;
+        let (monitored, name) = (router.clone(), address.clone());
+        thread::Builder::new().name("valkey-monitor".into()).spawn(move || {
+            // Calls have a thread apart from this one, so that an observer that blocks holds up no handshake.
+            let mut builder = runtime::Builder::new_multi_thread();
+            let runtime = match builder.worker_threads(1).thread_name("valkey").enable_all().build() {
+                Ok(runtime) => runtime,
+                Err(error) => return drop(started.send(Err(error))),
+            };
+            let _ = publisher.send(runtime.block_on(monitored.check()));
+            let _ = started.send(Ok(runtime.handle().clone()));
+            runtime.block_on(monitor(&monitored, &publisher, |health| (self.observer)(&name, health)));
+            runtime.shutdown_background();
+        })?;
         let runtime = first_check.recv().map_err(io::Error::other)??;
-        Ok(ValkeyStore {
-            router,
-            runtime,
-            address,
-            health,
-            permits: Arc::new(Semaphore::new(CALLS_IN_FLIGHT)),
-        })
+        let permits = Arc::new(Semaphore::new(CALLS_IN_FLIGHT));
+        Ok(ValkeyStore { router, runtime, address, health, permits })
     }
 }
 
-/// Checks the store until the [`ValkeyStore`] is dropped.
-struct Monitor {
-    router: Arc<Router>,
-    address: String,
-    observer: Observer,
-    publisher: watch::Sender<Health>,
-}
-
-impl Monitor {
-    fn run(self, started: &mpsc::Sender<io::Result<Handle>>) {
-        // Calls have a thread apart from this one, so that an observer that blocks holds up no handshake.
-        let built =
-            runtime::Builder::new_multi_thread().worker_threads(1).thread_name("valkey").enable_all().build();
-        let runtime = match built {
-            Ok(runtime) => runtime,
-            Err(error) => return drop(started.send(Err(error))),
-        };
-        runtime.block_on(async {
-            let _ = self.publisher.send(self.router.check().await);
-            let _ = started.send(Ok(Handle::current()));
-            tokio::select! {
-                () = self.publisher.closed() => {}
-                () = self.report_changes() => {}
-            }
-        });
-        runtime.shutdown_background();
-    }
-
-    async fn report_changes(&self) {
+/// Checks the store until the [`ValkeyStore`] is dropped, and calls `on_change` when it goes down or comes back.
+async fn monitor(router: &Router, publisher: &watch::Sender<Health>, on_change: impl Fn(&Health)) {
+    let report_changes = async {
         loop {
-            let was_up = self.publisher.borrow().is_ok();
-            self.router.wait_for_next_check(was_up).await;
-            let health = self.router.check().await;
+            let was_up = publisher.borrow().is_ok();
+            router.wait_for_next_check(was_up).await;
+            let health = router.check().await;
             if health.is_ok() != was_up {
-                (self.observer)(&self.address, &health);
+                on_change(&health);
             }
-            let _ = self.publisher.send(health);
+            let _ = publisher.send(health);
         }
+    };
+    tokio::select! {
+        () = publisher.closed() => {}
+        () = report_changes => {}
     }
 }
 

@@ -84,9 +84,7 @@ impl Stream {
             }
             if self.driver.pending().is_some() {
                 let answered = self.drive(|driver, out| Ok(driver.poll_answer(transport.waker(), out)?));
-                if answered.is_some_and(|answered| answered.is_pending()) {
-                    return Poll::Pending;
-                }
+                ready!(answered.unwrap_or(Poll::Ready(())));
                 continue;
             }
             match self.next_event() {

@@ -20,7 +20,7 @@ pub(crate) use self::handshake::Stage;
 pub(crate) use self::waker::Half;
 use self::waker::SharedWaker;
 use super::{Driver, PendingAnswer, in_place};
-use crate::error::{self, StreamError};
+use crate::error::{self, StreamError, Truncated};
 
 /// The most that one write accepts. On a new or flushed stream, a write accepts that much without waiting.
 pub const MAX_WRITE: usize = 128 * 1024;
@@ -234,7 +234,7 @@ impl Stream {
                     self.input = Input::default();
                     return Poll::Ready(match end {
                         ReadEnd::Closed => Ok(()),
-                        ReadEnd::Truncated => Err(error::truncated()),
+                        ReadEnd::Truncated => Err(io::Error::new(ErrorKind::UnexpectedEof, Truncated)),
                         ReadEnd::Failed(cause) => Err(error::from_engine(Error::clone(cause))),
                     });
                 }
