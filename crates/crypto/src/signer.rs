@@ -54,11 +54,12 @@ struct ExternalKey {
 }
 
 enum Operation {
-    Sign(Box<dyn Fn(SignatureScheme, Vec<u8>) -> KeyFuture<Vec<u8>> + Send + Sync>),
+    Sign(Box<SignFn>),
     Decapsulate(Box<dyn Fn(Vec<u8>) -> KeyFuture<Secret> + Send + Sync>),
     None,
 }
 
+type SignFn = dyn Fn(SignatureScheme, Vec<u8>) -> KeyFuture<Vec<u8>> + Send + Sync;
 type KeyFuture<T> = Pin<Box<dyn Future<Output = Result<T, KeyError>> + Send>>;
 
 impl KeyHandle {
