@@ -127,15 +127,15 @@ pub fn tickets_in(block: &[u8]) -> Result<Vec<Session>, FormatError> {
 
 /// Whether the file has our label and no other, or is what a cut or a crash leaves of one that had.
 fn is_session_file(lock: &FileLock) -> io::Result<bool> {
-    let labels = files::labels(&lock.path).map_err(io::Error::other)?;
-    if !labels.is_empty() {
-        return Ok(labels.iter().all(|label| label == LABEL));
-    }
     let mut bytes = Zeroizing::new(Vec::new());
     (&lock.file).take(2 * MAX_LEN as u64).read_to_end(&mut bytes)?;
     let is_blank = bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace());
     let is_whole = bytes.len() as u64 == lock.metadata.len();
-    Ok(is_whole && (is_blank || format!("-----BEGIN {LABEL}-----").as_bytes().starts_with(&bytes)))
+    if is_whole && (is_blank || format!("-----BEGIN {LABEL}-----").as_bytes().starts_with(&bytes)) {
+        return Ok(true);
+    }
+    let labels = files::labels(&lock.path).map_err(io::Error::other)?;
+    Ok(!labels.is_empty() && labels.iter().all(|label| label == LABEL))
 }
 
 impl Contents {

@@ -145,7 +145,9 @@ fn shows_no_secret_and_no_control_character() {
         "req -config /dev/null -x509 -key key -utf8 -subj /CN={odd} -addext subjectAltName=DNS:{odd} -out odd"
     ));
     desk.write("odd", desk.read("odd") + &format!("-----BEGIN {odd}-----\n-----END {odd}-----\n"));
-    let shown = desk.ok("inspect odd");
+    let finished = desk.run("inspect odd");
+    assert!(finished.stderr.contains("block 2"), "{}", finished.stderr);
+    let shown = finished.stdout + &finished.stderr;
     assert!(shown.contains("[2J") && !shown.contains(['\x1b', '\u{202e}']), "{shown:?}");
 }
 
