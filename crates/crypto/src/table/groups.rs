@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use super::Standing::{self, Classical, Draft, Research, Standard};
-use super::{KeySizes, research_groups};
+use super::{KeySizes, research};
 use crate::kem::{Concatenated, ecdh, ml_kem};
 use crate::traits::Kem;
 
@@ -18,7 +18,7 @@ pub(super) struct Row {
     pub(super) kem: &'static dyn Kem,
 }
 
-table! { Group, "group", research_groups::ROWS;
+table! { Group, "group", research::GROUPS;
     /// ML-KEM-768 with X25519.
     X25519_MLKEM768 = Row {
         name: "X25519MLKEM768", aliases: &[], code: 0x11ec,

@@ -4,7 +4,7 @@ use rustls_pki_types::AlgorithmIdentifier as Id;
 
 use super::keys::Standing::{Classical, Draft, Research, Standard};
 use super::keys::{KeyAlgorithm, KeySizes, Row};
-use super::research_kem_keys;
+use super::research;
 use crate::kem::key_types::{Bare, Seeded, Wrapped};
 use crate::kem::ml_kem::{self, Expanded};
 use crate::kem::x448::X448;
@@ -213,7 +213,7 @@ pub(super) const RESEARCH: &[(&str, &str)] = &[
 ];
 
 fn authentication_codes() -> impl Iterator<Item = &'static (u16, KeyAlgorithm)> {
-    AUTHENTICATION_CODES.iter().chain(research_kem_keys::AUTHENTICATION_CODES)
+    AUTHENTICATION_CODES.iter().chain(research::AUTHENTICATION_CODES)
 }
 
 impl KeyAlgorithm {

@@ -87,7 +87,7 @@ impl KeySizes {
 const RSASSA_PSS: AlgorithmIdentifier =
     AlgorithmIdentifier::from_slice(b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0a");
 
-table! { KeyAlgorithm, "key algorithm", super::signatures::KEYS, kem_keys::ROWS, super::research_kem_keys::ROWS;
+table! { KeyAlgorithm, "key algorithm", super::signatures::KEYS, kem_keys::ROWS, super::research::KEYS;
     /// ML-DSA-65 (FIPS 204).
     ML_DSA_65 = Row {
         name: "ML-DSA-65", aliases: &["MLDSA65"], id: alg_id::ML_DSA_65,

@@ -114,17 +114,12 @@ mod kem_keys;
 mod keys;
 pub(crate) mod left_out;
 #[cfg(feature = "research")]
-mod research_groups;
+mod research;
 #[cfg(not(feature = "research"))]
-mod research_groups {
-    pub(super) const ROWS: &[super::Group] = &[];
-}
-#[cfg(feature = "research")]
-mod research_kem_keys;
-#[cfg(not(feature = "research"))]
-mod research_kem_keys {
-    pub(super) const ROWS: &[super::KeyAlgorithm] = &[];
-    pub(super) const AUTHENTICATION_CODES: &[(u16, super::KeyAlgorithm)] = &[];
+mod research {
+    pub const GROUPS: &[crate::Group] = &[];
+    pub const KEYS: &[crate::KeyAlgorithm] = &[];
+    pub const AUTHENTICATION_CODES: &[(u16, crate::KeyAlgorithm)] = &[];
 }
 mod schemes;
 mod signatures;

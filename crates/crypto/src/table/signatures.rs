@@ -15,20 +15,32 @@ use crate::sign::slh_dsa::SlhDsa;
 use crate::sign::{ecdsa, rsa};
 use crate::{KeyAlgorithm, KeySizes, SignatureScheme, Standing};
 
+macro_rules! composite {
+    ($name:literal, ($ml_dsa:expr, $prehash:expr, $classical:expr)) => {
+        Composite {
+            label: concat!("COMPSIG-", $name),
+            ml_dsa: &$ml_dsa,
+            prehash: &$prehash,
+            classical: $classical,
+        }
+    };
+}
+
 /// Declares a row of both tables. `sizes` are those of the public key, private key and signature.
 macro_rules! signatures {
     ($($(#[doc = $doc:literal])* $(#[cfg($cfg:meta)])? $constant:ident {
         name: $name:literal, aliases: $aliases:expr, scheme: $scheme:literal, code: $code:literal, oid: $oid:expr,
-        standing: $standing:ident, level: $level:expr, sizes: $sizes:tt, slow: $slow:literal, adapter: $adapter:expr,
+        standing: $standing:ident, level: $level:expr, sizes: $sizes:tt, slow: $slow:literal,
+        $(adapter: $adapter:expr,)? $(composite: $parts:tt,)?
     })+) => {
         rows! { KeyAlgorithm, KEYS; $($(#[doc = $doc])* $(#[cfg($cfg)])? $constant = keys::Row {
             name: $name, aliases: &$aliases, id: AlgorithmIdentifier::from_slice(&const { $oid }),
             standing: Standing::$standing, level: $level, sizes: KeySizes::signing $sizes, slow: $slow,
-            key_type: &$adapter,
+            key_type: &$($adapter)? $(composite!($name, $parts))?,
         };)+ }
         rows! { SignatureScheme, SCHEMES; $($(#[doc = $doc])* $(#[cfg($cfg)])? $constant = schemes::Row {
             name: $scheme, aliases: &[$name], code: $code, key: KeyAlgorithm::$constant,
-            handshake: $code != LMS_CODE, certificate_id: KeyAlgorithm::$constant.0.id, verifier: &$adapter,
+            handshake: $code != LMS_CODE, certificate_id: KeyAlgorithm::$constant.0.id, verifier: &$($adapter)? $(composite!($name, $parts))?,
         };)+ }
     };
 }
@@ -138,136 +150,91 @@ signatures! {
     MLDSA44_RSA2048_PSS_SHA256 {
         name: "MLDSA44-RSA2048-PSS-SHA256", aliases: [], scheme: "mldsa44_rsa2048_pss_sha256", code: 0xfe40,
         oid: pkix(37), standing: Draft, level: Some(2), sizes: (1582, 1226, 2676), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA44-RSA2048-PSS-SHA256", ml_dsa: &ML_DSA_44, prehash: &SHA256,
-            classical: Rsa(&rsa::PSS_SHA256, KeySize::Rsa2048),
-        },
+        composite: (ML_DSA_44, SHA256, Rsa(&rsa::PSS_SHA256, KeySize::Rsa2048)),
     }
     /// Composite ML-DSA-44 with RSA2048-PKCS15.
     MLDSA44_RSA2048_PKCS15_SHA256 {
         name: "MLDSA44-RSA2048-PKCS15-SHA256", aliases: [], scheme: "mldsa44_rsa2048_pkcs15_sha256", code: 0xfe41,
         oid: pkix(38), standing: Draft, level: Some(2), sizes: (1582, 1226, 2676), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA44-RSA2048-PKCS15-SHA256", ml_dsa: &ML_DSA_44, prehash: &SHA256,
-            classical: Rsa(&rsa::PKCS1_SHA256, KeySize::Rsa2048),
-        },
+        composite: (ML_DSA_44, SHA256, Rsa(&rsa::PKCS1_SHA256, KeySize::Rsa2048)),
     }
     /// Composite ML-DSA-44 with Ed25519.
     MLDSA44_ED25519_SHA512 {
         name: "MLDSA44-Ed25519-SHA512", aliases: [], scheme: "mldsa44_ed25519_sha512", code: 0xfe42,
         oid: pkix(39), standing: Draft, level: Some(2), sizes: (1344, 64, 2484), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA44-Ed25519-SHA512", ml_dsa: &ML_DSA_44, prehash: &SHA512,
-            classical: Ed25519,
-        },
+        composite: (ML_DSA_44, SHA512, Ed25519),
     }
     /// Composite ML-DSA-44 with ECDSA-P256.
     MLDSA44_ECDSA_P256_SHA256 {
         name: "MLDSA44-ECDSA-P256-SHA256", aliases: [], scheme: "mldsa44_ecdsa_p256_sha256", code: 0xfe43,
         oid: pkix(40), standing: Draft, level: Some(2), sizes: (1377, 83, 2492), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA44-ECDSA-P256-SHA256", ml_dsa: &ML_DSA_44, prehash: &SHA256,
-            classical: Ecdsa(&ecdsa::P256),
-        },
+        composite: (ML_DSA_44, SHA256, Ecdsa(&ecdsa::P256)),
     }
     /// Composite ML-DSA-65 with RSA3072-PSS.
     MLDSA65_RSA3072_PSS_SHA512 {
         name: "MLDSA65-RSA3072-PSS-SHA512", aliases: [], scheme: "mldsa65_rsa3072_pss_sha512", code: 0xfe44,
         oid: pkix(41), standing: Draft, level: Some(3), sizes: (2350, 1802, 3693), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-RSA3072-PSS-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(&rsa::PSS_SHA256, KeySize::Rsa3072),
-        },
+        composite: (ML_DSA_65, SHA512, Rsa(&rsa::PSS_SHA256, KeySize::Rsa3072)),
     }
     /// Composite ML-DSA-65 with RSA3072-PKCS15.
     MLDSA65_RSA3072_PKCS15_SHA512 {
         name: "MLDSA65-RSA3072-PKCS15-SHA512", aliases: [], scheme: "mldsa65_rsa3072_pkcs15_sha512", code: 0xfe45,
         oid: pkix(42), standing: Draft, level: Some(3), sizes: (2350, 1802, 3693), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-RSA3072-PKCS15-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(&rsa::PKCS1_SHA256, KeySize::Rsa3072),
-        },
+        composite: (ML_DSA_65, SHA512, Rsa(&rsa::PKCS1_SHA256, KeySize::Rsa3072)),
     }
     /// Composite ML-DSA-65 with RSA4096-PSS.
     MLDSA65_RSA4096_PSS_SHA512 {
         name: "MLDSA65-RSA4096-PSS-SHA512", aliases: [], scheme: "mldsa65_rsa4096_pss_sha512", code: 0xfe46,
         oid: pkix(43), standing: Draft, level: Some(3), sizes: (2478, 2383, 3821), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-RSA4096-PSS-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(&rsa::PSS_SHA384, KeySize::Rsa4096),
-        },
+        composite: (ML_DSA_65, SHA512, Rsa(&rsa::PSS_SHA384, KeySize::Rsa4096)),
     }
     /// Composite ML-DSA-65 with RSA4096-PKCS15.
     MLDSA65_RSA4096_PKCS15_SHA512 {
         name: "MLDSA65-RSA4096-PKCS15-SHA512", aliases: [], scheme: "mldsa65_rsa4096_pkcs15_sha512", code: 0xfe47,
         oid: pkix(44), standing: Draft, level: Some(3), sizes: (2478, 2383, 3821), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-RSA4096-PKCS15-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Rsa(&rsa::PKCS1_SHA384, KeySize::Rsa4096),
-        },
+        composite: (ML_DSA_65, SHA512, Rsa(&rsa::PKCS1_SHA384, KeySize::Rsa4096)),
     }
     /// Composite ML-DSA-65 with ECDSA-P256.
     MLDSA65_ECDSA_P256_SHA512 {
         name: "MLDSA65-ECDSA-P256-SHA512", aliases: [], scheme: "mldsa65_ecdsa_p256_sha512", code: 0xfe48,
         oid: pkix(45), standing: Draft, level: Some(3), sizes: (2017, 83, 3381), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-ECDSA-P256-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Ecdsa(&ecdsa::P256),
-        },
+        composite: (ML_DSA_65, SHA512, Ecdsa(&ecdsa::P256)),
     }
     /// Composite ML-DSA-65 with ECDSA-P384.
     MLDSA65_ECDSA_P384_SHA512 {
         name: "MLDSA65-ECDSA-P384-SHA512", aliases: [], scheme: "mldsa65_ecdsa_p384_sha512", code: 0xfe49,
         oid: pkix(46), standing: Draft, level: Some(3), sizes: (2049, 96, 3413), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-ECDSA-P384-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Ecdsa(&ecdsa::P384),
-        },
+        composite: (ML_DSA_65, SHA512, Ecdsa(&ecdsa::P384)),
     }
     /// Composite ML-DSA-65 with Ed25519.
     MLDSA65_ED25519_SHA512 {
         name: "MLDSA65-Ed25519-SHA512", aliases: [], scheme: "mldsa65_ed25519_sha512", code: 0xfe4b,
         oid: pkix(48), standing: Draft, level: Some(3), sizes: (1984, 64, 3373), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA65-Ed25519-SHA512", ml_dsa: &ML_DSA_65, prehash: &SHA512,
-            classical: Ed25519,
-        },
+        composite: (ML_DSA_65, SHA512, Ed25519),
     }
     /// Composite ML-DSA-87 with ECDSA-P384.
     MLDSA87_ECDSA_P384_SHA512 {
         name: "MLDSA87-ECDSA-P384-SHA512", aliases: [], scheme: "mldsa87_ecdsa_p384_sha512", code: 0xfe4c,
         oid: pkix(49), standing: Draft, level: Some(5), sizes: (2689, 96, 4731), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA87-ECDSA-P384-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Ecdsa(&ecdsa::P384),
-        },
+        composite: (ML_DSA_87, SHA512, Ecdsa(&ecdsa::P384)),
     }
     /// Composite ML-DSA-87 with RSA3072-PSS.
     MLDSA87_RSA3072_PSS_SHA512 {
         name: "MLDSA87-RSA3072-PSS-SHA512", aliases: [], scheme: "mldsa87_rsa3072_pss_sha512", code: 0xfe4f,
         oid: pkix(52), standing: Draft, level: Some(5), sizes: (2990, 1802, 5011), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA87-RSA3072-PSS-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Rsa(&rsa::PSS_SHA256, KeySize::Rsa3072),
-        },
+        composite: (ML_DSA_87, SHA512, Rsa(&rsa::PSS_SHA256, KeySize::Rsa3072)),
     }
     /// Composite ML-DSA-87 with RSA4096-PSS.
     MLDSA87_RSA4096_PSS_SHA512 {
         name: "MLDSA87-RSA4096-PSS-SHA512", aliases: [], scheme: "mldsa87_rsa4096_pss_sha512", code: 0xfe50,
         oid: pkix(53), standing: Draft, level: Some(5), sizes: (3118, 2383, 5139), slow: true,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA87-RSA4096-PSS-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Rsa(&rsa::PSS_SHA384, KeySize::Rsa4096),
-        },
+        composite: (ML_DSA_87, SHA512, Rsa(&rsa::PSS_SHA384, KeySize::Rsa4096)),
     }
     /// Composite ML-DSA-87 with ECDSA-P521.
     MLDSA87_ECDSA_P521_SHA512 {
         name: "MLDSA87-ECDSA-P521-SHA512", aliases: [], scheme: "mldsa87_ecdsa_p521_sha512", code: 0xfe51,
         oid: pkix(54), standing: Draft, level: Some(5), sizes: (2725, 114, 4766), slow: false,
-        adapter: Composite {
-            label: "COMPSIG-MLDSA87-ECDSA-P521-SHA512", ml_dsa: &ML_DSA_87, prehash: &SHA512,
-            classical: Ecdsa(&ecdsa::P521),
-        },
+        composite: (ML_DSA_87, SHA512, Ecdsa(&ecdsa::P521)),
     }
     /// Falcon-512, as in NIST's third round.
     #[cfg(feature = "research")]
