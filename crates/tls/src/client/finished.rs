@@ -1,7 +1,7 @@
 //! The server's Finished, and the client's last flight (RFC 8446, sections 4.4 and 4.5).
 
 use super::ClientHandshake;
-use super::ticket::{Collector, remember_chain};
+use super::ticket::Collector;
 use crate::config::Common;
 use crate::error::Result;
 use crate::handshake::certificate::{Choice, ClientCertificate, send_certificate_verify, sign_request};
@@ -12,7 +12,6 @@ use crate::hooks::{Client, Handshake};
 use crate::identity::Method;
 use crate::record::Role;
 use crate::schedule::MainSecret;
-use crate::ticket::Session;
 use crate::wire::{HandshakeType, Message};
 use crate::{EarlyData, experimental};
 
@@ -76,18 +75,13 @@ impl Handshake for ClientHandshake {
     ) -> Result<Next> {
         let extension = experimental::after_finished(&mut self, &established, main, cx.now)?;
         let Self { config, name, keys, negotiated, ticket_key, early_data_accepted } = self;
-        let (digest, store) = (config.common().digest, config.side().sessions.clone());
-        let resumption = store.as_ref().map(|_| main.resumption(&keys.transcript.hash()));
+        let resumption = config.side().sessions.as_ref().map(|_| main.resumption(&keys.transcript.hash()));
         let open = move |Confirmed { mut established, resumption }, cx: &mut Context<'_>| {
-            if let Some((store, secret)) = store.zip(resumption) {
-                let server = Session::key(&name);
-                remember_chain(&*store, &server, &established, digest);
-                let kem = ticket_key.as_ref().map(|key| key.kem);
-                let origin = established.ticket_origin(digest, negotiated.ticket, kem);
-                let collector =
-                    Collector::new(store, server, negotiated.group, origin, secret, ticket_key, cx.now);
-                established.ticket_receiver = Some(Box::new(collector));
-            }
+            let collect = |secret| {
+                Collector::new(&config, &name, &negotiated, &established, secret, ticket_key, cx.now)
+            };
+            established.ticket_receiver =
+                resumption.and_then(collect).map(|collector| Box::new(collector) as _);
             (established.expects_tickets, established.early_data_accepted) = (true, early_data_accepted);
             established.expire(cx.now);
             Ok(Next::Established(established))

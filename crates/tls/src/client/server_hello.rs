@@ -62,7 +62,10 @@ pub fn expect_server_hello(mut offer: Offer, sent: Option<SentEarly>, history: H
 
         let extensions = hello.extensions.reply(Place::ServerHello, offer.offered)?;
         let is_first_choice = !retry && suite == offer.config.common().suites[0];
-        offer.experimental.read_server_hello(&extensions, is_first_choice, &mut transcript)?;
+        if let Some(own) = offer.experimental.authentication.take() {
+            offer.experimental.authentication =
+                own.conclude(&extensions, is_first_choice, &mut transcript)?;
+        }
         transcript.add(message.bytes);
 
         let (group, secret) = key_exchange(&offer, &extensions)?;

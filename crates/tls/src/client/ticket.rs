@@ -5,15 +5,15 @@ use std::time::{Duration, SystemTime};
 
 use crate::error::Result;
 use crate::experimental::TicketDecapsulator;
-use crate::handshake::{Eraser, Established, TicketReceiver};
+use crate::handshake::{Eraser, Established, Negotiated, TicketReceiver};
 use crate::identity::Method;
 use crate::limits::{self, TICKET_LEN};
 use crate::schedule::ResumptionSecret;
-use crate::ticket::{ConfigDigest, KnownChain, Session, SessionStore, TicketOrigin, TicketState};
+use crate::ticket::{KnownChain, Session, SessionStore, TicketOrigin, TicketState};
 use crate::wire::Reader;
 use crate::wire::extension::{Extension, Extensions};
 use crate::wire::ticket::NewSessionTicket;
-use crate::{ClientConfig, Group};
+use crate::{ClientConfig, Group, ServerName};
 
 pub fn take_session(config: &ClientConfig, server: &str, now: SystemTime) -> Option<Session> {
     let (common, side) = (config.common(), config.side());
@@ -34,21 +34,6 @@ pub fn take_session(config: &ClientConfig, server: &str, now: SystemTime) -> Opt
     side.sessions.as_ref()?.take(server, &is_usable).filter(is_usable)
 }
 
-/// Keeps the server's chain, if the server has just sent it in full.
-pub fn remember_chain(
-    store: &dyn SessionStore,
-    server: &str,
-    established: &Established,
-    digest: ConfigDigest,
-) {
-    let (chain, identities) = (established.peer_certificates(), established.identities());
-    let was_known =
-        established.protection.cached_certificate || matches!(identities.method, Method::StoredKem(_));
-    if !chain.is_empty() && !was_known {
-        store.remember_chain(KnownChain::new(server.into(), chain, identities, digest));
-    }
-}
-
 pub struct Collector {
     store: Arc<dyn SessionStore>,
     server: String,
@@ -61,19 +46,29 @@ pub struct Collector {
 }
 
 impl Collector {
+    /// Prepares for a connection's tickets. It also stores the server's chain, if that has just come in full.
     pub fn new(
-        store: Arc<dyn SessionStore>,
-        server: String,
-        group: Group,
-        origin: TicketOrigin,
+        config: &ClientConfig,
+        name: &ServerName<'_>,
+        negotiated: &Negotiated,
+        established: &Established,
         secret: ResumptionSecret,
         kem_key: Option<TicketDecapsulator>,
         now: SystemTime,
-    ) -> Self {
+    ) -> Option<Self> {
+        let (store, server, digest) =
+            (config.side().sessions.clone()?, Session::key(name), config.common().digest);
+        let (chain, identities) = (established.peer_certificates(), established.identities());
+        let was_known = negotiated.cached_certificate || matches!(identities.method, Method::StoredKem(_));
+        if !chain.is_empty() && !was_known {
+            store.remember_chain(KnownChain::new(server.clone(), chain, identities, digest));
+        }
+        let origin =
+            established.ticket_origin(digest, negotiated.ticket, kem_key.as_ref().map(|key| key.kem));
         let wanted = kem_key.as_ref().map_or(limits::TICKETS, |key| key.tickets);
         let tickets_left = if origin.names_len() <= TICKET_LEN { wanted } else { 0 };
         let kem_key = kem_key.map(|key| (key, now + TicketDecapsulator::LIFETIME));
-        Self { store, server, group, origin, secret, kem_key, tickets_left }
+        Some(Self { store, server, group: negotiated.group, origin, secret, kem_key, tickets_left })
     }
 }
 

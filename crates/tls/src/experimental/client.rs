@@ -8,7 +8,6 @@ use super::{TicketDecapsulator, hqrt, qkd};
 use crate::config::Common;
 use crate::error::Result;
 use crate::handshake::{Agreed, Context};
-use crate::schedule::Transcript;
 use crate::ticket::Session;
 use crate::wire::extension::{Extensions, Offered};
 use crate::{ClientConfig, Error, Group, Secret, ServerName};
@@ -58,20 +57,6 @@ impl Offer {
     /// Reads a HelloRetryRequest, and says whether it asks for anything of these extensions.
     pub fn retry(&mut self, config: &Common, extensions: &Extensions<'_>) -> Result<bool> {
         self.hqrt.retry(&config.hqrt, extensions)
-    }
-
-    /// Runs before the ServerHello enters the transcript. `is_first_choice` says that it follows no retry and selects
-    /// the client's first suite.
-    pub fn read_server_hello(
-        &mut self,
-        extensions: &Extensions<'_>,
-        is_first_choice: bool,
-        transcript: &mut Transcript,
-    ) -> Result<()> {
-        if let Some(key) = self.authentication.take() {
-            self.authentication = key.conclude(extensions, is_first_choice, transcript)?;
-        }
-        Ok(())
     }
 
     /// Runs once the ServerHello's group is known, and whether it `resumed`.

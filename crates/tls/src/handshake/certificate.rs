@@ -59,8 +59,13 @@ impl Choice {
         accepted: Accepted,
         name: Option<&ServerName<'_>>,
     ) -> Option<Self> {
-        let all = config.credentials.iter().chain(more);
-        let candidates = all.filter_map(|own| Some((own, Self::method(own, config, peer, accepted)?)));
+        let candidates = config.credentials.iter().chain(more).filter_map(|own| {
+            let key = own.credential.key().algorithm();
+            let signatures = key.schemes().filter(|scheme| scheme.signs_handshakes() && accepted.signatures);
+            let signatures = signatures.filter(|&scheme| config.may_sign_with(scheme)).map(Method::Signature);
+            let kem = (key.is_kem() && accepted.kems).then_some(Method::Kem(key));
+            Some((own, signatures.chain(kem).find(|method| peer.schemes.contains(method.code()))?))
+        });
         let (certified, method) = candidates.min_by_key(|(CertifiedKey { credential, .. }, method)| {
             let is_listed = |scheme: &SignatureScheme| peer.certificate_schemes.contains(scheme.code());
             [
@@ -74,20 +79,6 @@ impl Choice {
             ]
         })?;
         Some(Self { certified: certified.clone(), method })
-    }
-
-    /// How a credential can prove its key to this peer.
-    fn method(
-        own: &CertifiedKey,
-        config: &Common,
-        peer: &Verifiable<'_>,
-        accepted: Accepted,
-    ) -> Option<Method> {
-        let key = own.credential.key().algorithm();
-        let signatures = key.schemes().filter(|scheme| scheme.signs_handshakes() && accepted.signatures);
-        let signatures = signatures.filter(|&scheme| config.may_sign_with(scheme));
-        let kem = (own.is_kem() && accepted.kems).then_some(Method::Kem(key));
-        signatures.map(Method::Signature).chain(kem).find(|method| peer.schemes.contains(method.code()))
     }
 
     pub fn is_quantum_safe(&self) -> bool {

@@ -88,14 +88,14 @@ fn read_hello(
         None => Transcript::new(suite.hash()),
     };
     let name = server_name.as_deref();
-    let ticket = ticket::redeem(&config, &hello, message, suite, name, &mut transcript, cx.now)?;
+    let ticket = ticket::redeem(&config, &hello, suite, name, &mut transcript, cx.now)?;
     let plan = plan(&config, retry, &hello, suite, server_name, ticket, cx)?;
     match plan.share {
         Some(share) if !plan.experimental.needs_retry() => {
             accept(config, &hello, transcript, plan, share, cx)
         }
         _ if retry.is_some() => Err(Error::Illegal("its second hello lacks the share that was asked for")),
-        _ => send_hello_retry_request(config, &hello, message, plan, cx),
+        _ => send_hello_retry_request(config, &hello, plan, cx),
     }
 }
 
@@ -187,7 +187,6 @@ fn plan<'a>(
 fn send_hello_retry_request(
     config: ServerConfig,
     hello: &ClientHello<'_>,
-    message: Message<'_>,
     plan: Plan<'_>,
     cx: &mut Context<'_>,
 ) -> Result<Next> {
@@ -200,7 +199,7 @@ fn send_hello_retry_request(
             plan.experimental.encode_retry(out);
         });
     });
-    let mut transcript = Transcript::after_retry(first.suite.hash(), message.bytes);
+    let mut transcript = Transcript::after_retry(first.suite.hash(), hello.bytes);
     transcript.add(&request);
     cx.outbound.server_hello(&request, true, cx.out);
     plan.bytes_to_skip.into_iter().for_each(|limit| cx.inbound.skip_early_data(limit));

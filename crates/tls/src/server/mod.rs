@@ -4,7 +4,7 @@
 //! client_hello.rs   receive  ClientHello                          read_hello
 //!                   send     HelloRetryRequest                    send_hello_retry_request, and start again
 //! server_hello.rs   send     ServerHello, EncryptedExtensions     accept
-//! certificate.rs    send     [CertificateRequest, Certificate, CertificateVerify]
+//! certificate.rs    send     [CertificateRequest, Certificate, CertificateVerify]  send
 //! finished.rs       send     Finished                             Finishing::start
 //!                   receive  early data, EndOfEarlyData           expect_end_of_early_data
 //! certificate.rs    receive  [Certificate, CertificateVerify]     expect_certificate, expect_certificate_verify

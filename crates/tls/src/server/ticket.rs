@@ -13,7 +13,7 @@ use crate::ticket::{TicketId, TicketOrigin, TicketState};
 use crate::wire::extension::{Extension, Extensions};
 use crate::wire::hello::ClientHello;
 use crate::wire::ticket::{NewSessionTicket, OfferedTickets, PSK_DHE_KE};
-use crate::wire::{HandshakeType, Message, Reader, Write};
+use crate::wire::{HandshakeType, Reader, Write};
 use crate::{EarlyData, Error, ServerConfig, limits};
 
 /// A client with more names than this gets no ticket, and so authenticates in full each time.
@@ -44,7 +44,6 @@ pub fn client_resumes(extensions: &Extensions<'_>) -> Result<bool> {
 pub fn redeem(
     config: &ServerConfig,
     hello: &ClientHello<'_>,
-    message: Message<'_>,
     suite: CipherSuite,
     server_name: Option<&str>,
     transcript: &mut Transcript,
@@ -54,10 +53,10 @@ pub fn redeem(
     let offered = OfferedTickets::from_extensions(&hello.extensions)?;
     let Some(offered) = offered.filter(|_| side.tickets > 0 && client_resumes(&hello.extensions) == Ok(true))
     else {
-        transcript.add(message.bytes);
+        transcript.add(hello.bytes);
         return Ok(None);
     };
-    let (bound, binders) = message.bytes.split_at(message.bytes.len() - offered.binders_len);
+    let (bound, binders) = hello.bytes.split_at(hello.bytes.len() - offered.binders_len);
     transcript.add(bound);
     let bound = transcript.hash();
     transcript.add(binders);

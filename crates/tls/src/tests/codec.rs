@@ -56,7 +56,7 @@ proptest! {
             Extension::PreSharedKey.encode(out, |out| offer.encode(out));
         });
         round_trip(HandshakeType::CLIENT_HELLO, write, |message| {
-            let ClientHello { random: read_random, session_id: read_id, suites: codes, extensions } = ClientHello::parse(message)?;
+            let ClientHello { random: read_random, session_id: read_id, suites: codes, extensions, .. } = ClientHello::parse(message)?;
             assert_eq!((read_random, read_id), (random, &session_id[..]));
             assert!(CipherSuite::all().iter().all(|suite| codes.contains(suite.code()) == suites.contains(suite)));
             assert_eq!(extensions.need(Extension::ServerName, parse_server_name)?.as_ref(), Some(&host));

@@ -22,6 +22,8 @@ pub const RETRY_RANDOM: [u8; 32] = [
 
 /// A ClientHello that offers TLS 1.3.
 pub struct ClientHello<'a> {
+    /// The whole message, as the transcript holds it.
+    pub bytes: &'a [u8],
     pub random: [u8; 32],
     pub session_id: &'a [u8],
     pub suites: Codes<'a>,
@@ -34,7 +36,11 @@ impl<'a> ClientHello<'a> {
             let (legacy_version, random, session_id) = (body.u16()?, body.array()?, session_id(body)?);
             let (suites, compression) = (body.codes::<2>()?, body.filled::<1>()?.bytes());
             let extensions = optional_extensions(body)?.request(Place::ClientHello)?;
-            Ok((legacy_version, compression, Self { random, session_id, suites, extensions }))
+            Ok((
+                legacy_version,
+                compression,
+                Self { bytes: message.bytes, random, session_id, suites, extensions },
+            ))
         })?;
         let versions = hello.extensions.get(Extension::SupportedVersions, Reader::codes::<1>)?;
         if legacy_version <= SSL_3 || !versions.is_some_and(|versions| versions.contains(TLS_1_3)) {

@@ -1,15 +1,15 @@
 //! A client, from the server's Certificate on.
 
-use kemward_crypto::KeyHandle;
 use kemward_pki::VerifiedChain;
 
-use super::{AuthenticatedSecret, ENCAPSULATION, authenticate, decapsulate, encapsulate, finished_keys};
+use super::{ENCAPSULATION, authenticate, decapsulate, encapsulate, finished_keys};
 use crate::Protection;
 use crate::error::Result;
 use crate::handshake::certificate::ClientCertificate;
-use crate::handshake::{Authenticated, Context, FinishedKeys, Next, expect};
+use crate::handshake::{Authenticated, Context, Next, expect};
 use crate::hooks::Client;
 use crate::identity::{Identities, Method};
+use crate::schedule::MainSecret;
 use crate::wire::HandshakeType;
 
 pub fn after_certificate<H: Client>(
@@ -30,55 +30,34 @@ pub fn after_certificate<H: Client>(
     cx.outbound.set_key(&traffic.client, cx.out)?;
     cx.inbound.expect_handshake(&traffic.server)?;
     let own = certificate.send(keys, cx);
-    let implicit =
-        Implicit { handshake, authenticated: Authenticated::by_kem(identities, Some(chain)), protection };
-    match own {
-        Some(own) => expect_encapsulation(implicit, secret, own.certified.credential.key().clone()),
-        None => implicit.send_finished(finished_keys(secret.main_secret(None)), cx),
-    }
-}
-
-/// The server is implicitly authenticated: nobody else can have the keys, but it has not shown yet that it has them.
-struct Implicit<H> {
-    handshake: Box<H>,
-    authenticated: Authenticated,
-    protection: Protection,
-}
-
-impl<H: Client> Implicit<H> {
-    fn send_finished(self, finished: Box<FinishedKeys>, cx: &mut Context<'_>) -> Result<Next> {
-        let Self { mut handshake, authenticated, protection } = self;
-        let (config, negotiated, keys) = handshake.parts();
-        keys.send_finished(&finished.client, cx);
-        cx.outbound.set_key(&keys.client_application(&finished.main), cx.out)?;
-        if config.writes_before_confirmation && !negotiated.experimental.defers_data() {
-            let protection = Protection { peer_names: Vec::new(), ..protection };
-            cx.progress.allow_early_writes(protection, &authenticated.identities);
-        }
-        expect_finished(handshake, finished, authenticated)
-    }
-}
-
-fn expect_encapsulation(
-    mut implicit: Implicit<impl Client>,
-    secret: Box<AuthenticatedSecret>,
-    key: KeyHandle,
-) -> Result<Next> {
+    let server = Authenticated::by_kem(identities, Some(chain));
+    let Some(own) = own else { return finish(handshake, secret.main_secret(None), server, protection, cx) };
     expect(&[ENCAPSULATION], move |message, _| {
-        implicit.handshake.keys().transcript.add(message.bytes);
-        decapsulate(message, key, move |client_kem, cx| {
-            implicit.send_finished(finished_keys(secret.main_secret(Some(&client_kem))), cx)
+        handshake.keys().transcript.add(message.bytes);
+        decapsulate(message, own.certified.credential.key().clone(), move |client_kem, cx| {
+            finish(handshake, secret.main_secret(Some(&client_kem)), server, protection, cx)
         })
     })
 }
 
-fn expect_finished(
+/// The client's Finished comes first. Until the server's follows, the server is only implicitly authenticated:
+/// nobody else can have the keys, but it has not shown yet that it has them.
+fn finish(
     mut handshake: Box<impl Client>,
-    finished: Box<FinishedKeys>,
-    authenticated: Authenticated,
+    main: MainSecret,
+    server: Authenticated,
+    protection: Protection,
+    cx: &mut Context<'_>,
 ) -> Result<Next> {
+    let ((config, negotiated, keys), finished) = (handshake.parts(), finished_keys(main));
+    keys.send_finished(&finished.client, cx);
+    cx.outbound.set_key(&keys.client_application(&finished.main), cx.out)?;
+    if config.writes_before_confirmation && !negotiated.experimental.defers_data() {
+        let protection = Protection { peer_names: Vec::new(), ..protection };
+        cx.progress.allow_early_writes(protection, &server.identities);
+    }
     expect(&[HandshakeType::FINISHED], move |message, cx| {
-        let established = handshake.receive_finished(&finished, authenticated, message, cx)?;
+        let established = handshake.receive_finished(&finished, server, message, cx)?;
         handshake.conclude(&finished.main, established, cx)
     })
 }

@@ -89,25 +89,15 @@ impl Acceptance {
             let Some(trust) = client_trust else { return finish(reply, &server_kem, identities, None, cx) };
             let (suite, transcript, log) = reply.parts();
             cx.inbound.expect_handshake(&early_traffic(suite, &server_kem, &transcript.hash(), log))?;
-            expect_early_certificate(reply, server_kem, identities, trust)
+            expect(const { &[HandshakeType::CERTIFICATE.before_key_change()] }, move |message, cx| {
+                let (_, transcript, _) = reply.parts();
+                transcript.add(message.bytes);
+                check_client(message, trust, cx, move |chain, cx| {
+                    finish(reply, &server_kem, identities, Some(chain), cx)
+                })
+            })
         })
     }
-}
-
-fn expect_early_certificate(
-    mut reply: Box<impl UnsentHello>,
-    server_kem: Secret,
-    identities: Identities,
-    trust: Trust,
-) -> Result<Next> {
-    let types: &[_] = const { &[HandshakeType::CERTIFICATE.before_key_change()] };
-    expect(types, move |message, cx| {
-        let (_, transcript, _) = reply.parts();
-        transcript.add(message.bytes);
-        check_client(message, trust, cx, move |chain, cx| {
-            finish(reply, &server_kem, identities, Some(chain), cx)
-        })
-    })
 }
 
 fn finish(
