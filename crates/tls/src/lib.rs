@@ -66,8 +66,10 @@ pub use kemward_crypto::{
 pub use kemward_pki::{CertificateDer, ChainError, Credential, OcspResponse, ServerName, Trust};
 pub use protection::{
     Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe, Refusal, Require, Shortfall,
+    Verdict, Version,
 };
 pub use record::MAX_RECORD_LEN;
+pub use wire::hello::PROBE_SIGNAL;
 
 #[cfg(test)]
 mod tests;

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize, Serializer};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Protection {
+    /// The whole report in one word.
+    pub verdict: Verdict,
+    /// The version of TLS.
+    pub version: Version,
     /// The DNS, IP and URI names in the peer's validated certificate.
     pub peer_names: Vec<String>,
     /// Whether a ticket was used.
@@ -29,6 +33,8 @@ pub struct Protection {
     pub qkd: Qkd,
     /// What became of 0-RTT data.
     pub early_data: EarlyData,
+    /// Whether the server rejected 0-RTT data whose ticket it could not open, and so cannot say what protected it.
+    pub unknown_ticket: bool,
     /// The name that the client asked for, in lower case.
     pub server_name: Option<String>,
     /// The application protocol.
@@ -42,7 +48,7 @@ pub struct Protection {
     pub authentication_kem: Option<KeyAlgorithm>,
     /// Whether the server named a chain that the client already had, in place of sending it.
     pub cached_certificate: bool,
-    /// The verdicts.
+    /// What the verdict rests on.
     pub quantum_safe: QuantumSafe,
 }
 
@@ -62,13 +68,67 @@ pub struct QuantumSafe {
     pub early_data: Option<bool>,
 }
 
-impl QuantumSafe {
-    /// The strictest [`Require`] level that these meet, as `quantum-safe`, `key-exchange-only` or `classical`.
-    pub fn summary(&self) -> &'static str {
-        match (Require::KeyExchange.shortfall(self), Require::All.shortfall(self)) {
-            (Some(_), _) => "classical",
-            (None, Some(_)) => "key-exchange-only",
-            (None, None) => "quantum-safe",
+/// A report in one word. It is never more hopeful than the evidence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// Confidentiality and the server's authentication are quantum-safe, and so is the client's if there was one.
+    QuantumSafe,
+    /// Confidentiality is quantum-safe, and an authentication is not.
+    KeyExchangeOnly,
+    /// A quantum computer could read a recording of the traffic, or of its 0-RTT data.
+    Classical,
+    /// The evidence allows more than one of the others.
+    Unknown,
+}
+
+impl Verdict {
+    /// Sums up the fields of a report that have these names. Every output gets its verdict from here.
+    pub fn of(quantum_safe: &QuantumSafe, unknown_ticket: bool) -> Self {
+        if Require::KeyExchange.shortfall(quantum_safe).is_some() {
+            Self::Classical
+        } else if unknown_ticket {
+            Self::Unknown
+        } else if Require::All.shortfall(quantum_safe).is_some() {
+            Self::KeyExchangeOnly
+        } else if quantum_safe.server_authentication.is_none() {
+            Self::Unknown
+        } else {
+            Self::QuantumSafe
+        }
+    }
+
+    /// The value of the report's `verdict` field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::QuantumSafe => "quantum-safe",
+            Self::KeyExchangeOnly => "key-exchange-only",
+            Self::Classical => "classical",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The version of TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Version {
+    /// TLS 1.3.
+    #[serde(rename = "TLSv1.3")]
+    Tls13,
+}
+
+impl Version {
+    /// The value of the report's `version` field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tls13 => "TLSv1.3",
         }
     }
 }

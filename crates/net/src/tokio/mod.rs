@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use kemward_tls::{ClientConfig, EarlyData, ServerConfig};
+use kemward_tls::{ClientConfig, Connection, EarlyData, ServerConfig};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 use self::transport::{Timers, TokioTransport};
@@ -90,8 +90,27 @@ pub async fn accept_early<T>(config: &ServerConfig, transport: T) -> io::Result<
 where
     T: AsyncRead + AsyncWrite + Unpin,
 {
+    accept_observed(config, transport, |_| {}).await
+}
+
+/// As [`accept_early`], and shows `observe` the connection each time the handshake waits, and when it ends.
+///
+/// So the caller keeps what the hello said, such as [`Connection::is_from_probe`], even if this fails or is cancelled.
+pub async fn accept_observed<T>(
+    config: &ServerConfig,
+    transport: T,
+    mut observe: impl FnMut(&Connection),
+) -> io::Result<Accepted<T>>
+where
+    T: AsyncRead + AsyncWrite + Unpin,
+{
     let mut stream = TlsStream::new(Stream::server(config), transport);
-    poll_fn(|cx| stream.poll_handshake(cx, Stage::Writable)).await?;
+    poll_fn(|cx| {
+        let progress = stream.poll_handshake(cx, Stage::Writable);
+        observe(&stream.inner.driver.connection);
+        progress
+    })
+    .await?;
     Ok(match stream.protection().early_data {
         EarlyData::Accepted => Accepted::Early(EarlyStream(stream)),
         _ => Accepted::Established(stream),

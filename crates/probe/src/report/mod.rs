@@ -151,7 +151,7 @@ impl Report {
         match (line.outcome.as_deref()?, &line.quantum_safe) {
             ("ok", Some(Verdicts::Known(verdicts))) => {
                 counts.connections = 1;
-                *match verdicts.summary() {
+                *match kemward_tls::Verdict::of(verdicts, false).name() {
                     "quantum-safe" => &mut counts.quantum_safe,
                     "key-exchange-only" => &mut counts.key_exchange_only,
                     _ => &mut counts.classical,

@@ -7,7 +7,7 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
-use kemward_net::tokio::{Accepted, TlsStream, accept_early};
+use kemward_net::tokio::{Accepted, TlsStream, accept_observed};
 use kemward_net::{Protection, ServerConfig};
 use tokio::io::AsyncBufRead;
 use tokio::time::timeout;
@@ -29,6 +29,8 @@ struct ClientInfo<'l> {
     address: SocketAddr,
     /// Where it connected to, if a load balancer said so.
     destination: Option<SocketAddr>,
+    /// Whether its hello says that it is `kemward probe`.
+    is_probe: bool,
     /// The protection of its 0-RTT data, if that was accepted.
     early: Option<Box<Protection>>,
     /// This stays `None` on a route that serves the page.
@@ -41,15 +43,22 @@ type Tls<'a> = TlsStream<&'a mut Socket>;
 pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, incoming: Incoming) {
     let Incoming { mut socket, peer, mut slot } = incoming;
     let (listener, limit) = (connection.listener, connection.limits.handshake_timeout);
-    let mut info = Box::new(ClientInfo { address: peer, destination: None, early: None, upstream: None });
+    let mut info = Box::new(ClientInfo {
+        address: peer,
+        destination: None,
+        is_probe: false,
+        early: None,
+        upstream: None,
+    });
     let handshake = Box::pin(handshake(routes, &mut socket, &mut info, connection));
     let handshake =
         (slot.run(limit, handshake).await).unwrap_or_else(|stopped| Err(stopped.into_error(Side::Server)));
     let peer = info.address;
-    listener.record(match (&handshake, &info.early) {
+    let event = match (&handshake, &info.early) {
         (Err(error), Some(protection)) => Event::failed_late(peer, protection, error),
         _ => Event::handshake(Some(peer), handshake.as_ref().map(|(tls, _)| tls.protection())),
-    });
+    };
+    listener.record(event.by_probe(info.is_probe));
     let upstream = info.upstream.take();
     drop(info);
     let Ok((mut tls, kind)) = handshake else {
@@ -110,7 +119,8 @@ async fn handshake<'a, 'l>(
         (info.address, info.destination) = (addresses.client, Some(addresses.server));
     }
     let failed = |error: io::Error| ConnectionError::handshake(&error, Side::Server);
-    let (accepted, index) = accept(&routes, socket).await.map_err(failed)?;
+    let observe = |tls: &kemward_tls::Connection| info.is_probe = tls.is_from_probe();
+    let (accepted, index) = accept(&routes, socket, observe).await.map_err(failed)?;
     let (route, listener) = (&routes[index], connection.listener);
     let upstream = |info: &ClientInfo<'_>, socket: &Socket, protection: &Protection, first_write| {
         if route.settings.to.is_empty() {
@@ -157,11 +167,12 @@ async fn handshake<'a, 'l>(
 async fn accept<'a>(
     routes: &Routes,
     socket: &'a mut Socket,
+    observe: impl FnMut(&kemward_tls::Connection),
 ) -> io::Result<(Accepted<&'a mut Socket>, usize)> {
     if let [only] = &**routes
         && only.matches_all()
     {
-        return Ok((accept_early(&only.config, socket).await?, 0));
+        return Ok((accept_observed(&only.config, socket, observe).await?, 0));
     }
     let (routes, chosen) = (routes.clone(), Arc::new(OnceLock::new()));
     let noted = chosen.clone();
@@ -171,7 +182,7 @@ async fn accept<'a>(
         })?;
         noted.set(index).ok().map(|()| routes[index].config.clone())
     });
-    let accepted = accept_early(&config, socket).await?;
+    let accepted = accept_observed(&config, socket, observe).await?;
     Ok((accepted, *chosen.get().ok_or_else(|| io::Error::other("no route was chosen"))?))
 }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use kemward_net::Protection;
 use kemward_tls::qkd::Status;
-use kemward_tls::{Authentication, EarlyData, HandshakeKind, Qkd};
+use kemward_tls::{Authentication, EarlyData, HandshakeKind, Qkd, Verdict};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -41,6 +41,7 @@ pub(crate) struct Event<'a> {
     caller: Option<SocketAddr>,
     file: Option<&'a str>,
     pub(crate) rekey: Option<&'a Status>,
+    pub(crate) is_probe: bool,
     connections: Option<usize>,
     error: Option<Cow<'a, ConnectionError>>,
 }
@@ -71,6 +72,10 @@ impl<'a> Event<'a> {
     /// Adds the address of the plain connection that a tunnel carries.
     pub(crate) fn called_from(self, caller: SocketAddr) -> Self {
         Self { caller: Some(caller), ..self }
+    }
+
+    pub(crate) fn by_probe(self, is_probe: bool) -> Self {
+        Self { is_probe, ..self }
     }
 
     pub(crate) fn at(self, listener: SocketAddr) -> Self {
@@ -133,6 +138,7 @@ impl<'a> Event<'a> {
             listener: self.listener,
             connections: self.connections,
             file: self.file,
+            probe: self.is_probe.then_some(true),
             outcome: (is_handshake || self.kind == EventKind::Reload).then(|| self.outcome()),
             reason: self.error.as_deref().map(|error| &*error.reason),
             hint: self.error.as_deref().and_then(ConnectionError::hint),
@@ -163,6 +169,8 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    probe: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -182,6 +190,7 @@ struct Line<'a> {
 /// The fields of a [`Protection`], for a handshake that never got one.
 fn unknown_protection() -> Value {
     json!({
+        "verdict": Verdict::Unknown, "version": null, "unknown_ticket": null,
         "peer_names": null, "handshake": null, "authentication": null, "group": null, "cipher_suite": null,
         "retry": null, "hqrt": null, "qkd": null, "early_data": null, "server_name": null, "alpn": null,
         "signature_scheme": null, "authentication_kem": null, "cached_certificate": null,

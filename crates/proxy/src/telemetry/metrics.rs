@@ -109,7 +109,7 @@ impl Metrics {
         let known = |read: fn(&Protection) -> &'static str| event.protection.map_or("unknown", read);
         let kind = known(|report| if report.handshake == HandshakeKind::Full { "full" } else { "resumed" });
         let group = known(|report| report.group.name());
-        let verdict = known(|report| report.quantum_safe.summary());
+        let verdict = known(|report| report.verdict.name());
         let labels =
             [("outcome", event.outcome()), ("group", group), ("verdict", verdict), ("handshake", kind)];
         add(&self.handshakes, event, labels);

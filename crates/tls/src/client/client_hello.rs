@@ -13,7 +13,7 @@ use crate::handshake::{Context, Next, SecretLog};
 use crate::schedule::{EarlySecret, Transcript};
 use crate::ticket::{KnownChain, Session};
 use crate::wire::extension::{Extension, Offered};
-use crate::wire::hello::{ClientHello, Protocols, Share, TLS_1_3, encode_server_name};
+use crate::wire::hello::{ClientHello, PROBE_SIGNAL, Protocols, Share, TLS_1_3, encode_server_name};
 use crate::wire::ticket::{OfferedTicket, PSK_DHE_KE};
 use crate::wire::{HandshakeType, Write};
 use crate::{ClientConfig, experimental};
@@ -126,8 +126,10 @@ impl Offer {
 
     pub fn encode(&mut self, attempt: Attempt<'_>, now: SystemTime) -> Vec<u8> {
         let (mut hello, mut offered) = (Vec::with_capacity(2048), Offered::default());
+        let suites = self.config.common().suites.iter().map(|suite| suite.code());
+        let signal = self.config.side().is_probe.then_some(PROBE_SIGNAL);
         HandshakeType::CLIENT_HELLO.encode(&mut hello, |out| {
-            ClientHello::encode(out, &self.random, &self.session_id, &self.config.common().suites, |out| {
+            ClientHello::encode(out, &self.random, &self.session_id, suites.chain(signal), |out| {
                 self.encode_extensions(out, &mut offered);
                 match attempt {
                     Attempt::First { early_data: true } => offered.encode(Extension::EarlyData, out, |_| {}),

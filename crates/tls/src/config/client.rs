@@ -18,6 +18,7 @@ pub struct ClientSide {
     pub(crate) requires_server_key: bool,
     pub(crate) has_late_credentials: bool,
     pub(crate) small_hello: bool,
+    pub(crate) is_probe: bool,
     pub(crate) resume_with_kem: bool,
     pub(crate) sessions: Option<Arc<dyn SessionStore>>,
 }
@@ -40,6 +41,7 @@ impl ClientConfig {
             requires_server_key: false,
             has_late_credentials: false,
             small_hello: false,
+            is_probe: false,
             resume_with_kem: false,
             sessions: Some(Arc::new(MemorySessions::default())),
         };
@@ -63,6 +65,14 @@ impl Builder<ClientSide> {
     /// The server asks for the share that it wants, which costs a round trip.
     pub fn small_hello(mut self, small: bool) -> Self {
         self.side.small_hello = small;
+        self
+    }
+
+    /// Adds the [`PROBE_SIGNAL`](crate::PROBE_SIGNAL) to each hello, so that a server's log can tell a test from a client.
+    ///
+    /// It changes nothing that is negotiated.
+    pub fn probe(mut self, is_probe: bool) -> Self {
+        self.side.is_probe = is_probe;
         self
     }
 

@@ -342,6 +342,13 @@ impl Connection {
         self.channel.progress.rests_on_remembered_key
     }
 
+    /// Whether a client's hello had the [`PROBE_SIGNAL`](crate::PROBE_SIGNAL), even if the handshake then failed.
+    ///
+    /// Any client can send it, so it must grant nothing.
+    pub fn is_from_probe(&self) -> bool {
+        self.channel.progress.is_probe
+    }
+
     /// The protection report, from the time that this side [may send](Connection::may_send).
     /// A server's names are left out until it is confirmed.
     pub fn protection(&self) -> Option<&Protection> {

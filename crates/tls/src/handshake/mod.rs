@@ -68,6 +68,8 @@ pub struct Progress {
     pub peer_trust: PeerTrust,
     /// At a server, the entries of the client's ALPN extension.
     pub offered_protocols: Option<Arc<[u8]>>,
+    /// At a server, whether the first hello says that it is from a probe.
+    pub is_probe: bool,
 }
 
 impl Progress {

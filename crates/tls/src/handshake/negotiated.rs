@@ -4,7 +4,7 @@ use kemward_crypto::{CipherSuite, Group, KeyAlgorithm};
 
 use crate::identity::{Identities, Method};
 use crate::ticket::Strength;
-use crate::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe};
+use crate::{Authentication, EarlyData, HandshakeKind, Protection, Qkd, QuantumSafe, Verdict, Version};
 
 /// What the hellos settled. Authentication reads it and never changes it.
 pub struct Negotiated {
@@ -57,7 +57,22 @@ impl Protection {
         let has_static_secret =
             ticket.is_none() && method.and_then(Method::kem).is_some_and(KeyAlgorithm::is_quantum_safe);
         let safe_ticket = ticket.is_some_and(|ticket| ticket.confidentiality);
+        let quantum_safe = QuantumSafe {
+            confidentiality: forward_secrecy || safe_ticket || has_static_secret,
+            forward_secrecy,
+            server_authentication: identities.map(|known| known.server_is_quantum_safe),
+            client_authentication: identities.and_then(|known| known.client_is_quantum_safe),
+            early_data: match negotiated.early_data {
+                EarlyData::Accepted => Some(safe_ticket),
+                // Rejecting data does not take it back off the wire.
+                _ => negotiated.sent_classical_early_data.then_some(false),
+            },
+        };
+        let unknown_ticket = false;
         Self {
+            verdict: Verdict::of(&quantum_safe, unknown_ticket),
+            version: Version::Tls13,
+            unknown_ticket,
             peer_names: identities.map(|known| known.peer_names.clone()).unwrap_or_default(),
             handshake: if ticket.is_some() { HandshakeKind::Resumed } else { HandshakeKind::Full },
             authentication: match method {
@@ -76,17 +91,7 @@ impl Protection {
             signature_scheme: method.and_then(Method::scheme),
             authentication_kem: method.and_then(Method::kem),
             cached_certificate: negotiated.cached_certificate,
-            quantum_safe: QuantumSafe {
-                confidentiality: forward_secrecy || safe_ticket || has_static_secret,
-                forward_secrecy,
-                server_authentication: identities.map(|known| known.server_is_quantum_safe),
-                client_authentication: identities.and_then(|known| known.client_is_quantum_safe),
-                early_data: match negotiated.early_data {
-                    EarlyData::Accepted => Some(safe_ticket),
-                    // Rejecting data does not take it back off the wire.
-                    _ => negotiated.sent_classical_early_data.then_some(false),
-                },
-            },
+            quantum_safe,
         }
     }
 }

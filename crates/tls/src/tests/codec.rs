@@ -45,7 +45,7 @@ proptest! {
         protocols in vec(bytes(1..256), 1..4),
         (ticket, obfuscated_age, binder) in (bytes(1..300), any::<u32>(), bytes(32..65)),
     ) {
-        let write = |out: &mut Vec<u8>| ClientHello::encode(out, &random, &session_id, &suites, |out| {
+        let write = |out: &mut Vec<u8>| ClientHello::encode(out, &random, &session_id, suites.iter().map(|suite| suite.code()), |out| {
             Extension::SupportedVersions.encode(out, |out| out.codes::<1>([TLS_1_3]));
             Extension::ServerName.encode(out, |out| encode_server_name(out, &host));
             Extension::Alpn.encode(out, |out| Protocols::encode(out, &protocols));

@@ -10,6 +10,10 @@ use crate::{Error, Incompatible};
 
 pub const TLS_1_2: u16 = 0x0303;
 pub const TLS_1_3: u16 = 0x0304;
+/// The signalling cipher suite value with which a client says that it is a probe, and no user.
+///
+/// It is from the private-use range, so other servers ignore it (RFC 8446, section 4.1.2).
+pub const PROBE_SIGNAL: u16 = 0xFF4B;
 const SSL_3: u16 = 0x0300;
 const SESSION_ID_LEN: usize = 32;
 const HOST_NAME: u8 = 0;
@@ -52,17 +56,24 @@ impl<'a> ClientHello<'a> {
         Ok(hello)
     }
 
+    /// Whether a hello of any version has the [`PROBE_SIGNAL`], whatever follows its cipher suites.
+    pub fn is_from_probe(message: Message<'_>) -> Result<bool> {
+        let body = &mut message.body();
+        let _ = (body.u16()?, body.array::<32>()?, session_id(body)?);
+        Ok(body.codes::<2>()?.contains(PROBE_SIGNAL))
+    }
+
     pub fn encode(
         out: &mut Vec<u8>,
         random: &[u8; 32],
         session_id: &[u8],
-        suites: &[CipherSuite],
+        suites: impl IntoIterator<Item = u16>,
         extensions: impl FnOnce(&mut Vec<u8>),
     ) {
         out.put_u16(TLS_1_2);
         out.put(random);
         out.opaque::<1>(session_id);
-        out.codes::<2>(suites.iter().map(|suite| suite.code()));
+        out.codes::<2>(suites);
         out.opaque::<1>(&[0]);
         out.vector::<2>(extensions);
     }

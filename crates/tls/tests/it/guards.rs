@@ -290,6 +290,6 @@ fn a_summary_names_the_strictest_level_that_is_met() {
         Pair::connect(P256.client(), P256.server()),
         Pair::connect(ML_DSA.client(), ML_DSA.server()),
     ];
-    let summaries = pairs.map(|pair| pair.report().quantum_safe.summary());
+    let summaries = pairs.map(|pair| pair.report().verdict.name());
     assert_eq!(summaries, ["classical", "key-exchange-only", "quantum-safe"]);
 }

@@ -3,15 +3,16 @@
 use std::time::SystemTime;
 
 use kemward_pki::ca::Leaf;
-use kemward_tls::{Alert, Error, Group, Require, Shortfall, Trust};
+use kemward_tls::{Alert, Error, Group, PROBE_SIGNAL, Require, Shortfall, Trust};
 use serde_json::json;
 
-use crate::support::{CLIENT_NAME, MIXED, ML_DSA, NAME, P256, Pair, shortfall};
+use crate::support::{CLIENT_NAME, MIXED, ML_DSA, NAME, P256, Pair, Side, shortfall};
 
 #[test]
 fn a_full_ml_dsa_handshake_has_every_documented_field() {
     let pair = Pair::connect(ML_DSA.mutual_client().alpn(["h2"]), ML_DSA.mutual_server().alpn(["h2"]));
     let expected = json!({
+        "verdict": "quantum-safe", "version": "TLSv1.3", "unknown_ticket": false,
         "peer_names": [CLIENT_NAME], "handshake": "full", "authentication": "signature",
         "group": "X25519MLKEM768", "cipher_suite": "TLS_AES_256_GCM_SHA384", "retry": false, "hqrt": false,
         "qkd": "off", "early_data": "none", "server_name": NAME, "alpn": "h2", "signature_scheme": "mldsa65",
@@ -108,4 +109,23 @@ fn a_protocol_name_stays_text() {
     let name = b"a\n\xff";
     let report = Pair::connect(P256.client().alpn([name]), P256.server().alpn([name])).report();
     assert_eq!(serde_json::to_value(report).unwrap()["alpn"], r"a\n\xff");
+}
+
+#[test]
+fn a_probe_is_known_however_its_handshake_ends() {
+    let [plain, probe] =
+        [false, true].map(|is_probe| Pair::connect(P256.client().probe(is_probe), P256.server()));
+    assert_eq!(plain.report(), probe.report());
+    assert_eq!([plain, probe].map(|pair| pair.server.tls.is_from_probe()), [false, true]);
+
+    let refused =
+        Pair::attempt(P256.classical_client().probe(true), P256.server().require(Require::KeyExchange));
+    assert!(refused.server.error.is_some() && refused.server.tls.is_from_probe());
+
+    let mut server = Side::server(P256.server(), SystemTime::now());
+    let tls_1_0 = [22, 3, 1, 0, 47, 1, 0, 0, 43, 3, 1];
+    server
+        .feed(&[&tls_1_0[..], &[7; 32], &[0, 0, 4, 0, 0x2f], &PROBE_SIGNAL.to_be_bytes(), &[1, 0]].concat());
+    assert_eq!(server.error, Some(kemward_tls::Incompatible::Version.into()));
+    assert!(server.tls.is_from_probe());
 }
