@@ -1,6 +1,7 @@
 //! What each role lends to an extension that takes over authentication.
 //!
 //! The roles implement these traits and `experimental` is generic over them, so it never imports a role.
+//! A plain handshake calls the same methods directly.
 
 use kemward_crypto::CipherSuite;
 

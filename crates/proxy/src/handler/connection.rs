@@ -151,6 +151,8 @@ impl<'a> Connection<'a> {
     }
 
     /// Runs `relay` until it ends, or a reload shuts the peer out.
+    ///
+    /// The page, the dial and 0-RTT data run outside it, each under [`Self::unless_withdrawn`].
     pub(super) async fn run_relay(
         &mut self,
         relay: impl Future<Output = Result<(), RelayError>> + Unpin,

@@ -29,7 +29,7 @@ thread_local! {
     static PLAINTEXT: RefCell<Vec<u8>> = RefCell::new(vec![0; MAX_WRITE]);
 }
 
-/// Why a relay did not end cleanly.
+/// Why a relay did not end cleanly. `Connection::finish` decides for each whether unsent bytes are still delivered.
 pub(crate) enum RelayError {
     Tls(io::Error),
     /// The TLS peer ended its own direction cleanly, but did not take all that was sent to it.

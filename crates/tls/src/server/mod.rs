@@ -1,9 +1,9 @@
 //! The server's handshake, in the order of RFC 8446, section 2. Brackets mark what a resumption leaves out.
 //!
 //! ```text
-//! client_hello.rs   receive  ClientHello                          read_hello
+//! client_hello.rs   receive  ClientHello                          start, read_first_hello, read_hello, plan
 //!                   send     HelloRetryRequest                    send_hello_retry_request, and start again
-//! server_hello.rs   send     ServerHello, EncryptedExtensions     accept
+//! server_hello.rs   send     ServerHello, EncryptedExtensions     accept (the key exchange), Reply::send
 //! certificate.rs    send     [CertificateRequest, Certificate, CertificateVerify]  send
 //! finished.rs       send     Finished                             Finishing::start
 //!                   receive  early data, EndOfEarlyData           expect_end_of_early_data
@@ -11,6 +11,10 @@
 //! finished.rs       receive  Finished                             expect_finished
 //! ticket.rs         send     NewSessionTicket                     Issuer
 //! ```
+//!
+//! A plain full handshake has no HelloRetryRequest, early data, CertificateRequest or client certificate.
+//! `certificate::send` suspends at `request::sign`, and `Connection::answer` resumes it into `Finishing::start`.
+//! `expect_finished` ends the handshake with `Established::new`, which computes the report and applies policy.
 
 mod certificate;
 mod client_hello;

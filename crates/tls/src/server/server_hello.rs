@@ -102,6 +102,7 @@ impl UnsentHello for Reply {
         cx.outbound.server_hello(&message, !negotiated.retry, cx.out);
         let (extra, ticket_key) = extra.map(|answer| (answer.secret, answer.key)).unzip();
         let mut keys = Keys::new(negotiated.suite, transcript, early, log, |hellos| {
+            // With no extension, this returns `secret` unchanged.
             experimental::add_secret(negotiated.suite, hellos, secret, extra)
         });
         cx.outbound.set_key(&keys.traffic.server, cx.out)?;
