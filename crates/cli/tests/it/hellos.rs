@@ -129,7 +129,10 @@ fn a_stalled_or_dripping_handshake_meets_one_deadline() {
     for peer in peers {
         let lines = server.lines_about(peer);
         assert_eq!(lines.len(), 1, "{lines:#?}");
-        assert_outcome(&lines[0], "failed", &["timed out"]);
+        match peer == peers[0] {
+            true => assert_eq!(lines[0]["event"], "health-check"),
+            false => assert_outcome(&lines[0], "failed", &["timed out"]),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::sync::lock;
+use crate::telemetry::cause::Cause;
 use crate::telemetry::error::{ConnectionError, Side};
 
 /// A handshake is safe from eviction for this long. Under a burst, newcomers wait in the kernel's queue.
@@ -47,9 +48,9 @@ impl Stopped {
                         "if this is a real client, a firewall may drop its large hello: it can try --small-hello"
                     }
                 },
-            ),
+            ).because(Cause::Timeout),
             Self::Evicted => {
-                ConnectionError::new("too many handshakes were pending, and this was the oldest")
+                ConnectionError::new("too many handshakes were pending, and this was the oldest").because(Cause::Overload)
             }
         }
     }

@@ -7,6 +7,7 @@ pub(crate) mod connect;
 mod connection;
 mod early_data;
 mod http;
+mod no_data;
 mod page;
 pub(crate) mod relay;
 mod route;

@@ -18,6 +18,7 @@ use kemward_tls::qkd::Status;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
+use crate::telemetry::cause::Cause;
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::upstream::socket::{LINGER, Socket};
 
@@ -48,27 +49,30 @@ impl RelayError {
                 ConnectionError { refused: None, ..ConnectionError::handshake(error, side) }
             }
             (Self::Tls(error), Side::Client) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                ConnectionError::hinted(error, CUT)
+                ConnectionError::hinted(error, CUT).because(Cause::Closed)
             }
             (Self::Tls(error), Side::Client) => ConnectionError::hinted(
                 format_args!("the connection broke without close_notify: {error}"),
                 CUT,
-            ),
-            (Self::Tls(error), Side::Server) => ConnectionError::new(error),
+            )
+            .because(Cause::Closed),
+            (Self::Tls(error), Side::Server) => ConnectionError::new(error).because(Cause::Closed),
             (Self::Undelivered(error), _) => {
                 ConnectionError::new(format_args!("the peer left before it had all the data: {error}"))
+                    .because(Cause::Closed)
             }
             (Self::Plain(error), Side::Server) => {
-                ConnectionError::new(format_args!("the backend aborted: {error}"))
+                ConnectionError::new(format_args!("the backend aborted: {error}")).because(Cause::Backend)
             }
             (Self::Plain(error), Side::Client) => {
-                ConnectionError::new(format_args!("the caller aborted: {error}"))
+                ConnectionError::new(format_args!("the caller aborted: {error}")).because(Cause::Caller)
             }
             (Self::Withdrawn(error), _) => (**error).clone(),
             (Self::Idle(limit), _) => ConnectionError::hinted(
                 format_args!("the connection was idle for {} s", limit.as_secs_f64()),
                 "raise --idle-timeout if such pauses are normal",
-            ),
+            )
+            .because(Cause::Idle),
         }
     }
 }

@@ -9,14 +9,16 @@ use std::task::Poll;
 
 use kemward_net::tokio::{Accepted, TlsStream, accept_observed};
 use kemward_net::{Protection, ServerConfig};
-use tokio::io::AsyncBufRead;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::time::timeout;
 
+use super::Listener;
 use super::aborted::AbortedBackends;
 use super::connection::{Connection, PeerKind};
 use super::early_data::Upstream;
+use super::no_data::ChainShown;
 use super::page;
-use super::relay::relay;
+use super::relay::{RelayError, relay};
 use super::route::{self, Route, Routes};
 use crate::accept::Incoming;
 use crate::accept::proxy_protocol::{self, Addresses};
@@ -53,18 +55,22 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     let handshake = Box::pin(handshake(routes, &mut socket, &mut info, connection));
     let handshake =
         (slot.run(limit, handshake).await).unwrap_or_else(|stopped| Err(stopped.into_error(Side::Server)));
-    let peer = info.address;
-    let event = match (&handshake, &info.early) {
-        (Err(error), Some(protection)) => Event::failed_late(peer, protection, error),
-        _ => Event::handshake(Some(peer), handshake.as_ref().map(|(tls, _)| tls.protection())),
-    };
-    listener.record(event.by_probe(info.is_probe));
+    let (peer, is_probe) = (info.address, info.is_probe);
     let upstream = info.upstream.take();
-    drop(info);
     let Ok((mut tls, kind)) = handshake else {
         let Some(error) = handshake.err() else { return };
+        let event = match (&info.early, socket.take_traffic().received) {
+            (_, false) => Event::health_check(peer),
+            (Some(protection), _) => Event::failed_late(peer, protection, &error),
+            (None, _) => Event::handshake(Some(peer), Err(&error)),
+        };
+        listener.record(event.by_probe(is_probe));
+        drop(info);
         return Box::pin(reject(connection, Incoming { socket, peer, slot }, upstream, error)).await;
     };
+    drop(info);
+    listener.record(Event::handshake(Some(peer), Ok(tls.protection())).by_probe(is_probe));
+    let shown = ChainShown::now(tls.protection(), is_probe);
     // With 0-RTT data the client was registered earlier, so no backend has been reached if this fails.
     let registered = connection.register(|| tls.peer(), kind);
     drop(slot);
@@ -75,7 +81,10 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
 
     let Some(upstream) = upstream else {
         acknowledge_finished(&mut tls).await;
-        let page = Box::pin(timeout(limit, page::serve(&mut tls, peer)));
+        let page = Box::pin(timeout(limit, async {
+            expect_request(&mut tls, shown, listener, peer).await;
+            page::serve(&mut tls, peer).await
+        }));
         let served = connection.unless_withdrawn(page).await;
         return match served {
             Ok(Ok(Ok(()))) => Box::pin(socket.linger()).await,
@@ -94,12 +103,33 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
         Err(error) => return listener.record(Event::abort(peer, error)),
     };
     acknowledge_finished(&mut tls).await;
+    // The PROXY header is not the client's data.
+    backend.take_traffic();
     let end = {
         let on_rekey = |status: &_| listener.record(Event::rekey(peer, status));
         let relay = pin!(relay(&mut tls, &mut backend, connection.limits.idle_timeout, on_rekey));
         connection.run_relay(relay).await
     };
-    connection.finish(end, backend, socket, Side::Server, |error| Event::abort(peer, error)).await;
+    let left = shown.then_left(socket.take_traffic(), backend.take_traffic(), end.is_ok());
+    if left && end.is_ok() {
+        listener.record(Event::unused(peer));
+    }
+    let abort = move |error: ConnectionError| {
+        Event::abort(peer, if left { error.with_no_data() } else { error }).by_probe(is_probe)
+    };
+    connection.finish(end, backend, socket, Side::Server, abort).await;
+}
+
+/// Waits for the start of a request for the page, and logs a client that leaves at once instead.
+async fn expect_request(tls: &mut Tls<'_>, shown: ChainShown, listener: &Listener, peer: SocketAddr) {
+    match tls.fill_buf().await {
+        _ if !shown.is_recent() => {}
+        Ok([_, ..]) => {}
+        Ok([]) => listener.record(Event::unused(peer)),
+        Err(error) => {
+            listener.record(Event::abort(peer, RelayError::Tls(error).explain(Side::Server).with_no_data()))
+        }
+    }
 }
 
 /// Takes `routes` by value, so that an open connection does not keep keys that a reload has replaced.
@@ -111,12 +141,13 @@ async fn handshake<'a, 'l>(
 ) -> Result<(Tls<'a>, PeerKind), ConnectionError> {
     // All routes of a listener have the same `accept_proxy`.
     let balancers = &routes[0].settings.accept_proxy;
-    if balancers.iter().any(|network| network.contains(&info.address.ip().to_canonical()))
-        && let Some(addresses) = proxy_protocol::read_header(socket)
-            .await
-            .map_err(|error| ConnectionError::proxy_header(&error))?
-    {
-        (info.address, info.destination) = (addresses.client, Some(addresses.server));
+    if balancers.iter().any(|network| network.contains(&info.address.ip().to_canonical())) {
+        let header = proxy_protocol::read_header(socket).await;
+        if let Some(addresses) = header.map_err(|error| ConnectionError::proxy_header(&error))? {
+            (info.address, info.destination) = (addresses.client, Some(addresses.server));
+        }
+        // The header is the load balancer's, so a connection that sends no more is a health check.
+        socket.take_traffic();
     }
     let failed = |error: io::Error| ConnectionError::handshake(&error, Side::Server);
     let observe = |tls: &kemward_tls::Connection| info.is_probe = tls.is_from_probe();

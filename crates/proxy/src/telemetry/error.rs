@@ -8,6 +8,7 @@ use std::time::Duration;
 use kemward_net::{Protection, tls_error};
 use kemward_tls::{Alert, Error, Peer, Preference};
 
+use super::cause::Cause;
 use super::hints::{client_hint, server_hint};
 use crate::config::{Backend, Target};
 
@@ -23,6 +24,7 @@ pub(crate) enum Side {
 #[error("{reason}")]
 pub struct ConnectionError {
     pub(crate) reason: String,
+    pub(crate) cause: Cause,
     pub(crate) hint: Option<&'static str>,
     /// What would have protected a connection that policy refused.
     pub(crate) refused: Option<Box<Protection>>,
@@ -43,9 +45,23 @@ impl ConnectionError {
     pub(crate) fn hinted(reason: impl Display, hint: impl Into<Option<&'static str>>) -> Self {
         Self {
             reason: reason.to_string().replace(char::is_control, "?"),
+            cause: Cause::Other,
             hint: hint.into(),
             refused: None,
             withdrawn: None,
+        }
+    }
+
+    pub(crate) fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+
+    /// Adds that the client had only just made its handshake and had sent no data, if it did no more than close.
+    pub(crate) fn with_no_data(self) -> Self {
+        let hint = "the client may have rejected the certificate: it needs this server's root, and a name that --cert holds";
+        match self.cause {
+            Cause::Closed => Self { cause: Cause::NoData, hint: Some(hint), ..self },
+            _ => self,
         }
     }
 
@@ -67,7 +83,7 @@ impl ConnectionError {
             Some(Error::Refused(refusal)) => Some(Box::new(refusal.protection.clone())),
             _ => None,
         };
-        Self { refused, ..Self::hinted(error, hint) }
+        Self { refused, cause: Cause::of(error), ..Self::hinted(error, hint) }
     }
 
     /// A client's handshake. A server's `handshake_failure` does not say what it missed, but `kemtls` narrows it.
@@ -91,6 +107,7 @@ impl ConnectionError {
             format_args!("cannot connect to {server}: {error}"),
             descriptor_hint(error).unwrap_or(hint),
         )
+        .because(Cause::Unreachable)
     }
 
     pub(crate) fn backend(backend: &Backend, error: &io::Error) -> Self {
@@ -107,6 +124,7 @@ impl ConnectionError {
             format_args!("the caller {} is outside the networks in --allow-from", caller.to_canonical()),
             "to let it use this tunnel, add its network with --allow-from",
         )
+        .because(Cause::NotAllowed)
     }
 
     pub(crate) fn connection_limit() -> Self {
@@ -121,6 +139,7 @@ impl ConnectionError {
             format_args!("cannot read the PROXY protocol header: {error}"),
             "every connection from a network in --accept-proxy must start with one",
         )
+        .because(Cause::ProxyHeader)
     }
 
     pub(crate) fn reload(cause: &str) -> Self {
@@ -134,7 +153,7 @@ impl ConnectionError {
         let (who, loss) = if side == Side::Server { ("client", "admitted") } else { ("server", "trusted") };
         let name = peer.names().first().map(|name| format!(" {name:?}")).unwrap_or_default();
         let reason = format!("after a reload, the {who}{name} is no longer {loss}: {cause}");
-        Self { withdrawn: Some(peer.names().into()), ..Self::new(reason) }
+        Self { withdrawn: Some(peer.names().into()), cause: Cause::Withdrawn, ..Self::new(reason) }
     }
 
     /// Adds that the abort cannot be passed on to the backend.

@@ -11,15 +11,20 @@ use kemward_tls::{Authentication, EarlyData, HandshakeKind, Qkd, Verdict};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::cause::Cause;
 use super::error::ConnectionError;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum EventKind {
     #[default]
     Handshake,
     /// An established connection ended without both sides closing it.
     Abort,
+    /// A client closed cleanly just after its handshake, and no data had passed.
+    Unused,
+    /// A connection ended before it had sent a byte of its own.
+    HealthCheck,
     /// The backend could not be reached.
     Backend,
     /// A connection could not be accepted.
@@ -86,6 +91,16 @@ impl<'a> Event<'a> {
         Self::new(EventKind::Abort, Some(peer), Some(error))
     }
 
+    pub(crate) fn unused(peer: SocketAddr) -> Self {
+        let error =
+            ConnectionError::new("the client closed the connection just after the handshake, with no data");
+        Self::new(EventKind::Unused, Some(peer), Some(error.because(Cause::Closed).with_no_data()))
+    }
+
+    pub(crate) fn health_check(peer: SocketAddr) -> Self {
+        Self::new(EventKind::HealthCheck, Some(peer), None)
+    }
+
     pub(crate) fn backend(peer: SocketAddr, error: ConnectionError) -> Self {
         Self::new(EventKind::Backend, Some(peer), Some(error))
     }
@@ -130,6 +145,7 @@ impl<'a> Event<'a> {
     /// One line, with its newline.
     pub(crate) fn json(&self) -> Vec<u8> {
         let is_handshake = self.kind == EventKind::Handshake;
+        let ends_a_connection = is_handshake || matches!(self.kind, EventKind::Abort | EventKind::Unused);
         let line = Line {
             event: self.kind,
             time: Now,
@@ -140,6 +156,7 @@ impl<'a> Event<'a> {
             file: self.file,
             probe: self.is_probe.then_some(true),
             outcome: (is_handshake || self.kind == EventKind::Reload).then(|| self.outcome()),
+            cause: self.error.as_deref().filter(|_| ends_a_connection).map(|error| error.cause),
             reason: self.error.as_deref().map(|error| &*error.reason),
             hint: self.error.as_deref().and_then(ConnectionError::hint),
             peer_names: self.withdrawn_names(),
@@ -172,6 +189,8 @@ struct Line<'a> {
     probe: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<Cause>,
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<&'a str>,
@@ -236,7 +255,11 @@ impl fmt::Display for Event<'_> {
                 "stopping once the open connections ({count}) have ended; a second signal stops at once"
             );
         }
-        let word = if self.kind == EventKind::Abort { "aborted" } else { self.outcome() };
+        let word = match self.kind {
+            EventKind::Abort => "aborted",
+            EventKind::Unused => "unused",
+            _ => self.outcome(),
+        };
         match (&self.error, self.protection) {
             (Some(error), _) => {
                 write!(f, "{word}: {error}")?;

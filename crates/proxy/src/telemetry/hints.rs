@@ -3,11 +3,12 @@
 use kemward_tls::{Alert, ChainError, Error, Incompatible, Shortfall};
 
 /// Alerts with which a peer turns down our certificate.
-fn concerns_our_certificate(alert: Alert) -> bool {
+pub(super) fn concerns_our_certificate(alert: Alert) -> bool {
     [
         Alert::BAD_CERTIFICATE,
         Alert::UNSUPPORTED_CERTIFICATE,
         Alert::CERTIFICATE_EXPIRED,
+        Alert::CERTIFICATE_REVOKED,
         Alert::CERTIFICATE_UNKNOWN,
         Alert::UNKNOWN_CA,
     ]

@@ -1,5 +1,6 @@
 //! The log, the metrics, and the errors that they report.
 
+pub(crate) mod cause;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod gauges;

@@ -22,6 +22,15 @@ pub(crate) enum FirstWrite {
     Unknown,
 }
 
+/// What has crossed a socket.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub(crate) received: bool,
+    pub(crate) sent: bool,
+    /// This side ended its direction while the other was still open.
+    pub(crate) half_closed: bool,
+}
+
 /// Dropping it resets the connection, so that a cancelled task cannot look like a complete stream.
 pub(crate) struct Socket {
     stream: TcpStream,
@@ -29,11 +38,19 @@ pub(crate) struct Socket {
     was_reset: bool,
     fin_follows: bool,
     lacks_reset: bool,
+    traffic: Traffic,
 }
 
 impl Socket {
     pub(crate) fn new(stream: TcpStream) -> Self {
-        Self { stream, complete: false, was_reset: false, fin_follows: false, lacks_reset: false }
+        Self {
+            stream,
+            complete: false,
+            was_reset: false,
+            fin_follows: false,
+            lacks_reset: false,
+            traffic: Traffic::default(),
+        }
     }
 
     /// Takes a connected Unix socket that does not block.
@@ -59,6 +76,11 @@ impl Socket {
             let _ = SockRef::from(&socket).set_tcp_quickack(false);
         }
         Ok(Self::new(socket.connect(address).await?))
+    }
+
+    /// What has crossed since the last call.
+    pub(crate) fn take_traffic(&mut self) -> Traffic {
+        std::mem::take(&mut self.traffic)
     }
 
     pub(crate) fn local_address(&self) -> io::Result<SocketAddr> {
@@ -174,6 +196,7 @@ impl AsyncRead for Socket {
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)).inspect_err(|_| self.was_reset = true)?;
+        self.traffic.received |= buffer.remaining() < room;
         // The kernel reports a reset once. If an earlier call got that report, a read sees an ordinary end.
         if self.was_reset && buffer.remaining() == room {
             return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
@@ -185,6 +208,7 @@ impl AsyncRead for Socket {
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = ready!(self.poll_send(cx, bytes));
+        self.traffic.sent = true;
         // A broken pipe means that the peer's FIN came first, so what it sent is whole.
         self.was_reset |= written.as_ref().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe);
         Poll::Ready(written)
@@ -197,6 +221,7 @@ impl AsyncWrite for Socket {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // The peer has now seen a clean end, so there is no reason left to hold the socket open.
         self.lacks_reset = false;
+        self.traffic.half_closed = true;
         Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

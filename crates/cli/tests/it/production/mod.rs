@@ -59,7 +59,7 @@ impl Listener {
         succeed(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())]));
     }
 
-    fn admin(&self) -> SocketAddr {
+    pub fn admin(&self) -> SocketAddr {
         self.process.wait_for_line("are at http://").split('/').nth(2).unwrap().parse().unwrap()
     }
 

@@ -100,7 +100,7 @@ fn a_slow_handshake_gives_way_only_when_the_process_is_full() {
     std::thread::sleep(std::time::Duration::from_millis(500));
     let _fourth = open(&config, server.address);
     server.handshake(0);
-    assert_eq!(server.log().iter().filter(|line| line["outcome"] == "failed").count(), 0);
+    assert_eq!(server.log().len(), 1);
 
     assert_alive(&mut open(&config, server.address), b"the fifth");
     let served = slow.into_iter().filter_map(|socket| blocking::connect(&config, "localhost", socket).ok());
