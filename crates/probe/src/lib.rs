@@ -12,5 +12,5 @@
 mod report;
 mod scan;
 
-pub use report::Report;
+pub use report::{AskedName, GroupBy, Observed, Report, Service, Since};
 pub use scan::{Assessment, Options, Verdict, probe};

@@ -2,10 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use kemward_pki::files;
+use kemward_probe::{GroupBy, Since};
+use kemward_proxy::config::IpNet;
 use kemward_tls::Require;
 
 use crate::args::secrets;
@@ -23,13 +26,22 @@ pub struct Report {
     /// Name each client that this level would refuse, and why: key-exchange or all
     #[arg(long, value_name = "LEVEL")]
     would_require: Option<Require>,
+    /// Leave out what came earlier: a date, a time (UTC unless it has an offset), or a duration such as 36h or 7d
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<Since>,
+    /// Leave out the clients at this address or in this network, such as monitors and scanners
+    #[arg(long, value_name = "NETWORK", value_parser = network, value_delimiter = ',')]
+    exclude: Vec<IpNet>,
+    /// Also answer for each listener or server-name (SNI)
+    #[arg(long, value_name = "WHAT")]
+    by: Option<GroupBy>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Also write a page with charts
+    /// Also write a page with the answer and charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// List this many clients, and as many more that would be refused; it bounds memory
+    /// List this many clients, and as many more that fail or would be refused; it bounds memory
     #[arg(long, value_name = "N", default_value_t = 10_000)]
     max_clients: usize,
 }
@@ -47,7 +59,10 @@ impl Report {
                 )));
             }
         }
-        let mut report = kemward_probe::Report::new(self.would_require, self.max_clients);
+        let mut report = kemward_probe::Report::new(self.would_require, self.max_clients)
+            .since(self.since)
+            .excluding(self.exclude.clone())
+            .by(self.by);
         for path in &self.logs {
             let unreadable = |error| Failure::new(format_args!("cannot read {}: {error}", word(path)));
             let (log, size) = open(path).map_err(unreadable)?;
@@ -70,6 +85,11 @@ impl Report {
         let text = if self.json { format!("{}\n", report.json()) } else { report.to_string() };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }
+}
+
+fn network(text: &str) -> std::result::Result<IpNet, &'static str> {
+    (text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from)))
+        .map_err(|_| "expected an address or a network, such as 10.0.0.7 or 10.0.0.0/8")
 }
 
 fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
-use super::{Counts, Report, percent};
+use super::Report;
+use super::clients::{Client, Obstacle};
+use super::counts::{Counts, percent};
 
-/// The rest are in the JSON. Every client that would be refused is listed.
-const CLIENTS_SHOWN: usize = 30;
+/// The rest are in the JSON.
+const ROWS_SHOWN: usize = 30;
+/// The answer names this many clients for each cause. The others follow the tables.
+pub(super) const NAMED_FIRST: usize = 5;
+const WIDTH: usize = 100;
 
 pub(super) const COLUMNS: [&str; 5] = ["connections", "safe key exchange", "fully safe", "refused", "failed"];
 
@@ -19,7 +24,8 @@ pub(super) fn printable(text: &str) -> String {
 impl Counts {
     pub(super) fn cells(&self) -> [String; 5] {
         let [key_exchange, all] = self.shares().map(percent);
-        [self.connections.to_string(), key_exchange, all, self.refused.to_string(), self.failed.to_string()]
+        let failed = self.failed + self.abandoned;
+        [self.connections.to_string(), key_exchange, all, self.refused.to_string(), failed.to_string()]
     }
 }
 
@@ -34,42 +40,76 @@ fn table(f: &mut fmt::Formatter<'_>, title: &str, rows: Vec<(String, &Counts)>) 
     writeln!(f)
 }
 
-impl Report {
-    pub(super) fn conclusion(&self) -> Option<String> {
-        let clients = self.clients.values().filter(|client| client.counts.would_refuse > 0).count();
-        let count = |count: u64, what| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
-        self.level.map(|level| match self.total.would_refuse {
-            _ if self.days.is_empty() => {
-                format!("There are no handshakes by which to judge --require {level}.")
-            }
-            0 => format!("--require {level} would refuse nobody in these logs."),
-            handshakes => format!(
-                "--require {level} would refuse {} from {}.",
-                count(handshakes, "handshake"),
-                count(clients as u64, "client")
-            ),
-        })
+/// Writes `text` with an indent, broken between words.
+fn paragraph(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    let mut line = String::new();
+    for word in text.split(' ') {
+        if line.len() + word.len() > WIDTH {
+            writeln!(f, " {}", std::mem::take(&mut line))?;
+        }
+        line.extend([" ", word]);
     }
+    writeln!(f, " {line}")
+}
+
+impl Obstacle {
+    /// Its particulars and, under `--by`, where it was met.
+    pub(super) fn describe(&self) -> String {
+        match self.groups.is_empty() {
+            true => self.detail.clone(),
+            false => format!("{}, at {}", self.detail, self.groups.join(", ")),
+        }
+    }
+}
+
+fn list(f: &mut fmt::Formatter<'_>, clients: &[(&String, &Client, &Obstacle)]) -> fmt::Result {
+    clients.iter().try_for_each(|(name, client, obstacle)| {
+        let (last, seen) = (&obstacle.last[..10], &client.last_seen[..10]);
+        let until = if last == seen { String::new() } else { format!(" until {last}") };
+        let (name, detail) = (printable(name), printable(&obstacle.describe()));
+        writeln!(f, "    {name}: {detail} ({}{until}, last seen {seen})", obstacle.count)
+    })
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let days = self.days.iter().map(|(day, counts)| (day.clone(), counts));
-        table(f, "day (UTC)", days.chain([("all".into(), &self.total)]).collect())?;
-        let clients = self.ranked();
-        let shown =
-            clients.iter().take(CLIENTS_SHOWN).map(|(name, client)| (printable(name), &client.counts));
-        table(f, "client", shown.collect())?;
-        if let hidden @ 1.. = clients.len().saturating_sub(CLIENTS_SHOWN) {
-            writeln!(f, "--json lists {hidden} more.\n")?;
+        let blockers = self.blockers();
+        writeln!(f, "{}\n", self.headline().join(". "))?;
+        for blocker in &blockers {
+            writeln!(f, "{}: {} ({})", blocker.state(), blocker.cause.problem(), blocker.extent())?;
+            paragraph(f, blocker.cause.fix())?;
+            let (first, others) = blocker.clients.split_at(NAMED_FIRST.min(blocker.clients.len()));
+            list(f, first)?;
+            if !others.is_empty() {
+                writeln!(f, "    and {} more, listed below", others.len())?;
+            }
+            writeln!(f)?;
         }
-        self.conclusion().map_or(Ok(()), |conclusion| writeln!(f, "{conclusion}"))?;
-        for (name, client) in clients.iter().filter(|(_, client)| client.counts.would_refuse > 0) {
-            let reasons = printable(&Vec::from_iter(client.reasons.iter().cloned()).join("; "));
-            let (name, count) = (printable(name), client.counts.would_refuse);
-            let [last, seen] = client.last_days().map(printable);
-            let until = if last == seen { String::new() } else { format!(" until {last}") };
-            writeln!(f, "  {name}: {reasons} ({count}{until}, last seen {seen})")?;
+        let more = |f: &mut fmt::Formatter<'_>, rows: usize| match rows.saturating_sub(ROWS_SHOWN) {
+            0 => Ok(()),
+            hidden => writeln!(f, "--json lists {hidden} more.\n"),
+        };
+        if let (Some(by), groups @ [_, ..]) = (self.by, &self.groups()[..]) {
+            let rows = groups.iter().take(ROWS_SHOWN);
+            let rows = rows.map(|group| {
+                (format!("{}: {}", printable(&group.name), self.word(group.standing)), &group.counts)
+            });
+            table(f, by.name(), rows.collect())?;
+            more(f, groups.len())?;
+        }
+        if !self.days.is_empty() {
+            let days = self.days.iter().map(|(day, counts)| (day.clone(), counts));
+            table(f, "day (UTC)", days.chain([("all".into(), &self.total)]).collect())?;
+            let clients = self.clients.ranked();
+            let shown =
+                clients.iter().take(ROWS_SHOWN).map(|(name, client)| (printable(name), &client.counts));
+            table(f, "client", shown.collect())?;
+            more(f, clients.len())?;
+        }
+        for blocker in blockers.iter().filter(|blocker| blocker.clients.len() > NAMED_FIRST) {
+            writeln!(f, "{}: {} (continued)", blocker.state(), blocker.cause.problem())?;
+            list(f, &blocker.clients[NAMED_FIRST..])?;
+            writeln!(f)?;
         }
         self.caveats().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))
     }

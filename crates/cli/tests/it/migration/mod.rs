@@ -2,3 +2,5 @@
 
 mod probe;
 mod report;
+mod report_answer;
+mod report_live;

@@ -15,8 +15,12 @@ fn line(day: u32, client: &str, safe: bool) -> String {
     )
 }
 
+pub(super) fn failing(report: &Value) -> Vec<&str> {
+    report["failing"].as_array().unwrap().iter().map(|cause| cause["cause"].as_str().unwrap()).collect()
+}
+
 #[track_caller]
-fn report(scene: &Scene, arguments: &str) -> Value {
+pub(super) fn report(scene: &Scene, arguments: &str) -> Value {
     serde_json::from_str(&succeed(&mut scene.kemward(&format!("report --json {arguments}")))).unwrap()
 }
 
