@@ -203,7 +203,18 @@ impl Error {
     }
 
     pub(crate) fn refused(protection: Protection, cause: Shortfall) -> Self {
-        Self::Refused(Box::new(Refusal { protection, cause, qkd_reason: None }))
+        Self::Refused(Box::new(Refusal { protection, cause, claimed_name: None, qkd_reason: None }))
+    }
+
+    /// Takes out of a refusal what only the peer's Finished would have proved.
+    pub(crate) fn before_finished(self) -> Self {
+        let Self::Refused(refusal) = self else { return self };
+        let claimed_name = refusal.protection.peer_names.first().cloned();
+        Self::Refused(Box::new(Refusal {
+            protection: refusal.protection.unconfirmed(),
+            claimed_name,
+            ..*refusal
+        }))
     }
 
     /// Blames the peer when a KEM fails on its key or ciphertext.

@@ -59,7 +59,8 @@ pub struct Identities {
     pub client_scheme: Option<SignatureScheme>,
     /// At a server, whom it authenticated as.
     pub server: ServerIdentity,
-    pub server_is_quantum_safe: bool,
+    /// `None` at a server whose key has no certificate.
+    pub server_is_quantum_safe: Option<bool>,
     /// `None` if the client showed no certificate.
     pub client_is_quantum_safe: Option<bool>,
     /// When the peers must authenticate anew.
@@ -75,7 +76,7 @@ impl Identities {
             method,
             client_scheme: None,
             server: ServerIdentity::default(),
-            server_is_quantum_safe: is_quantum_safe,
+            server_is_quantum_safe: Some(is_quantum_safe),
             client_is_quantum_safe: None,
             expires: now + AUTHENTICATION_LIFETIME,
         }

@@ -52,6 +52,17 @@ pub struct Protection {
     pub quantum_safe: QuantumSafe,
 }
 
+impl Protection {
+    /// This report, for a handshake in which the peer's Finished has not come: it names nobody, and calls no
+    /// authentication quantum-safe. What is known to be classical stays so.
+    pub fn unconfirmed(mut self) -> Self {
+        self.peer_names = Vec::new();
+        self.quantum_safe.server_authentication.take_if(|is_safe| *is_safe);
+        self.quantum_safe.client_authentication.take_if(|is_safe| *is_safe);
+        Self { verdict: Verdict::of(&self.quantum_safe, self.unknown_ticket), ..self }
+    }
+}
+
 /// Which properties hold against an attacker with a quantum computer. `None` means "did not happen".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -61,10 +72,14 @@ pub struct QuantumSafe {
     /// They depend on an ephemeral post-quantum KEM secret of this connection.
     pub forward_secrecy: bool,
     /// The server's key and every signature in its chain are post-quantum.
+    ///
+    /// It is also `None` at a server that used a key with no certificate, and so cannot know why the client trusts it.
     pub server_authentication: Option<bool>,
     /// The client's key and every signature in its chain are post-quantum.
     pub client_authentication: Option<bool>,
     /// The ticket that protected the 0-RTT data had quantum-safe confidentiality.
+    ///
+    /// Rejected data counts only against a connection: it gives `Some(false)` or `None`.
     pub early_data: Option<bool>,
 }
 
@@ -258,6 +273,8 @@ pub struct Refusal {
     pub protection: Protection,
     /// What it lacked.
     pub cause: Shortfall,
+    /// The first name that the peer claimed, if it had not proved its key. Anyone can send another's certificate.
+    pub claimed_name: Option<String>,
     /// Why there is no key, for [`Shortfall::QkdKey`].
     pub qkd_reason: Option<NoKey>,
 }
@@ -293,9 +310,13 @@ impl fmt::Display for Refusal {
                 f.write_str("there is no QKD key")?;
                 self.qkd_reason.iter().try_for_each(|reason| write!(f, ": {reason}"))
             }
-            Shortfall::NotAllowed => match peer_names.first() {
-                Some(name) => write!(f, "the client {name:?} is not among those allowed"),
-                None => {
+            Shortfall::NotAllowed => match (peer_names.first(), &self.claimed_name) {
+                (Some(name), _) => write!(f, "the client {name:?} is not among those allowed"),
+                (None, Some(name)) => write!(
+                    f,
+                    "the client claims, without proof, to be {name:?}, who is not among those allowed"
+                ),
+                (None, None) => {
                     f.write_str("the client's certificate holds no name, so it is not among those allowed")
                 }
             },

@@ -36,3 +36,4 @@ mod stored;
 mod tickets;
 mod trust_files;
 mod unix_backend;
+mod verdicts;

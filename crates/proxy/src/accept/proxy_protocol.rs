@@ -23,7 +23,8 @@ const SSL_CIPHER: u8 = 0x23;
 const SSL_GROUP: u8 = 0x26;
 const SSL_SIG_SCHEME: u8 = 0x27;
 /// The first of the types that are left to applications.
-const VERDICTS: u8 = 0xe0;
+const QUANTUM_SAFE: u8 = 0xe0;
+const VERDICT: u8 = 0xe1;
 const CLIENT_SSL: u8 = 1;
 const CLIENT_CERT_CONN: u8 = 2;
 const CLIENT_CERT_SESS: u8 = 4;
@@ -58,7 +59,8 @@ pub(crate) fn header(Addresses { client, server }: Addresses, protection: &Prote
     put(&mut body, ALPN, protection.alpn.as_ref());
     put(&mut body, AUTHORITY, protection.server_name.as_ref());
     put(&mut body, SSL, Some(tls_details(protection)));
-    put(&mut body, VERDICTS, serde_json::to_vec(&protection.quantum_safe).ok());
+    put(&mut body, QUANTUM_SAFE, serde_json::to_vec(&protection.quantum_safe).ok());
+    put(&mut body, VERDICT, Some(protection.verdict.name()));
     let mut header = [&SIGNATURE[..], &[PROXY]].concat();
     put(&mut header, family, Some(body));
     header

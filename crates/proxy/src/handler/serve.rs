@@ -180,8 +180,8 @@ async fn handshake<'a, 'l>(
             Ok((tls, kind))
         }
         Accepted::Early(mut tls) => {
-            info.early = Some(Box::new(tls.protection().clone()));
-            connection.register(|| tls.peer(), kind)?;
+            info.early = Some(Box::new(tls.protection().clone().unconfirmed()));
+            connection.register(|| tls.peer(), kind).map_err(ConnectionError::before_finished)?;
             info.upstream = upstream(info, tls.get_ref(), tls.protection(), FirstWrite::Unknown)?;
             let finished = pin!(async {
                 if let Some(upstream) = &mut info.upstream {
@@ -189,7 +189,14 @@ async fn handshake<'a, 'l>(
                 }
                 tls.finish().await
             });
-            Ok((connection.unless_withdrawn(finished).await?.map_err(failed)?, kind))
+            Ok((
+                connection
+                    .unless_withdrawn(finished)
+                    .await
+                    .map_err(ConnectionError::before_finished)?
+                    .map_err(failed)?,
+                kind,
+            ))
         }
     }
 }

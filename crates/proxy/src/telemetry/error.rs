@@ -156,6 +156,12 @@ impl ConnectionError {
         Self { withdrawn: Some(peer.names().into()), cause: Cause::Withdrawn, ..Self::new(reason) }
     }
 
+    /// For a client that was withdrawn while only its ticket spoke for it. Its hello may have been a replay.
+    pub(crate) fn before_finished(self) -> Self {
+        let reason = format!("{} (going by a ticket, since the client has not proved its key)", self.reason);
+        Self { reason, ..self }
+    }
+
     /// Adds that the abort cannot be passed on to the backend.
     pub(crate) fn with_hold(self, period: Option<Duration>) -> Self {
         let Some(period) = period else { return self };

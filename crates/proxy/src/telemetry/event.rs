@@ -276,7 +276,8 @@ fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result
     let safe = &protection.quantum_safe;
     write!(
         f,
-        "ok: {}, {}; {} key exchange",
+        "ok: {}; {}, {}; {} key exchange",
+        protection.verdict,
         protection.group,
         protection.cipher_suite,
         verdict(safe.confidentiality)
@@ -309,6 +310,10 @@ fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result
     }
     match (protection.early_data, safe.early_data) {
         (EarlyData::Accepted, Some(safe)) => write!(f, "; {} early data", verdict(safe))?,
+        (EarlyData::Rejected, Some(false)) => f.write_str("; classical early data rejected")?,
+        (EarlyData::Rejected, _) if protection.unknown_ticket => {
+            f.write_str("; early data rejected, under an unknown ticket")?
+        }
         (EarlyData::Rejected, _) => f.write_str("; early data rejected")?,
         _ => {}
     }

@@ -99,9 +99,7 @@ pub fn expect_server_hello(mut offer: Offer, sent: Option<SentEarly>, history: H
             cached_certificate: false,
             experimental: answer.agreed,
             early_data: if sent.is_some() { EarlyData::Rejected } else { EarlyData::None },
-            sent_classical_early_data: sent
-                .as_ref()
-                .is_some_and(|sent| !sent.ticket.strength.confidentiality),
+            early_ticket: sent.as_ref().map(|sent| sent.ticket.strength.confidentiality),
         };
         if !keeps_early_key(&so_far) {
             cx.outbound.set_key(&keys.traffic.client, cx.out)?;

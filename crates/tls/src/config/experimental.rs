@@ -50,12 +50,13 @@ pub enum ServerKey {
 pub struct HeldKey {
     pub fingerprint: Fingerprint,
     pub key: KeyHandle,
-    /// This side's verdict on the key's chain. A bare key has none to weaken it.
-    pub is_quantum_safe: bool,
+    /// This side's verdict on the key's chain. A bare key has none: its client may have pinned it, or may hold a
+    /// classical certificate for it.
+    pub is_quantum_safe: Option<bool>,
 }
 
 impl HeldKey {
-    pub fn new(key: KeyHandle, is_quantum_safe: bool) -> Self {
+    pub fn new(key: KeyHandle, is_quantum_safe: Option<bool>) -> Self {
         Self { fingerprint: key_fingerprint(key.public_key()), key, is_quantum_safe }
     }
 

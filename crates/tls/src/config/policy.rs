@@ -6,7 +6,8 @@ use std::str::FromStr;
 use crate::error::Result;
 use crate::identity::Identities;
 use crate::{
-    ConfigError, Credential, Error, NamePattern, Profile, Protection, QuantumSafe, Require, Shortfall,
+    ConfigError, Credential, EarlyData, Error, NamePattern, Profile, Protection, QuantumSafe, Require,
+    Shortfall,
 };
 
 /// Whether an optional protocol is used.
@@ -55,12 +56,19 @@ pub(crate) struct Policy {
 impl Policy {
     /// Judges a connection whose peer is not authenticated yet, so that a doomed one ends early.
     pub fn admit_so_far(&self, protection: Protection) -> Result<()> {
-        judge(self.require.shortfall(&protection.quantum_safe), protection).map(drop)
+        judge(self.require.shortfall(&avoidable(&protection)), protection)
+            .map(drop)
+            .map_err(Error::before_finished)
     }
 
     /// Judges a connection that is about to carry data.
     pub fn admit(&self, protection: Protection) -> Result<Protection> {
-        judge(self.shortfall(&protection.quantum_safe, &protection.peer_names), protection)
+        judge(self.shortfall(&avoidable(&protection), &protection.peer_names), protection)
+    }
+
+    /// As [`Self::admit`], for a peer that has said who it is and whose Finished is still to come.
+    pub fn admit_unconfirmed(&self, protection: Protection) -> Result<Protection> {
+        self.admit(protection).map_err(Error::before_finished)
     }
 
     /// Whether a connection would be admitted that rests only on these identities and one earlier secret.
@@ -68,7 +76,7 @@ impl Policy {
         let verdicts = QuantumSafe {
             confidentiality,
             forward_secrecy: false,
-            server_authentication: Some(identities.server_is_quantum_safe),
+            server_authentication: identities.server_is_quantum_safe,
             client_authentication: identities.client_is_quantum_safe,
             early_data: None,
         };
@@ -88,6 +96,13 @@ impl Policy {
     fn shortfall(&self, verdicts: &QuantumSafe, peer_names: &[String]) -> Option<Shortfall> {
         self.require.shortfall(verdicts).or((!self.allows(peer_names)).then_some(Shortfall::NotAllowed))
     }
+}
+
+/// Rejected 0-RTT data has been on the wire already, so turning its connection away would protect nothing.
+fn avoidable(protection: &Protection) -> QuantumSafe {
+    let early_data =
+        protection.quantum_safe.early_data.filter(|_| protection.early_data == EarlyData::Accepted);
+    QuantumSafe { early_data, ..protection.quantum_safe }
 }
 
 fn judge(shortfall: Option<Shortfall>, protection: Protection) -> Result<Protection> {

@@ -99,7 +99,7 @@ impl Builder<ServerSide> {
 
     /// Adds a KEM key that has no certificate, for clients that pinned it. It may be an earlier certificate's.
     pub fn kem_key(mut self, key: impl Into<KeyHandle>) -> Self {
-        self.side.held_keys.push(HeldKey::new(key.into(), true));
+        self.side.held_keys.push(HeldKey::new(key.into(), None));
         self
     }
 
@@ -170,7 +170,7 @@ impl Builder<ServerSide> {
         let certified = self.common.credentials.iter().filter(|own| own.is_kem()).map(|own| &own.credential);
         self.side
             .held_keys
-            .splice(..0, certified.map(|own| HeldKey::new(own.key().clone(), own.is_quantum_safe())));
+            .splice(..0, certified.map(|own| HeldKey::new(own.key().clone(), Some(own.is_quantum_safe()))));
         if self.common.kemtls == Preference::Off {
             self.side.held_keys.clear();
         }

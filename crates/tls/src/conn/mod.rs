@@ -350,7 +350,8 @@ impl Connection {
     }
 
     /// The protection report, from the time that this side [may send](Connection::may_send).
-    /// A server's names are left out until it is confirmed.
+    ///
+    /// Until a KEMTLS server is confirmed, and after a handshake has failed, it is [unconfirmed](Protection::unconfirmed).
     pub fn protection(&self) -> Option<&Protection> {
         match &self.phase {
             Phase::Established(established) => Some(&established.protection),
@@ -416,7 +417,7 @@ impl Connection {
         };
         let protection = match &self.phase {
             Phase::Established(established) => Some(Box::new(established.protection.clone())),
-            _ => self.channel.progress.early_protection.take(),
+            _ => self.channel.progress.early_protection.take().map(|early| Box::new(early.unconfirmed())),
         };
         self.channel.outbound.alert(error.alert(), out);
         self.channel.inbound.wipe();

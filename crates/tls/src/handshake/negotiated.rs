@@ -19,8 +19,8 @@ pub struct Negotiated {
     pub cached_certificate: bool,
     pub experimental: Agreed,
     pub early_data: EarlyData,
-    /// Only a client knows this of data that the server rejected.
-    pub sent_classical_early_data: bool,
+    /// The confidentiality of the ticket that 0-RTT data was sent under, if there was any and this side can tell.
+    pub early_ticket: Option<bool>,
 }
 
 /// What the hellos settled about the experimental extensions.
@@ -60,15 +60,16 @@ impl Protection {
         let quantum_safe = QuantumSafe {
             confidentiality: forward_secrecy || safe_ticket || has_static_secret,
             forward_secrecy,
-            server_authentication: identities.map(|known| known.server_is_quantum_safe),
+            server_authentication: identities.and_then(|known| known.server_is_quantum_safe),
             client_authentication: identities.and_then(|known| known.client_is_quantum_safe),
             early_data: match negotiated.early_data {
                 EarlyData::Accepted => Some(safe_ticket),
                 // Rejecting data does not take it back off the wire.
-                _ => negotiated.sent_classical_early_data.then_some(false),
+                _ => negotiated.early_ticket.filter(|is_safe| !is_safe),
             },
         };
-        let unknown_ticket = false;
+        let unknown_ticket =
+            negotiated.early_data == EarlyData::Rejected && negotiated.early_ticket.is_none();
         Self {
             verdict: Verdict::of(&quantum_safe, unknown_ticket),
             version: Version::Tls13,

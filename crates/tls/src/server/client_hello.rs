@@ -3,7 +3,7 @@
 use kemward_crypto::{CipherSuite, Group};
 
 use super::server_hello::accept;
-use super::ticket::{self, Redeemed};
+use super::ticket::{self, Redeemed, Tickets};
 use crate::config::Common;
 use crate::error::Result;
 use crate::handshake::certificate::Choice;
@@ -89,8 +89,8 @@ fn read_hello(
         None => Transcript::new(suite.hash()),
     };
     let name = server_name.as_deref();
-    let ticket = ticket::redeem(&config, &hello, suite, name, &mut transcript, cx.now)?;
-    let plan = plan(&config, retry, &hello, suite, server_name, ticket, cx)?;
+    let tickets = ticket::redeem(&config, &hello, suite, name, &mut transcript, cx.now)?;
+    let plan = plan(&config, retry, &hello, suite, server_name, tickets, cx)?;
     match plan.share {
         Some(share) if !plan.experimental.needs_retry() => {
             accept(config, &hello, transcript, plan, share, cx)
@@ -106,7 +106,7 @@ fn plan<'a>(
     hello: &ClientHello<'a>,
     suite: CipherSuite,
     server_name: Option<String>,
-    ticket: Option<Box<Redeemed>>,
+    Tickets { redeemed: ticket, first_is_quantum_safe }: Tickets,
     cx: &Context<'_>,
 ) -> Result<Plan<'a>> {
     let (common, extensions) = (config.common(), &hello.extensions);
@@ -168,7 +168,10 @@ fn plan<'a>(
             None if offers_early_data => EarlyData::Rejected,
             None => EarlyData::None,
         },
-        sent_classical_early_data: false,
+        early_ticket: match retry {
+            Some(retry) => retry.first.early_ticket,
+            None => first_is_quantum_safe.filter(|_| offers_early_data),
+        },
     };
     let so_far = || Protection::new(&negotiated, Some(&identities));
     common.policy.admit_so_far(so_far())?;

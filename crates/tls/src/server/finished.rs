@@ -65,7 +65,8 @@ pub fn resume(
     let Some(early) = early else { return expect_finished(finishing, client) };
 
     let ServerHandshake { config, keys, negotiated, .. } = &*finishing.handshake;
-    let protection = config.common().policy.admit(Protection::new(negotiated, Some(&client.identities)))?;
+    let protection =
+        config.common().policy.admit_unconfirmed(Protection::new(negotiated, Some(&client.identities)))?;
     cx.progress.allow_early_writes(protection, &client.identities);
     keys.log.early(&early);
     cx.inbound.expect_early_data(&early, ticket.max_early_data as usize)?;

@@ -7,7 +7,7 @@ use kemward_crypto::{CipherSuite, constant_time_eq, random};
 use crate::error::Result;
 use crate::experimental::TicketEncapsulator;
 use crate::handshake::{Context, Established, Negotiated, Next, request};
-use crate::identity::Method;
+use crate::identity::{Identities, Method};
 use crate::schedule::{EarlySecret, ResumptionSecret, Transcript};
 use crate::ticket::{TicketId, TicketOrigin, TicketState};
 use crate::wire::extension::{Extension, Extensions};
@@ -31,6 +31,14 @@ pub struct Redeemed {
     claimed_age: Duration,
 }
 
+/// What a server made of the tickets in a hello.
+#[derive(Default)]
+pub struct Tickets {
+    pub redeemed: Option<Box<Redeemed>>,
+    /// The confidentiality of the first, which protects any 0-RTT data, if it opened. It need not be usable.
+    pub first_is_quantum_safe: Option<bool>,
+}
+
 /// Whether the client can resume with a fresh key exchange, the only way that is offered.
 pub fn client_resumes(extensions: &Extensions<'_>) -> Result<bool> {
     match extensions.get(Extension::PskKeyExchangeModes, Reader::filled::<1>)? {
@@ -48,22 +56,27 @@ pub fn redeem(
     server_name: Option<&str>,
     transcript: &mut Transcript,
     now: SystemTime,
-) -> Result<Option<Box<Redeemed>>> {
+) -> Result<Tickets> {
     let side = config.side();
     let offered = OfferedTickets::from_extensions(&hello.extensions)?;
     let Some(offered) = offered.filter(|_| side.tickets > 0 && client_resumes(&hello.extensions) == Ok(true))
     else {
         transcript.add(hello.bytes);
-        return Ok(None);
+        return Ok(Tickets::default());
     };
     let (bound, binders) = hello.bytes.split_at(hello.bytes.len() - offered.binders_len);
     transcript.add(bound);
     let bound = transcript.hash();
     transcript.add(binders);
 
+    let mut first_is_quantum_safe = None;
     for (index, offer) in (0..).zip(&offered.tickets) {
         let Some(contents) = side.sealer().open(offer.ticket, now) else { continue };
-        let Some((state, id)) = TicketState::from_contents(contents.expose()) else { continue };
+        let Some((mut state, id)) = TicketState::from_contents(contents.expose()) else { continue };
+        if index == 0 {
+            first_is_quantum_safe = Some(state.origin.strength.confidentiality);
+        }
+        judge_stored_key(&mut state.origin.identities, config);
         if state.hash() != suite.hash() || !is_acceptable(&state, config, server_name, now) {
             continue;
         }
@@ -72,9 +85,18 @@ pub fn redeem(
             return Err(Error::BadBinder);
         }
         let claimed_age = Duration::from_millis(offer.obfuscated_age.wrapping_sub(state.age_add).into());
-        return Ok(Some(Box::new(Redeemed { index, state, early, id, claimed_age })));
+        let redeemed = Some(Box::new(Redeemed { index, state, early, id, claimed_age }));
+        return Ok(Tickets { redeemed, first_is_quantum_safe });
     }
-    Ok(None)
+    Ok(Tickets { redeemed: None, first_is_quantum_safe })
+}
+
+/// A ticket that descends from a stored key says no more for that key than a full handshake would today.
+fn judge_stored_key(identities: &mut Identities, config: &ServerConfig) {
+    if let (Method::StoredKem(_), Some(true)) = (identities.method, identities.server_is_quantum_safe) {
+        let held = config.side().held_keys.iter().find(|held| held.identity() == identities.server);
+        identities.server_is_quantum_safe = held.and_then(|held| held.is_quantum_safe);
+    }
 }
 
 /// Whether the handshake that a ticket descends from would pass at this server today.

@@ -86,7 +86,9 @@ impl TicketOrigin {
     /// Whoever breaks the first key exchange holds the ticket's key, and so can pass for either peer.
     pub fn inherited_identities(&self) -> Identities {
         let mut identities = self.identities.clone();
-        identities.server_is_quantum_safe &= self.strength.confidentiality;
+        if !self.strength.confidentiality {
+            identities.server_is_quantum_safe = Some(false);
+        }
         identities.client_is_quantum_safe.iter_mut().for_each(|safe| *safe &= self.strength.confidentiality);
         identities
     }
@@ -122,7 +124,8 @@ impl TicketOrigin {
         let flags = [
             self.strength.confidentiality,
             self.strength.hqrt,
-            *server_is_quantum_safe,
+            // A server that cannot judge its key finds that out again when it redeems the ticket.
+            *server_is_quantum_safe != Some(false),
             client_is_quantum_safe.is_some(),
             *client_is_quantum_safe == Some(true),
             matches!(method, Method::StoredKem(_)),
@@ -157,7 +160,7 @@ impl TicketOrigin {
         let alpn = Some(from.vector::<1>()?.bytes().to_vec()).filter(|protocol| !protocol.is_empty());
         let mut peer_names = Vec::new();
         from.vector::<2>()?.each(|list| read_text(list.vector::<2>()?).map(|name| peer_names.push(name)))?;
-        let (server_is_quantum_safe, client_is_quantum_safe) = (flag(2), flag(3).then_some(flag(4)));
+        let (server_is_quantum_safe, client_is_quantum_safe) = (Some(flag(2)), flag(3).then_some(flag(4)));
         let mut strength = Strength { confidentiality: flag(0), hqrt: flag(1), group: None, hqrt_kem: None };
         let mut identities = Identities {
             peer_names,

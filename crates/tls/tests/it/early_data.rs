@@ -191,7 +191,7 @@ fn data_under_a_classical_ticket_is_classical_whatever_the_group() {
 
     let pair = attempt(Require::None, Require::KeyExchange);
     assert!(pair.server.early_data.is_empty() && pair.server.report().early_data == EarlyData::Rejected);
-    assert_eq!(pair.client.report().quantum_safe.early_data, Some(false), "it was on the wire all the same");
+    assert_eq!(pair.report().quantum_safe.early_data, Some(false), "it was on the wire all the same");
 
     assert_eq!(attempt(Require::KeyExchange, Require::None).report().early_data, EarlyData::None);
 }

@@ -20,3 +20,4 @@ mod selection;
 mod staples;
 mod support;
 mod tightening;
+mod unproved;

@@ -93,12 +93,12 @@ proptest! {
                 break;
             }
             let pair = pair.agreed();
-            let mut verdicts = [pair.client.report().quantum_safe, pair.server.report().quantum_safe];
-            prop_assert!(levels.iter().zip(&verdicts).all(|(level, verdicts)| level.shortfall(verdicts).is_none()));
-            // Only the client knows what protected early data that was rejected.
-            if pair.server.early_data.is_empty() && verdicts[0].early_data.take() == Some(false) {
-                prop_assert_eq!(verdicts[0], verdicts[1]);
-            } else {
+            let mut verdicts = pair.report().quantum_safe;
+            prop_assert!(levels[0].shortfall(&verdicts).is_none());
+            // A server rejects classical early data with its ticket, and takes the client all the same.
+            let turned_ticket_down = pair.server.early_data.is_empty() && verdicts.early_data.take() == Some(false);
+            prop_assert!(levels[1].shortfall(&verdicts).is_none());
+            if !turned_ticket_down {
                 prop_assert_eq!(pair.resumed(), generation > 0);
             }
         }

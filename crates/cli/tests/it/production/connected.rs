@@ -262,6 +262,7 @@ fn a_client_that_is_still_sending_early_data_is_reset() {
     assert!(stream.and_then(|mut stream| stream.read_to_end(&mut Vec::new())).is_err());
     let report = server.handshake(1);
     assert_eq!([&report["outcome"], &report["early_data"]], [&json!("failed"), &json!(EarlyData::Accepted)]);
+    assert_eq!(report["peer_names"], json!([]), "it has not proved its key");
 }
 
 #[cfg(target_os = "linux")]

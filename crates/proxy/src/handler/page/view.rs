@@ -1,8 +1,13 @@
 //! A protection report in words, as HTML or as plain text.
 
-use kemward_net::Protection;
+use kemward_tls::{EarlyData, HandshakeKind, Protection, Verdict};
 
 const TEMPLATE: &str = include_str!("page.html");
+
+/// A class of the style sheet, and its words.
+type Badge = (&'static str, &'static str);
+
+const UNKNOWN: Badge = ("unknown", "unknown");
 
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
@@ -13,8 +18,8 @@ pub(super) struct View {
     level: &'static str,
     headline: &'static str,
     meaning: &'static str,
-    /// A name, what it means, and whether it is quantum-safe, if it happened.
-    verdicts: [(&'static str, &'static str, Option<bool>); 4],
+    /// A name, what it means, and whether it is quantum-safe.
+    verdicts: [(&'static str, &'static str, Badge); 5],
     /// Some come from the peer, so none has control characters and HTML escapes all.
     details: Vec<(&'static str, String)>,
 }
@@ -22,37 +27,64 @@ pub(super) struct View {
 impl View {
     pub(super) fn of(protection: &Protection) -> Self {
         let safe = &protection.quantum_safe;
-        let authentication =
-            safe.server_authentication == Some(true) && safe.client_authentication != Some(false);
-        let (level, headline, meaning) = match (safe.confidentiality, authentication) {
-            (true, true) => (
-                "safe",
-                "This connection is quantum-safe",
-                "Both its keys and its certificates rest on post-quantum algorithms.",
-            ),
-            (true, false) => (
-                "partly",
-                "This connection's key exchange is quantum-safe",
-                "A recording of it is safe from a quantum computer. Its authentication is still classical.",
-            ),
-            (false, _) => (
-                "classical",
-                "This connection is not quantum-safe",
-                "A quantum computer could decrypt a recording of it. Both sides need a group such as X25519MLKEM768.",
-            ),
+        let (level, headline) = match protection.verdict {
+            Verdict::QuantumSafe => ("safe", "This connection is quantum-safe"),
+            Verdict::KeyExchangeOnly => ("partly", "This connection's key exchange is quantum-safe"),
+            Verdict::Classical => ("classical", "This connection is not quantum-safe"),
+            Verdict::Unknown => {
+                ("unknown", "This server cannot tell whether this connection is quantum-safe")
+            }
+        };
+        let meaning = match protection.verdict {
+            Verdict::QuantumSafe => "Both its keys and its certificates rest on post-quantum algorithms.",
+            Verdict::KeyExchangeOnly => {
+                "A recording of it is safe from a quantum computer. Its authentication is still classical."
+            }
+            Verdict::Classical if safe.confidentiality => {
+                "Your client sent 0-RTT data under a ticket from a classical handshake. A quantum computer could decrypt a \
+                 recording of that data."
+            }
+            Verdict::Classical => {
+                "A quantum computer could decrypt a recording of it. Both sides need a group such as X25519MLKEM768."
+            }
+            Verdict::Unknown if protection.unknown_ticket => {
+                "Your client sent 0-RTT data under a ticket that this server cannot open. Only your client knows what \
+                 protected that data."
+            }
+            Verdict::Unknown => {
+                "A recording of it is safe from a quantum computer. The server used a key with no certificate, and only \
+                 your client knows why it trusts that key."
+            }
+        };
+        let early_data = match (protection.early_data, safe.early_data) {
+            _ if protection.unknown_ticket => UNKNOWN,
+            (EarlyData::Rejected, None) => ("unused", "rejected"),
+            (_, safe) => badge(safe),
         };
         let verdicts = [
-            ("Confidentiality", "Keeps recorded traffic secret", Some(safe.confidentiality)),
-            ("Forward secrecy", "Even if long-term keys leak later", Some(safe.forward_secrecy)),
-            ("Server authentication", "The key and the whole chain", safe.server_authentication),
-            ("Client authentication", "Your certificate, if one was asked for", safe.client_authentication),
+            ("Confidentiality", "Keeps recorded traffic secret", badge(Some(safe.confidentiality))),
+            ("Forward secrecy", "Even if long-term keys leak later", badge(Some(safe.forward_secrecy))),
+            (
+                "Server authentication",
+                "The key and the whole chain",
+                safe.server_authentication.map_or(UNKNOWN, |safe| badge(Some(safe))),
+            ),
+            (
+                "Client authentication",
+                "Your certificate, if one was asked for",
+                badge(safe.client_authentication),
+            ),
+            ("Early data", "Sent as 0-RTT data, under a ticket's key", early_data),
         ];
         let details = [
+            ("Verdict", Some(protection.verdict.to_string())),
+            ("Version", Some(protection.version.name().into())),
             ("Group", Some(protection.group.to_string())),
             ("Cipher suite", Some(protection.cipher_suite.to_string())),
             ("Signature", protection.signature_scheme.map(|scheme| scheme.to_string())),
             ("KEMTLS key", protection.authentication_kem.map(|kem| kem.to_string())),
             ("Hello retry", Some(if protection.retry { "yes" } else { "no" }.into())),
+            ("Resumed", Some(if protection.handshake == HandshakeKind::Full { "no" } else { "yes" }.into())),
             ("Server name", protection.server_name.clone()),
             ("ALPN", protection.alpn.as_ref().map(|alpn| String::from_utf8_lossy(alpn).into())),
             ("Your names", Some(protection.peer_names.join(", ")).filter(|names| !names.is_empty())),
@@ -65,8 +97,7 @@ impl View {
 
     pub(super) fn text(&self) -> String {
         let row = |name: &str, value: &str| format!("  {name:<23}{value}\n");
-        let verdicts: String =
-            self.verdicts.iter().map(|(name, _, safe)| row(name, verdict(*safe).1)).collect();
+        let verdicts: String = self.verdicts.iter().map(|(name, _, (_, word))| row(name, word)).collect();
         let details: String = self.details.iter().map(|(name, value)| row(name, value)).collect();
         format!("{}.\n{}\n\n{verdicts}\n{details}", self.headline, self.meaning)
     }
@@ -74,8 +105,7 @@ impl View {
     pub(super) fn html(&self) -> String {
         let Self { level, headline, meaning, .. } = self;
         let verdicts: String = (self.verdicts.iter())
-            .map(|(name, about, safe)| {
-                let (class, word) = verdict(*safe);
+            .map(|(name, about, (class, word))| {
                 format!("<li><span><b>{name}</b><small>{about}</small></span><em class=\"{class}\">{word}</em></li>\n")
             })
             .collect();
@@ -92,8 +122,7 @@ impl View {
     }
 }
 
-/// Its class and its words.
-fn verdict(safe: Option<bool>) -> (&'static str, &'static str) {
+fn badge(safe: Option<bool>) -> Badge {
     match safe {
         Some(true) => ("safe", "quantum-safe"),
         Some(false) => ("partly", "classical"),
@@ -109,7 +138,7 @@ mod tests {
     fn a_peers_text_stays_text() {
         let details = vec![("Your names", "<script>&lt;".to_owned())];
         let page =
-            View { level: "", headline: "", meaning: "", verdicts: [("", "", None); 4], details }.html();
+            View { level: "", headline: "", meaning: "", verdicts: [("", "", ("", "")); 5], details }.html();
         assert!(page.contains("<dd>&lt;script&gt;&amp;lt;</dd>"), "{page}");
     }
 }

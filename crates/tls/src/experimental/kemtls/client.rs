@@ -23,7 +23,7 @@ pub fn after_certificate<H: Client>(
     let method = Method::Kem(chain.public_key().algorithm());
     let identities = Identities::seen_by_client(&chain, method, certificate.is_quantum_safe(), cx.now);
     // A server that falls short gets no encapsulation, no certificate and no data.
-    let protection = config.policy.admit(Protection::new(negotiated, Some(&identities)))?;
+    let protection = config.policy.admit_unconfirmed(Protection::new(negotiated, Some(&identities)))?;
 
     let server_kem = encapsulate(chain.public_key(), keys, cx)?;
     let (secret, traffic) = authenticate(keys, &server_kem);
@@ -53,8 +53,7 @@ fn finish(
     keys.send_finished(&finished.client, cx);
     cx.outbound.set_key(&keys.client_application(&finished.main), cx.out)?;
     if config.writes_before_confirmation && !negotiated.experimental.defers_data() {
-        let protection = Protection { peer_names: Vec::new(), ..protection };
-        cx.progress.allow_early_writes(protection, &server.identities);
+        cx.progress.allow_early_writes(protection.unconfirmed(), &server.identities);
     }
     expect(&[HandshakeType::FINISHED], move |message, cx| {
         let established = handshake.receive_finished(&finished, server, message, cx)?;

@@ -69,7 +69,8 @@ impl Acceptance {
         let method = Method::StoredKem(self.held.key.algorithm());
         Identities {
             server: self.held.identity(),
-            ..Identities::of_server(method, self.held.is_quantum_safe, now)
+            server_is_quantum_safe: self.held.is_quantum_safe,
+            ..Identities::of_server(method, false, now)
         }
     }
 

@@ -61,7 +61,7 @@ pub fn challenge(
         return Err(Error::Illegal("its certificate holds no KEM key that was asked for"));
     }
     let authenticated = Authenticated::by_kem(identities.with_client(&chain), Some(chain));
-    config.policy.admit(Protection::new(negotiated, Some(&authenticated.identities)))?;
+    config.policy.admit_unconfirmed(Protection::new(negotiated, Some(&authenticated.identities)))?;
     Ok((authenticated, encapsulate(&key, keys, cx)?))
 }
 

@@ -80,14 +80,19 @@ pub fn read_encrypted_extensions(
 pub fn admit(config: &Common, negotiated: &Negotiated, report: impl FnOnce() -> Protection) -> Result<()> {
     match (negotiated.experimental.qkd, &config.qkd) {
         (Agreement::Off | Agreement::NoCommonMode, Some((Preference::Require, _))) => {
-            Err(refusal(report(), NoKey::NotNegotiated))
+            Err(refusal(report(), NoKey::NotNegotiated).before_finished())
         }
         _ => Ok(()),
     }
 }
 
 fn refusal(protection: Protection, reason: NoKey) -> Error {
-    Error::Refused(Box::new(Refusal { protection, cause: Shortfall::QkdKey, qkd_reason: Some(reason) }))
+    Error::Refused(Box::new(Refusal {
+        protection,
+        cause: Shortfall::QkdKey,
+        claimed_name: None,
+        qkd_reason: Some(reason),
+    }))
 }
 
 /// Gives the exchange, if it is on. The transcript must hold both Finished messages.

@@ -5,7 +5,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
 use kemward_tls::{
-    Answer, ClientConfig, Connection, Error, Event, HandshakeKind, Protection, Request, ServerConfig,
+    Answer, Authentication, ClientConfig, Connection, Error, Event, HandshakeKind, Protection, Request,
+    ServerConfig,
 };
 
 use super::{Built, NAME};
@@ -172,12 +173,22 @@ impl Pair {
         self
     }
 
-    /// The report, which must be the same on both sides but for the peer's names.
+    /// The report, which must be the same on both sides but for the peer's names and what the server cannot know.
     #[track_caller]
     pub fn report(&self) -> Protection {
         let mut report = self.client.report().clone();
-        report.peer_names = self.server.report().peer_names.clone();
-        assert_eq!(&report, self.server.report());
+        let server = self.server.report();
+        report.peer_names = server.peer_names.clone();
+        if server.unknown_ticket {
+            (report.verdict, report.unknown_ticket, report.quantum_safe.early_data) =
+                (server.verdict, true, None);
+        }
+        if server.authentication == Authentication::KemPdk
+            && server.quantum_safe.server_authentication.is_none()
+        {
+            (report.verdict, report.quantum_safe.server_authentication) = (server.verdict, None);
+        }
+        assert_eq!(&report, server);
         report
     }
 

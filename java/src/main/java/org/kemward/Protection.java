@@ -18,6 +18,16 @@ public final class Protection {
                 : Optional.empty();
     }
 
+    /** The report in one word: {@code quantum-safe}, {@code key-exchange-only}, {@code classical} or {@code unknown}. */
+    public String verdict() {
+        return report.field("verdict");
+    }
+
+    /** The version of TLS, such as {@code TLSv1.3}. */
+    public String version() {
+        return report.field("version");
+    }
+
     /** The key exchange group, such as {@code X25519MLKEM768}. */
     public String group() {
         return report.field("group");

@@ -126,6 +126,7 @@ class EngineTest {
             assertEquals(round == 1 || round == 2, report.isResumed());
             assertEquals("X25519MLKEM768", report.group());
             assertTrue(report.hasQuantumSafeServerAuthentication() && report.hasQuantumSafeClientAuthentication());
+            assertEquals("TLSv1.3 quantum-safe", report.version() + " " + report.verdict());
             assertEquals("h2 h2", client.getApplicationProtocol() + " " + server.getApplicationProtocol());
             assertArrayEquals(scene.certificates("pq-client.pem"), server.getSession().getPeerCertificates());
             assertArrayEquals(server.getSession().getLocalCertificates(), client.getSession().getPeerCertificates());
@@ -229,11 +230,15 @@ class EngineTest {
     @Test
     void policyReadsTheGroupAndTheWholePath() throws Exception {
         SSLContext mixed = scene.context("mixed", "mixed");
-        assertFalse(shake(scene.context("mixed"), mixed).hasQuantumSafeServerAuthentication());
+        Protection weak = shake(scene.context("mixed"), mixed);
+        assertFalse(weak.hasQuantumSafeServerAuthentication());
+        assertEquals("key-exchange-only", weak.verdict());
         assertFails("quantum-safe", () -> shake(scene.context(DEFAULTS.require(Require.ALL), "mixed"), mixed));
 
         Consumer<SSLParameters> classical = given -> given.setNamedGroups(new String[] {"ffdhe2048", "secp256r1"});
-        assertFalse(shake(engine(mixed, "localhost", classical), engine(mixed, null, PLAIN)).hasQuantumSafeConfidentiality());
+        Protection readable = shake(engine(mixed, "localhost", classical), engine(mixed, null, PLAIN));
+        assertFalse(readable.hasQuantumSafeConfidentiality());
+        assertEquals("classical", readable.verdict());
         SSLContext strict = scene.context(DEFAULTS.require(Require.KEY_EXCHANGE), "mixed", "mixed");
         assertFails("quantum-safe", () -> shake(engine(scene.context("mixed"), "localhost", classical), engine(strict, null, PLAIN)));
         System.setProperty("jdk.tls.namedGroups", "\"x448, SecP384r1MLKEM1024\"");

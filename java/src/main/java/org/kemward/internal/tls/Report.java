@@ -10,7 +10,7 @@ public record Report(String json) {
 
     /** A field that holds a name, a boolean or null. A peer's text cannot pose as one: its quotes are escaped. */
     public String field(String name) {
-        Matcher found = Pattern.compile("[{,]\"" + name + "\":\"?([\\w+-]*)").matcher(json);
+        Matcher found = Pattern.compile("[{,]\"" + name + "\":\"?([\\w.+-]*)").matcher(json);
         return found.find() ? found.group(1) : "";
     }
 
