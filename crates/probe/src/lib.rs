@@ -13,4 +13,4 @@ mod report;
 mod scan;
 
 pub use report::{AskedName, GroupBy, Observed, Report, Service, Since};
-pub use scan::{Assessment, Options, Verdict, probe};
+pub use scan::{Assessment, Options, StartTls, Verdict, probe};

@@ -41,7 +41,7 @@ pub fn valkey_server() -> Option<Command> {
     from_conda("valkey-server")
 }
 
-/// nginx, which has HTTP only.
+/// nginx on OpenSSL 3.6, which has HTTP only.
 pub fn nginx() -> Option<Command> {
     from_conda("nginx")
 }
@@ -49,6 +49,20 @@ pub fn nginx() -> Option<Command> {
 /// The system's HAProxy.
 pub fn haproxy() -> Option<Command> {
     from_path(&["haproxy"])
+}
+
+/// A server from the system's packages, which may be in a folder that only root has on `PATH`.
+pub fn system_server(program: &str) -> Option<Command> {
+    let in_sbin = Path::new("/usr/sbin").join(program);
+    if in_sbin.is_file() { Some(Command::new(in_sbin)) } else { from_path(&[program]) }
+}
+
+/// A program of the system's PostgreSQL, which Debian keeps off `PATH`.
+pub fn postgresql(program: &str) -> Option<Command> {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let found =
+        versions.map(|version| version.path().join("bin").join(program)).filter(|path| path.is_file());
+    found.max().map(Command::new).or_else(|| from_path(&[program]))
 }
 
 /// The system's strace, which shows a command's system calls, and can fail or kill it at any of them.

@@ -5,42 +5,68 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
-use kemward_pki::{Trust, files};
-use kemward_probe::{Assessment, Options};
-use kemward_proxy::config::{HostName, InvalidTarget, Target, Timeout};
+use kemward_pki::{Credential, Trust, files};
+use kemward_probe::{Assessment, Options, StartTls};
+use kemward_proxy::config::{HostName, Target, Timeout};
 use kemward_tls::Require;
 
+use crate::args::passphrase::PassphraseFlags;
 use crate::ui::failure::{Failure, Result};
-use crate::ui::message::word;
+use crate::ui::message::{say, word};
 use crate::ui::progress;
+
+/// How long a result waits for those before it in the list.
+const ORDER_WAIT: Duration = Duration::from_secs(30);
+/// The same, once [`BACKLOG`] results are waiting.
+const BACKLOG_WAIT: Duration = Duration::from_secs(2);
+const BACKLOG: usize = 16;
+const TICK: Duration = Duration::from_millis(250);
+/// With no terminal for a bar, a line tells of each so many servers.
+const PROGRESS_STEP: usize = 100;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   kemward probe localhost:8443
-  kemward probe --targets hosts.txt --ca root.pem --require key-exchange --json")]
+  kemward probe postgres://db.example smtp://mail.example:587
+  kemward probe --targets hosts.txt --ca root.pem --enforces key-exchange --json")]
 pub struct Probe {
-    /// The servers; with no port, 443
-    #[arg(value_name = "HOST:PORT", required_unless_present = "targets", value_parser = target)]
-    servers: Vec<Target>,
+    /// The servers, or URLs such as postgres://HOST; with no port, 443 or that of the protocol
+    #[arg(value_name = "HOST:PORT", required_unless_present = "targets", value_parser = server)]
+    servers: Vec<Server>,
     /// More servers, one on each line; # starts a comment, and - is standard input
     #[arg(long, value_name = "FILE")]
     targets: Option<PathBuf>,
-    /// Count a chain as quantum-safe only if it leads to these roots [default: judge it as it is sent]
+    /// A chain counts only if it validates against these roots [default: the system's]
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
     /// The name to ask each server for [default: HOST]
     #[arg(long)]
     name: Option<HostName>,
+    /// Speak this before TLS: postgres, mysql, smtp, imap, pop3 or ldap
+    #[arg(long, value_name = "PROTOCOL")]
+    starttls: Option<StartTls>,
+    /// A client certificate chain, for servers that ask for one (mTLS)
+    #[arg(long, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// Its private key [default: in the --cert file]
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    passphrase: PassphraseFlags,
     /// Also test whether a classical ticket is accepted for early data; this sends an empty line
     #[arg(long)]
     early_data: bool,
     /// Exit with status 1 unless every server meets this level: key-exchange or all
     #[arg(long, value_name = "LEVEL")]
     require: Option<Require>,
+    /// Exit with status 1 unless every server also turns down all that is below this level: key-exchange or all
+    #[arg(long, value_name = "LEVEL")]
+    enforces: Option<Require>,
     /// Give up on each connection after this long
     #[arg(long, value_name = "SECONDS", default_value = "5")]
     timeout: Timeout,
@@ -57,33 +83,47 @@ impl Probe {
         self.servers.extend(self.targets.as_deref().map(read_targets).transpose()?.into_iter().flatten());
         let mut options = Options::new(self.timeout.get());
         options.trust = self.ca.as_ref().map(Trust::load).transpose().map_err(Failure::of_proxy)?;
+        let load = |chain| Credential::load_with(chain, self.key.as_ref().unwrap_or(chain), &self.passphrase);
+        options.credential = self.cert.as_ref().map(load).transpose()?;
         (options.name, options.tests_early_data) =
             (self.name.as_ref().map(ToString::to_string), self.early_data);
 
-        let (bar, mut short) = (progress::steps("Probing", self.servers.len() as u64), 0);
-        let (mut waiting, mut printed) = (BTreeMap::new(), 0);
-        self.probe_all(&options, |index, assessment| {
-            bar.inc(1);
-            short += usize::from(self.require.is_some_and(|level| !assessment.meets(level)));
-            waiting.insert(index, assessment);
-            while let Some(next) = waiting.remove(&printed) {
+        let total = self.servers.len();
+        let (bar, mut queue) = (progress::steps("Probing", total as u64), Queue::default());
+        let (mut done, mut short, mut lax) = (0, 0, 0);
+        self.probe_all(&options, |result| {
+            if let Some((index, assessment)) = result {
+                done += 1;
+                bar.inc(1);
+                if bar.is_hidden() && done % PROGRESS_STEP == 0 {
+                    say(format_args!("probed {done} of {total} servers"));
+                }
+                short += usize::from(self.require.is_some_and(|level| !assessment.meets(level)));
+                lax += usize::from(self.enforces.is_some_and(|level| !assessment.enforces(level)));
+                queue.waiting.insert(index, (Instant::now(), assessment));
+            }
+            while let Some(next) = queue.pop() {
                 let text = if self.json { serde_json::to_string(&next)? } else { next.to_string() };
                 bar.suspend(|| writeln!(io::stdout(), "{text}"))?;
-                printed += 1;
             }
             Ok(())
         })?;
-        match self.require.filter(|_| short > 0) {
-            Some(level) => {
-                Err(Failure::new(format_args!("{short} of {printed} servers do not meet --require {level}")))
-            }
-            None => Ok(()),
-        }
+        let gates = [(short, "meet --require", self.require), (lax, "pass --enforces", self.enforces)];
+        let failed = gates.into_iter().filter(|(count, ..)| *count > 0).filter_map(|(count, gate, level)| {
+            Some(format!("{count} of {total} servers do not {gate} {}", level?))
+        });
+        failed
+            .reduce(|first, second| format!("{first}, and {second}"))
+            .map_or(Ok(()), |text| Err(Failure::new(text)))
     }
 
-    /// Hands each result to `take` as it comes, with its server's place in the list.
-    fn probe_all(&self, options: &Options, mut take: impl FnMut(usize, Assessment) -> Result) -> Result {
-        let (servers, next) = (&self.servers, &AtomicUsize::new(0));
+    /// Hands each result to `take` as it comes, with its server's place in the list, and `None` while none comes.
+    fn probe_all(
+        &self,
+        options: &Options,
+        mut take: impl FnMut(Option<(usize, Assessment)>) -> Result,
+    ) -> Result {
+        let (servers, next, starttls) = (&self.servers, &AtomicUsize::new(0), self.starttls);
         thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
             for sender in std::iter::repeat_n(sender, servers.len().min(self.concurrency.into())) {
@@ -91,23 +131,88 @@ impl Probe {
                     let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                     let mut jobs = jobs.map_while(|index| Some((index, servers.get(index)?)));
                     jobs.try_for_each(|(index, server)| {
-                        sender.send((index, kemward_probe::probe(server.host(), server.port(), options))).ok()
+                        sender.send((index, server.probe(options, starttls))).ok()
                     })
                 })?;
             }
-            results.into_iter().try_for_each(|(index, assessment)| take(index, assessment))
+            loop {
+                match results.recv_timeout(TICK) {
+                    Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                    result => take(result.ok())?,
+                }
+            }
         })
     }
 }
 
-/// Takes an address as people paste it, too.
-fn target(text: &str) -> std::result::Result<Target, InvalidTarget> {
-    let text = text.trim();
-    let text = text.strip_prefix("https://").and_then(|rest| rest.split('/').next()).unwrap_or(text);
-    text.parse().or_else(|_| format!("{text}:443").parse())
+/// Puts results back in the order of the list, but passes over a server that keeps the others waiting.
+#[derive(Default)]
+struct Queue {
+    waiting: BTreeMap<usize, (Instant, Assessment)>,
+    next: usize,
 }
 
-fn read_targets(path: &Path) -> Result<Vec<Target>> {
+impl Queue {
+    fn pop(&mut self) -> Option<Assessment> {
+        let limit = if self.waiting.len() < BACKLOG { ORDER_WAIT } else { BACKLOG_WAIT };
+        let first = self.waiting.first_entry()?;
+        if *first.key() > self.next && first.get().0.elapsed() < limit {
+            return None;
+        }
+        self.next = self.next.max(first.key() + 1);
+        Some(first.remove().1)
+    }
+}
+
+#[derive(Clone)]
+struct Server {
+    host: String,
+    port: Option<u16>,
+    /// What its URL says comes before TLS, which overrides `--starttls`.
+    scheme: Option<Option<StartTls>>,
+}
+
+impl Server {
+    fn probe(&self, options: &Options, starttls: Option<StartTls>) -> Assessment {
+        let mut options = options.clone();
+        options.starttls = self.scheme.unwrap_or(starttls);
+        let port = self.port.or(options.starttls.map(StartTls::port)).unwrap_or(443);
+        kemward_probe::probe(&self.host, port, &options)
+    }
+}
+
+/// Takes an address as people paste it, too.
+fn server(text: &str) -> std::result::Result<Server, String> {
+    let (scheme, port, address) = match text.trim().split_once("://") {
+        None => (None, None, text.trim()),
+        Some((scheme, rest)) => {
+            let (starttls, port) = match scheme.to_ascii_lowercase().as_str() {
+                "https" => (None, None),
+                "smtps" => (None, Some(465)),
+                "ldaps" => (None, Some(636)),
+                "imaps" => (None, Some(993)),
+                "pop3s" => (None, Some(995)),
+                "postgresql" => (Some(StartTls::Postgres), None),
+                "mariadb" => (Some(StartTls::Mysql), None),
+                other => {
+                    let explain =
+                        |known| format!("unknown scheme: {known}, https, smtps, imaps, pop3s or ldaps");
+                    (Some(other.parse().map_err(explain)?), None)
+                }
+            };
+            // A database's URL often holds a user and a password, which must reach no output.
+            let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+            (Some(starttls), port, authority.rsplit('@').next().unwrap_or(authority))
+        }
+    };
+    let (target, port) = match address.parse::<Target>() {
+        Ok(target) => (target.clone(), Some(target.port())),
+        Err(_) => (format!("{address}:443").parse::<Target>().map_err(|error| error.to_string())?, port),
+    };
+    Ok(Server { host: target.host().into(), port, scheme })
+}
+
+fn read_targets(path: &Path) -> Result<Vec<Server>> {
     let text = files::read_text(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
     let mut targets = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
@@ -120,7 +225,7 @@ fn read_targets(path: &Path) -> Result<Vec<Target>> {
             |cause: &dyn Display| Failure::new(format_args!("{}, line {number}: {cause}", word(path)));
         match entries.filter(|entry| !entry.is_empty()).collect::<Vec<_>>()[..] {
             [] => {}
-            [entry] => targets.push(target(entry).map_err(|error| fault(&error))?),
+            [entry] => targets.push(server(entry).map_err(|error| fault(&error))?),
             // Each word of a remark is a valid host name, and would be probed.
             _ => return Err(fault(&"expected one server on a line").hint("put # before a remark")),
         }

@@ -175,6 +175,11 @@ pub fn explain(
     Ok(Explanation { items, warnings })
 }
 
+/// Explains one certificate, or says why it cannot be read.
+pub fn certificate(der: &[u8], now: SystemTime) -> Result<Item, String> {
+    signed::certificate(der, now)
+}
+
 /// Like [`explain`], for a file of CRLs, which may be larger than [`KeyFile::MAX_SIZE`].
 pub fn explain_crls(path: impl AsRef<Path>, now: SystemTime) -> Result<Explanation, Error> {
     explain(&KeyFile::read_large(path.as_ref())?, now, None, &|_, _| None)

@@ -2,22 +2,25 @@
 
 use std::fmt;
 
-use kemward_tls::Require;
+use kemward_tls::{Protection, Require};
 use serde::{Serialize, Serializer};
+
+use super::StartTls;
+use super::chain::Chain;
 
 /// How quantum-safe a server can be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Some post-quantum group works, with a chain that is quantum-safe.
+    /// A quantum-safe key exchange works, with a chain that validates and is quantum-safe.
     QuantumSafe,
-    /// Some post-quantum group works, with no such chain.
+    /// A quantum-safe key exchange works, with no such chain.
     KeyExchangeOnly,
-    /// TLS answers, and turns down every post-quantum group.
+    /// A classical key exchange works, and the server turns down every post-quantum group.
     Classical,
     /// No TCP connection can be made.
     Unreachable,
-    /// Anything else, such as a timeout or a reply that is not TLS.
+    /// Anything else, such as a timeout, a reply that is not TLS, or a refusal of every hello.
     #[default]
     Inconclusive,
 }
@@ -26,8 +29,12 @@ pub enum Verdict {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Assessment {
     pub(crate) target: String,
+    pub(crate) starttls: Option<StartTls>,
     pub(crate) verdict: Verdict,
     pub(crate) reason: Option<String>,
+    pub(crate) enforces: Enforced,
+    pub(crate) enforces_reason: Option<String>,
+    pub(crate) versions: Vec<&'static str>,
     pub(crate) groups: Vec<&'static str>,
     pub(crate) unclear_groups: Vec<&'static str>,
     pub(crate) preferred_group: Option<&'static str>,
@@ -43,22 +50,37 @@ pub struct Assessment {
     pub(crate) hqrt: Option<bool>,
     pub(crate) kemtls: Option<bool>,
     pub(crate) classical_early_data: Option<bool>,
+    pub(crate) client_certificate: Option<ClientCertificate>,
+    #[serde(skip)]
+    pub(crate) declines_tls: bool,
     pub(crate) findings: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Chain {
-    pub key: &'static str,
-    pub certificates: usize,
-    pub bytes: usize,
-    pub quantum_safe: bool,
-    #[serde(skip)]
-    pub has_post_quantum_key: bool,
-    /// Null with no roots to check against.
-    pub trusted: Option<bool>,
-    pub problem: Option<String>,
-    #[serde(skip)]
-    pub first_flight: usize,
+/// The level below which the server turned every attempt down.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Enforced(pub Require);
+
+impl Default for Enforced {
+    fn default() -> Self {
+        Self(Require::None)
+    }
+}
+
+impl Serialize for Enforced {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+/// What became of the probe's own certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ClientCertificate {
+    NotAsked,
+    /// The probe had none that fits.
+    Asked,
+    Shown,
+    Refused,
 }
 
 /// What a client gets that lists a post-quantum group and sends only a classical share.
@@ -77,6 +99,15 @@ pub(crate) struct Finding {
     pub fix: &'static str,
 }
 
+impl Verdict {
+    /// That of one handshake.
+    pub(crate) fn of(report: &Protection) -> Self {
+        let summary = report.quantum_safe.summary();
+        let known = [Self::QuantumSafe, Self::KeyExchangeOnly, Self::Classical];
+        known.into_iter().find(|verdict| verdict.to_string() == summary).unwrap_or_default()
+    }
+}
+
 impl Assessment {
     /// The verdict.
     pub fn verdict(&self) -> Verdict {
@@ -91,6 +122,11 @@ impl Assessment {
             Verdict::Classical => level == Require::None,
             Verdict::Unreachable | Verdict::Inconclusive => false,
         }
+    }
+
+    /// Whether the server meets `level`, and turned down every attempt below it.
+    pub fn enforces(&self, level: Require) -> bool {
+        self.meets(level) && (level == Require::None || [level, Require::All].contains(&self.enforces.0))
     }
 
     pub(crate) fn chains(&self) -> impl Iterator<Item = (&'static str, &Chain)> {
@@ -124,26 +160,43 @@ impl Serialize for Verdict {
 
 impl fmt::Display for Assessment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.starttls.iter().try_for_each(|protocol| write!(f, "{protocol}://"))?;
         writeln!(f, "{}: {}", self.target, self.verdict)?;
         let mut row = |label: &str, value: Option<String>| match value.filter(|value| !value.is_empty()) {
             Some(value) => writeln!(f, "  {label:24} {value}"),
             None => Ok(()),
         };
         row("because", self.reason.clone())?;
+        let enforces = match &self.enforces_reason {
+            Some(reason) => Some(format!("{} ({reason})", self.enforces.0)),
+            None => (self.enforces.0 != Require::None).then(|| self.enforces.0.to_string()),
+        };
+        row("enforces", enforces)?;
+        row("versions", Some(self.versions.join(", ")))?;
         row("groups", Some(self.groups.join(", ")))?;
         row("no clear answer for", Some(self.unclear_groups.join(", ")))?;
         row("preferred group", self.preferred_group.map(String::from))?;
-        for (label, Chain { key, bytes, quantum_safe, trusted, .. }) in self.chains() {
+        for (label, Chain { key, bytes, quantum_safe, trusted, subject, expires, .. }) in self.chains() {
+            let key = key.as_deref().unwrap_or("unreadable");
             let strength = if *quantum_safe { "quantum-safe" } else { "not quantum-safe" };
-            let trust =
-                trusted.map_or("not validated", |trusted| if trusted { "trusted" } else { "not trusted" });
+            let trust = if *trusted { "trusted" } else { "not trusted" };
             row(&format!("chain {label}"), Some(format!("{key}, {bytes} bytes, {strength}, {trust}")))?;
+            row(
+                "",
+                subject.as_ref().zip(expires.as_ref()).map(|(name, date)| format!("{name}, expires {date}")),
+            )?;
         }
+        let own = self.client_certificate.and_then(|own| match own {
+            ClientCertificate::NotAsked => None,
+            ClientCertificate::Asked => Some("asked for, and none shown"),
+            ClientCertificate::Shown => Some("shown"),
+            ClientCertificate::Refused => Some("shown and refused"),
+        });
+        row("client certificate", own.map(String::from))?;
         row("first flight", self.first_flight_bytes.map(|bytes| format!("{bytes} bytes")))?;
         let answers = [
             ("asks for a better share", self.retry.map(|retry| retry == Retry::Upgrades)),
             ("takes a split hello", self.split_hello),
-            ("TLS 1.2", self.tls12),
             ("HQRT", self.hqrt),
             ("KEMTLS", self.kemtls),
             ("classical early data", self.classical_early_data),

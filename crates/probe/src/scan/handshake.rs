@@ -5,8 +5,10 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use kemward_pki::VerifiedChain;
-use kemward_tls::{Answer, CertificateDer, ClientConfig, Connection, Event, Protection, Request, ServerName};
+use kemward_pki::{Credential, VerifiedChain};
+use kemward_tls::{
+    Answer, CertificateDer, ClientConfig, Connection, Error, Event, Protection, Request, ServerName,
+};
 
 use super::socket::{Failure, Socket};
 
@@ -22,6 +24,8 @@ pub enum Mode {
     SplitHello,
     WaitsForTickets,
     SendsEarlyData,
+    /// A server judges a client's certificate only after the client has finished.
+    WaitsForAlert,
 }
 
 /// A handshake that got as far as the server's certificate, which shows that its key exchange worked.
@@ -29,9 +33,15 @@ pub struct Handshake {
     pub chain: Vec<CertificateDer<'static>>,
     pub end: Result<Protection, Failure>,
     pub first_flight: usize,
+    pub asks_for_certificate: bool,
+    /// Under [`Mode::WaitsForAlert`], whether one came after the handshake or in place of its end.
+    pub has_late_alert: bool,
 }
 
-struct Driver {
+struct Driver<'a> {
+    credential: Option<&'a Credential>,
+    asks_for_certificate: bool,
+    has_alert: bool,
     socket: Socket,
     engine: Connection,
     input: Vec<u8>,
@@ -45,6 +55,7 @@ pub fn run(
     socket: Socket,
     config: &ClientConfig,
     name: ServerName<'static>,
+    credential: Option<&Credential>,
     mode: Mode,
 ) -> Result<Handshake, Failure> {
     let (now, mut output) = (SystemTime::now(), Vec::new());
@@ -55,6 +66,9 @@ pub fn run(
         _ => Connection::client(config, name, now, &mut output),
     };
     let mut driver = Driver {
+        credential,
+        asks_for_certificate: false,
+        has_alert: false,
         socket,
         engine: engine?,
         input: Vec::new(),
@@ -81,21 +95,26 @@ pub fn run(
     }
     driver.engine.close(&mut driver.output);
     let _ = driver.flush();
+    if end.is_ok() && mode == Mode::WaitsForAlert {
+        let _ = driver.until(|event| matches!(event, Event::Closed | Event::Data(_)));
+    }
+    let Driver { asks_for_certificate, has_alert: has_late_alert, .. } = driver;
     match end {
         Err(failure) if driver.chain.is_empty() => Err(failure),
-        end => Ok(Handshake { chain: driver.chain, end, first_flight }),
+        end => Ok(Handshake { chain: driver.chain, end, first_flight, asks_for_certificate, has_late_alert }),
     }
 }
 
-impl Driver {
+impl Driver<'_> {
     fn flush(&mut self) -> Result<(), Failure> {
         self.socket.send(&std::mem::take(&mut self.output))
     }
 
     fn until(&mut self, is_goal: fn(&Event) -> bool) -> Result<(), Failure> {
         loop {
-            let (consumed, event) =
-                self.engine.receive(&mut self.input, SystemTime::now(), &mut self.output)?;
+            let received = self.engine.receive(&mut self.input, SystemTime::now(), &mut self.output);
+            self.has_alert |= matches!(received, Err(Error::PeerAlert(_)));
+            let (consumed, event) = received?;
             self.input.drain(..consumed);
             self.flight += consumed;
             match event {
@@ -123,6 +142,10 @@ impl Driver {
         if let Request::CheckChain(request) = request {
             self.chain = request.chain().to_vec();
             return Ok(request.answer(VerifiedChain::vouch_for(self.chain.clone())));
+        }
+        if let Request::Credentials(request) = request {
+            self.asks_for_certificate = true;
+            return Ok(request.answer(Vec::from_iter(self.credential.cloned())));
         }
         match pin!(request.perform()).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(answer) => Ok(answer),

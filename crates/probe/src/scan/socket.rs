@@ -2,10 +2,19 @@
 
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use kemward_tls::{Alert, Error, Incompatible};
+
+/// Other alerts, such as unrecognized_name and internal_error, say nothing about what was offered.
+const REFUSALS: [Alert; 5] = [
+    Alert::HANDSHAKE_FAILURE,
+    Alert::PROTOCOL_VERSION,
+    Alert::INSUFFICIENT_SECURITY,
+    Alert::ILLEGAL_PARAMETER,
+    Alert::MISSING_EXTENSION,
+];
 
 #[derive(Clone, Debug)]
 pub enum Failure {
@@ -14,7 +23,20 @@ pub enum Failure {
     /// It closed or reset the connection. That is a refusal only if it speaks TLS at other times.
     Closed,
     TimedOut,
+    /// The server speaks the protocol that comes before TLS, and will not start TLS.
+    NoStartTls(String),
+    /// No hello could be sent.
+    BeforeTls(String),
     Unclear(String),
+}
+
+impl Failure {
+    pub fn of_alert(code: u8) -> Self {
+        match REFUSALS.into_iter().find(|alert| alert.code() == code) {
+            Some(alert) => Error::PeerAlert(alert).into(),
+            None => Self::Unclear(format!("the peer sent the alert {code}")),
+        }
+    }
 }
 
 impl From<io::Error> for Failure {
@@ -30,14 +52,8 @@ impl From<io::Error> for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            // Other alerts, such as unrecognized_name and internal_error, say nothing about what was offered.
-            Error::PeerAlert(
-                Alert::HANDSHAKE_FAILURE
-                | Alert::PROTOCOL_VERSION
-                | Alert::INSUFFICIENT_SECURITY
-                | Alert::ILLEGAL_PARAMETER,
-            )
-            | Error::Incompatible(Incompatible::Version) => Self::Refused(error.to_string()),
+            Error::PeerAlert(alert) if REFUSALS.contains(&alert) => Self::Refused(error.to_string()),
+            Error::Incompatible(Incompatible::Version) => Self::Refused(error.to_string()),
             _ => Self::Unclear(error.to_string()),
         }
     }
@@ -46,7 +62,10 @@ impl From<Error> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Refused(cause) | Self::Unclear(cause) => cause,
+            Self::Refused(cause)
+            | Self::NoStartTls(cause)
+            | Self::BeforeTls(cause)
+            | Self::Unclear(cause) => cause,
             Self::Closed => "the server closed the connection without an answer",
             Self::TimedOut => "the handshake timed out",
         })
@@ -64,6 +83,10 @@ impl Socket {
         let stream = TcpStream::connect_timeout(&address, timeout)?;
         stream.set_nodelay(true)?;
         Ok(Self { stream, deadline })
+    }
+
+    pub fn local_address(&self) -> io::Result<IpAddr> {
+        Ok(self.stream.local_addr()?.ip())
     }
 
     fn time_left(&self) -> Result<Option<Duration>, Failure> {

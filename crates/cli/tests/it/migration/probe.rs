@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -9,13 +9,18 @@ use crate::support::backend::{Backend, DeadPort, dial, drain, pass_on};
 use crate::support::{Scene, assert_fails_saying, assert_mentions, assert_report};
 
 #[track_caller]
-fn probe(scene: &Scene, address: SocketAddr, flags: &str) -> Value {
+pub fn probe(scene: &Scene, address: SocketAddr, flags: &str) -> Value {
     let finished = scene.run(&format!("probe {address} --json {flags}"));
     assert!(finished.status.success(), "{finished:#?}");
     serde_json::from_str(&finished.stdout).unwrap()
 }
 
-fn findings(found: &Value) -> Vec<&str> {
+pub fn forward(near: TcpStream, address: SocketAddr) {
+    let far = dial(address);
+    thread::scope(|scope| drop((scope.spawn(|| pass_on(&far, &near)), scope.spawn(|| pass_on(&near, &far)))));
+}
+
+pub fn findings(found: &Value) -> Vec<&str> {
     found["findings"].as_array().unwrap().iter().map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
@@ -23,7 +28,7 @@ fn findings(found: &Value) -> Vec<&str> {
 fn openssl_servers_get_their_verdicts_and_fixes() {
     let scene = Scene::new();
     let (classical, safe, mixed) =
-        (scene.chain("P-256"), scene.chain("ML-DSA-65"), scene.chain_under_classical_root("localhost"));
+        (scene.chain("P-256"), scene.chain("ML-DSA-65"), scene.chain_under_classical_root("127.0.0.1"));
     let cases: [(_, _, _, &[&str]); 7] = [
         (
             &safe,
@@ -72,7 +77,7 @@ fn openssl_servers_get_their_verdicts_and_fixes() {
         let Some((_server, address)) = scene.s_server(chain, &format!("-naccept 200 -www {flags}")) else {
             return;
         };
-        let found = probe(&scene, address, "");
+        let found = probe(&scene, address, &chain.trust());
         assert_report(&found, expected);
         assert_eq!(findings(&found), ids, "{flags}");
     }
@@ -113,13 +118,17 @@ fn both_chains_and_the_extensions_of_kemward_are_found() {
     assert_eq!(probe(&scene, server.address, &classical.trust())["verdict"], "key-exchange-only");
 
     let strict = scene.serve(&format!("{} --kemtls require --hqrt require", kem.present()));
-    assert_report(&probe(&scene, strict.address, ""), json!({"verdict": "quantum-safe", "kemtls": true}));
+    assert_report(
+        &probe(&scene, strict.address, &format!("{} --name localhost", kem.trust())),
+        json!({"verdict": "quantum-safe", "kemtls": true}),
+    );
 }
 
 #[test]
 fn a_timeout_is_never_classical() {
     let scene = Scene::new();
-    let server = scene.serve("");
+    let chain = scene.chain("ML-DSA-44");
+    let server = scene.serve(&chain.present());
     let behind = |drops: fn(&[u8]) -> bool| {
         let address = server.address;
         Backend::new(move |mut near| {
@@ -136,7 +145,7 @@ fn a_timeout_is_never_classical() {
         })
     };
     let large = behind(|hello| hello.len() > 700);
-    let found = probe(&scene, large.address, "--timeout 3");
+    let found = probe(&scene, large.address, &format!("--timeout 3 {}", chain.trust()));
     assert_report(&found, json!({"verdict": "quantum-safe", "large_hello": false}));
     assert!(findings(&found).contains(&"hello-in-pieces"));
 
@@ -148,10 +157,7 @@ fn a_timeout_is_never_classical() {
         if hello[..length].windows(8).any(|bytes| bytes == lists_only_hybrid) {
             return drop(drain(near));
         }
-        let far = dial(address);
-        thread::scope(|scope| {
-            drop((scope.spawn(|| pass_on(&far, &near)), scope.spawn(|| pass_on(&near, &far))))
-        });
+        forward(near, address);
     });
     assert_report(
         &probe(&scene, picky.address, "--timeout 3"),
@@ -201,10 +207,7 @@ fn hanging_up_is_a_no_only_while_other_hellos_are_answered() {
             let (number, mut hello) = (count.fetch_add(1, Ordering::Relaxed), [0; 4096]);
             let length = near.peek(&mut hello).unwrap_or(0);
             if !hangs_up(number, &hello[..length]) {
-                let far = dial(address);
-                thread::scope(|scope| {
-                    drop((scope.spawn(|| pass_on(&far, &near)), scope.spawn(|| pass_on(&near, &far))))
-                });
+                forward(near, address);
             }
         })
     };
@@ -219,18 +222,16 @@ fn hanging_up_is_a_no_only_while_other_hellos_are_answered() {
 #[test]
 fn a_server_that_stops_answering_at_any_point_gets_no_false_verdict_or_finding() {
     let scene = Scene::new();
-    let server = scene.serve_echo(&scene.chain("ML-DSA-44"), "--groups X25519MLKEM768,X25519");
+    let chain = scene.chain("ML-DSA-44");
+    let server = scene.serve_echo(&chain, "--groups X25519MLKEM768,X25519");
     for allowed in 2.. {
         let (address, count) = (server.address, AtomicUsize::new(0));
         let limited = Backend::new(move |near| {
             if count.fetch_add(1, Ordering::Relaxed) < allowed {
-                let far = dial(address);
-                thread::scope(|scope| {
-                    drop((scope.spawn(|| pass_on(&far, &near)), scope.spawn(|| pass_on(&near, &far))))
-                });
+                forward(near, address);
             }
         });
-        let found = probe(&scene, limited.address, "");
+        let found = probe(&scene, limited.address, &chain.trust());
         if found["verdict"] == "quantum-safe" {
             return assert!(findings(&found).is_empty(), "{found}");
         }
