@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kemward_tls::{Protection, Require};
+use kemward_tls::{QuantumSafe, Require};
 use serde::{Serialize, Serializer};
 
 use super::StartTls;
@@ -101,10 +101,13 @@ pub(crate) struct Finding {
 
 impl Verdict {
     /// That of one handshake.
-    pub(crate) fn of(report: &Protection) -> Self {
-        let summary = report.quantum_safe.summary();
-        let known = [Self::QuantumSafe, Self::KeyExchangeOnly, Self::Classical];
-        known.into_iter().find(|verdict| verdict.to_string() == summary).unwrap_or_default()
+    pub(crate) fn of(report: &QuantumSafe) -> Self {
+        match kemward_tls::Verdict::of(report, false) {
+            kemward_tls::Verdict::QuantumSafe => Self::QuantumSafe,
+            kemward_tls::Verdict::KeyExchangeOnly => Self::KeyExchangeOnly,
+            kemward_tls::Verdict::Classical => Self::Classical,
+            kemward_tls::Verdict::Unknown => Self::Inconclusive,
+        }
     }
 }
 

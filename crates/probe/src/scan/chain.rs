@@ -59,9 +59,9 @@ impl Chain {
         let has_quantum_safe_path = validated.as_ref().is_ok_and(VerifiedChain::is_quantum_safe);
         let verdict = end.as_ref().ok().map(|report| {
             // The engine was told to accept any chain, and the probe's own certificate is not the server's doing.
-            let mut report = report.clone();
-            report.quantum_safe.server_authentication = Some(has_quantum_safe_path);
-            report.quantum_safe.client_authentication = None;
+            let mut report = report.quantum_safe;
+            report.server_authentication = Some(has_quantum_safe_path);
+            report.client_authentication = None;
             Verdict::of(&report)
         });
         let key_bits = match fact("key_bits") {

@@ -1,7 +1,7 @@
 //! Hellos that the engine never sends, such as those of older versions. Only the server's first reply is read.
 
 use kemward_crypto::random;
-use kemward_tls::{Error, Group, ServerName, SignatureScheme};
+use kemward_tls::{Error, Group, PROBE_SIGNAL, ServerName, SignatureScheme};
 
 use super::socket::{Failure, Socket};
 
@@ -98,7 +98,7 @@ fn client_hello(
         &[3, legacy_version.0][..],
         &random,
         &vector(1, &random),
-        &codes(suites.iter().copied()),
+        &codes(suites.iter().copied().chain([PROBE_SIGNAL])),
         &[1, 0],
         &vector(2, &extensions),
     ]

@@ -242,7 +242,9 @@ impl Server<'_> {
                     working.push(group);
                     match end {
                         _ if group.is_quantum_safe() => strong.push(group),
-                        Ok(report) if Verdict::of(&report) != Verdict::Classical => strong.push(group),
+                        Ok(report) if Verdict::of(&report.quantum_safe) != Verdict::Classical => {
+                            strong.push(group)
+                        }
                         // HQRT or KEMTLS may have covered the group, but only a whole handshake shows that.
                         Err(failure) if self.needs_extensions => {
                             uncertainty.get_or_insert(format!("with {group}, {failure}"));

@@ -87,6 +87,7 @@ impl<'a> Server<'a> {
     fn configure(&self, trust: Trust, groups: impl IntoIterator<Item = Group>) -> Client {
         let client = ClientConfig::builder(trust)
             .require(Require::None)
+            .probe(true)
             .sessions(None)
             .late_credentials(true)
             .groups(groups)

@@ -1,6 +1,7 @@
 //! A verdict, and the level that a server enforces, go no further than the evidence.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kemward_testkit::{Process, peers, run, succeed};
@@ -224,4 +225,24 @@ fn a_server_that_hangs_holds_up_no_other_of_a_thousand() {
     assert!(
         kemward_testkit::eventually(|| (process.stdout().lines().count() == 1000).then_some(())).is_some()
     );
+}
+
+#[test]
+fn every_connection_says_that_it_is_a_probe() {
+    let scene = Scene::new();
+    let chain = scene.chain("ML-DSA-44");
+    let server = scene.serve_echo(&chain, "--require all");
+    let (address, unmarked) = (server.address, Arc::new(AtomicBool::new(false)));
+    let seen = unmarked.clone();
+    let front = Backend::new(move |near| {
+        let mut hello = [0; 4096];
+        let _ = near.peek(&mut hello);
+        // The cipher suites follow the session ID.
+        let suites = &hello[44 + usize::from(hello[43])..];
+        let mut codes = suites[2..].chunks(2).take(usize::from(suites[1]) / 2);
+        seen.fetch_or(!codes.any(|code| code == kemward_tls::PROBE_SIGNAL.to_be_bytes()), Ordering::Relaxed);
+        forward(near, address);
+    });
+    assert_eq!(probe(&scene, front.address, &chain.trust())["enforces"], "all");
+    assert!(!unmarked.load(Ordering::Relaxed));
 }
