@@ -83,7 +83,11 @@ impl Report {
             say(format_args!("Wrote {}.", word(path)));
         }
         let text = if self.json { format!("{}\n", report.json()) } else { report.to_string() };
-        Ok(io::stdout().write_all(text.as_bytes())?)
+        match io::stdout().write_all(text.as_bytes()) {
+            // The answer comes first, so `| head` is a fair way to read it.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 }
 

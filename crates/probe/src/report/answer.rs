@@ -92,7 +92,7 @@ impl Report {
         }
         if let (1.., refused) = clients(|counts| counts.would_refuse > 0) {
             grounds.push(format!(
-                "it would refuse {} from {refused}",
+                "the policy would refuse {} from {refused}",
                 plural(self.total.would_refuse, "handshake")
             ));
         }
@@ -106,7 +106,7 @@ impl Report {
             ));
         }
         if standing == Standing::Clear {
-            let nobody = if self.level.is_some() { ", and it would refuse nobody" } else { "" };
+            let nobody = if self.level.is_some() { ", and the policy would refuse nobody" } else { "" };
             grounds.push(format!("{} connected, none is failing{nobody}", clients(Counts::is_clear).1));
         }
         let answer = match (self.level, standing) {

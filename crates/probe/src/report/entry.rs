@@ -17,6 +17,8 @@ const MAX_NAME_LEN: usize = 512;
 const MAX_DETAIL_LEN: usize = 160;
 /// Between this many handshakes and twice as many are remembered.
 const RECENT_HANDSHAKES: usize = 8192;
+/// An older handshake with the same addresses is another connection's, whose port has been used again.
+const SAME_CONNECTION: Duration = Duration::from_secs(10);
 const JUST_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
@@ -188,9 +190,14 @@ impl Entry<'_> {
     }
 
     /// Judges a `rollout` line.
-    pub(super) fn fallback(&self) -> Finding {
+    pub(super) fn fallback(&self, time: SystemTime, recent: &Recent) -> Finding {
         let counts = Counts { fell_back: 1, ..Counts::default() };
-        Finding { origin: self.origin(), counts, causes: vec![self.because(Cause::FellBack)] }
+        let handshake = self.ends().and_then(|ends| recent.0.iter().find_map(|table| table.get(&ends)));
+        let is_its_own = |(start, _): &&(SystemTime, Origin)| {
+            time.duration_since(*start).is_ok_and(|age| age <= SAME_CONNECTION)
+        };
+        let origin = handshake.filter(is_its_own).map_or_else(|| self.origin(), |(_, origin)| origin.clone());
+        Finding { origin, counts, causes: vec![self.because(Cause::FellBack)] }
     }
 }
 

@@ -132,7 +132,7 @@ impl Report {
                     self.count(finding, entry, time?.0)?;
                 }
             }
-            "rollout" => self.count(entry.fallback(), entry, time?.0)?,
+            "rollout" => self.count(entry.fallback(time?.1, &self.recent), entry, time?.0)?,
             _ => {}
         }
         Some(Period::Within)
@@ -151,6 +151,7 @@ impl Report {
         self.days.entry(time[..10].into()).or_default().add(&counts);
         causes.iter().for_each(|(cause, _)| *self.causes.entry(*cause).or_default() += 1);
         let group = self.by.filter(|_| !causes.is_empty()).map(|by| origin.service.label(by));
+        let group = group.filter(|group| group != AskedName::Unknown.label());
         self.clients.add(origin.client, &counts, causes, time, group);
         let (service, observed) = self.services.entry(origin.service);
         service.add(&counts);

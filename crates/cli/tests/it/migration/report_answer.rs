@@ -1,8 +1,10 @@
 //! The answer of `report`, from logs that the tests write.
 
-use std::process::Command;
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::process::{Command, Stdio};
 
-use kemward_testkit::succeed;
+use kemward_testkit::{Process, succeed};
 use serde_json::{Value, json};
 
 use super::report::{failing, report};
@@ -170,4 +172,23 @@ fn a_log_of_the_first_release_is_classified() {
             ["not-tls", 1]
         ])
     );
+}
+
+#[test]
+fn memory_does_not_grow_with_ever_new_addresses_names_algorithms_and_reasons() {
+    let scene = Scene::new();
+    let mut command = scene.kemward("report - --json --by server-name --max-clients 100");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let ok = with(good(1, "@"), json!({"server_name": "n@", "group": "g@"}));
+    let template = format!("{ok}\n{}\n", with(failed(1, "192.0.2.1", "alert"), json!({"reason": "r@"})));
+    let (mut input, mut peaks) = (child.stdin.take().unwrap(), Vec::new());
+    for part in 0..3 {
+        let line = |index| template.replace('@', &Ipv4Addr::from_bits(part << 16 | index).to_string());
+        input.write_all((0..20_000).map(line).collect::<String>().as_bytes()).unwrap();
+        peaks.extend(Process::peak_memory_kib_of(child.id()));
+    }
+    drop(input);
+    let found: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    assert_report(&found, json!({"connections": 60_000, "failed": 60_000, "damaged_lines": 0}));
+    assert!(peaks.iter().all(|peak| *peak < peaks[0] + 512), "{peaks:?} KiB");
 }
