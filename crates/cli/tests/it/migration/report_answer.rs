@@ -182,8 +182,8 @@ fn memory_does_not_grow_with_ever_new_addresses_names_algorithms_and_reasons() {
     let ok = with(good(1, "@"), json!({"server_name": "n@", "group": "g@"}));
     let template = format!("{ok}\n{}\n", with(failed(1, "192.0.2.1", "alert"), json!({"reason": "r@"})));
     let (mut input, mut peaks) = (child.stdin.take().unwrap(), Vec::new());
-    for part in 0..3 {
-        let line = |index| template.replace('@', &Ipv4Addr::from_bits(part << 16 | index).to_string());
+    for part in 0..3_u32 {
+        let line = |index: u32| template.replace('@', &Ipv4Addr::from_bits((part << 16) + index).to_string());
         input.write_all((0..20_000).map(line).collect::<String>().as_bytes()).unwrap();
         peaks.extend(Process::peak_memory_kib_of(child.id()));
     }
