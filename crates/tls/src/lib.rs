@@ -49,7 +49,7 @@ mod wire;
 pub use alert::Alert;
 pub use config::{
     Builder, ClientConfig, ClientSide, Config, ConfigError, Feature, KeyLog, NamePattern, PeerOffer,
-    Preference, Profile, ServerConfig, ServerKey, ServerSide, qkd,
+    Preference, Profile, RolloutClient, ServerConfig, ServerKey, ServerSide, qkd,
 };
 pub use conn::{Connection, Event, Peer, RecheckError};
 pub use error::{Error, Incompatible, Misuse};

@@ -165,6 +165,11 @@ pub fn chromium(profile: &Path) -> Option<Command> {
     Some(chromium)
 }
 
+/// NSS's `certutil`, which puts a root where Chromium on Linux looks for it.
+pub fn certutil() -> Option<Command> {
+    from_path(&["certutil"])
+}
+
 fn is_root() -> bool {
     fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("\nUid:\t0\t"))
 }

@@ -60,7 +60,9 @@ pub fn serve_purpose(bound: &Bound) -> String {
         [_] => format!("and passing connections to {}", destinations(bound)),
         routes => format!("with {} routes", routes.len()),
     };
-    purpose + &bound.local_roots.as_ref().map(|roots| invitation(roots, bound.address)).unwrap_or_default()
+    purpose
+        + &bound.local_roots.as_ref().map(|roots| invitation(roots, bound.address)).unwrap_or_default()
+        + &bound.browser_root.as_deref().map(browser_instructions).unwrap_or_default()
 }
 
 pub fn tunnel_purpose(bound: &Bound) -> String {
@@ -84,5 +86,23 @@ fn invitation(roots: &Path, address: SocketAddr) -> String {
     format!(
         "\nWith no --cert, the certificates come from a local CA. Try:\n\n  curl --cacert {} {place}\n",
         word(roots)
+    )
+}
+
+/// Chromium reads `~/.pki/nssdb` if that exists, so a store that is made there would hide the one in its newer place.
+/// The time is in the nickname because NSS refuses a later local CA under the same one.
+fn browser_instructions(root: &Path) -> String {
+    let root = word(root);
+    format!(
+        "
+For a browser, trust the P-256 root and restart the browser.
+
+  Chromium on Linux (certutil is in libnss3-tools or nss-tools):
+    db=~/.pki/nssdb; [ -d \"$db\" ] || db=${{XDG_DATA_HOME:-~/.local/share}}/pki/nssdb
+    mkdir -p \"$db\" && certutil -d \"sql:$db\" -A -t C,, -n \"Kemward $(date +%s)\" -i {root}
+  Firefox: in Settings, under View Certificates and Authorities, import that file for websites.
+  macOS:
+    security add-trusted-cert -p ssl -k ~/Library/Keychains/login.keychain-db {root}
+"
     )
 }

@@ -59,6 +59,7 @@ fn given(page: &str) -> Vec<&'static str> {
             WEB,
             DB,
             "echo localhost:5433 > hosts.txt && mkdir -p etc/ssl/private && kemward ca issue given localhost --out new",
+            "kemward ca init old --algorithm P-256 && rm web.* && kemward ca issue old localhost --algorithm P-256 --out web",
         ],
         "production" => vec![
             WEB,

@@ -58,14 +58,22 @@ fn the_local_ca_outlives_a_restart_and_serves_old_and_new_clients() {
 }
 
 #[test]
-fn chromium_shows_the_page_with_the_hybrid_group() {
+fn chromium_opens_the_page_at_once_after_the_printed_commands() {
     let scene = Scene::new();
-    let Some(mut chromium) = peers::chromium(&scene.path("profile")) else { return };
-    let server = scene.serve("");
-    // As a visitor does who clicks through the warning about the local CA.
-    chromium.args(["--ignore-certificate-errors", "--dump-dom", &format!("https://{}/", server.address)]);
-    let page = succeed(chromium.env("HOME", scene.path("profile")));
+    let home = scene.path("it's a visitor");
+    let (Some(_), Some(mut chromium)) = (peers::certutil(), peers::chromium(&home)) else { return };
+    let (server, mut shell) = (scene.serve(""), Command::new("sh"));
+    for command in [&mut shell, &mut chromium] {
+        command.env("HOME", &home).env_remove("XDG_DATA_HOME");
+    }
+    let printed = ["db=", "certutil -d"].map(|part| server.process.wait_for_line(part));
+    succeed(shell.args(["-ec", &printed.join("\n")]));
+    let page = succeed(chromium.args(["--dump-dom", &format!("https://{}/", server.address)]));
     assert_mentions(&page, &["<title>", "<h1", "Kemward", "X25519MLKEM768"]);
+    assert!(server.log().iter().all(|line| line["quantum_safe"]["server_authentication"] != true));
+
+    let report = scene.connect(server.address, "--ca home/local-ca/roots.pem").1;
+    assert_report(&report, json!({"quantum_safe": {"server_authentication": true}}));
 }
 
 #[test]

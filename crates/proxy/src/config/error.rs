@@ -107,6 +107,9 @@ impl From<ConfigError> for Error {
             ConfigError::QkdWithoutClientCertificate => {
                 "give serve --client-ca, and its clients --cert and --key"
             }
+            ConfigError::NoOldChain | ConfigError::NewChainNotFirst => {
+                "--rollout takes --cert new.pem --key new.key --cert old.pem --key old.key, in that order"
+            }
             ConfigError::NoSigningCredential => {
                 "pass --kemtls prefer, or a signing --cert, as from `kemward ca issue DIR NAME --out PREFIX`"
             }

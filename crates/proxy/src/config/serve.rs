@@ -41,6 +41,9 @@ settings! {
         /// Serve only clients that ask for this name (SNI), such as '*.example.com'; repeat it for more
         #[arg(value_name = "NAME")]
         pub server_name: Vec<HostPattern>,
+        /// Send the first --cert to this share of the clients that do not name its root, and fall back for any that turn it down
+        #[arg(value_name = "PERCENT")]
+        pub rollout: Option<Number<0, 100>>,
         /// Staple this OCSP response to the --cert that it is about; repeat it for more
         #[arg(value_name = "FILE")]
         pub ocsp: Vec<PathBuf>,
@@ -146,6 +149,12 @@ impl Rules for Serve {
         if let (None, Some(key)) = (&fleet.valkey, fleet.written().first()) {
             return Err(Error::usage(format_args!("--{} needs --valkey", spelled(key))));
         }
+        if self.rollout.is_some() && self.tls.require == Some(Require::All) {
+            return Err(Error::usage("--rollout falls back to the old chain, which --require all rules out")
+                .with_hint(
+                    "keep --require key-exchange during the rollout, and drop --rollout when it is done",
+                ));
+        }
         if !self.kem_key.is_empty() {
             self.tls.check_kemtls_is_on("--kem-key")?;
         }
@@ -166,7 +175,10 @@ impl Rules for Serve {
 
     fn laxer_than(&self, other: &Self) -> Vec<Key> {
         let early_data_is_laxer = self.early_data_limit() > other.early_data_limit();
+        // With no rollout every client gets the new chain, which `require = "all"` asks for in so many words.
+        let share = |serve: &Self| serve.rollout.map_or(u32::MAX, Number::get);
         let laxer = [
+            ("rollout", share(self) > share(other) && self.tls.require != Some(Require::All)),
             ("client_ca", other.client_ca.is_some() && self.client_ca != other.client_ca),
             ("allow", allows_more(&self.allow, &other.allow, NamePattern::covers)),
             ("tickets", self.ticket_count() > 0 && other.ticket_count() == 0),

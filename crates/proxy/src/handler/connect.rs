@@ -67,7 +67,7 @@ async fn run(
             tracing::info!("{}", Event::rekey(server, status));
         }
     };
-    let end = relay(&mut tls, &mut stdio, client.settings.tls.limits().idle_timeout, on_rekey).await;
+    let end = relay(&mut tls, &mut stdio, client.settings.tls.limits().idle_timeout, None, on_rekey).await;
     let flushed = stdio.flush().await;
     let cause = match end {
         Ok(()) => {

@@ -10,6 +10,7 @@ mod http;
 mod no_data;
 mod page;
 pub(crate) mod relay;
+mod rollout;
 mod route;
 mod serve;
 mod tunnel;
@@ -22,6 +23,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use self::aborted::AbortedBackends;
 use self::client::Client;
 use self::connection::{Connection, OpenConnections};
+use self::rollout::Fallbacks;
 use self::route::Routes;
 use crate::accept::Incoming;
 use crate::config::{Limits, Serve, Tunnel};
@@ -60,6 +62,7 @@ pub(crate) struct Listener {
     current: RwLock<Current>,
     open: OpenConnections,
     aborted: AbortedBackends,
+    fallbacks: Fallbacks,
 }
 
 #[derive(Clone)]
@@ -79,7 +82,14 @@ impl Current {
 impl Listener {
     pub(crate) fn new<S: Handle>(address: SocketAddr, snapshot: &Snapshot<S>, log: Arc<Log>) -> Self {
         let current = RwLock::new(Current::new(snapshot, 0));
-        Self { address, log, current, open: OpenConnections::default(), aborted: AbortedBackends::new() }
+        Self {
+            address,
+            log,
+            current,
+            open: OpenConnections::default(),
+            aborted: AbortedBackends::new(),
+            fallbacks: Fallbacks::default(),
+        }
     }
 
     /// Gives new connections the settings of `snapshot`, and resets each open one whose peer they shut out.

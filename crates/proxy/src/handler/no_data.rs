@@ -11,7 +11,7 @@ use kemward_tls::HandshakeKind;
 use crate::upstream::socket::Traffic;
 
 /// A browser keeps a connection that it opened in advance for longer than this.
-const JUST_AFTER: Duration = Duration::from_secs(5);
+pub(super) const JUST_AFTER: Duration = Duration::from_secs(5);
 
 /// When a client was shown the server's chain, if it was.
 #[derive(Clone, Copy)]

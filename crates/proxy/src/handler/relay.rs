@@ -18,6 +18,7 @@ use kemward_tls::qkd::Status;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
+use super::rollout::Trial;
 use crate::telemetry::cause::Cause;
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::upstream::socket::{LINGER, Socket};
@@ -98,6 +99,8 @@ struct Relay<'a, T, P> {
     /// Data from the TLS peer waits for the plain side to take it.
     is_backed_up: bool,
     failed_write: Option<RelayError>,
+    /// It waits for the first read from the TLS peer.
+    trial: Option<Box<Trial<'a>>>,
 }
 
 /// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
@@ -105,6 +108,7 @@ pub(crate) async fn relay<T, P>(
     tls: &mut TlsStream<T>,
     plain: &mut P,
     idle: Duration,
+    trial: Option<Box<Trial<'_>>>,
     mut on_rekey: impl FnMut(&Status),
 ) -> Result<(), RelayError>
 where
@@ -116,7 +120,7 @@ where
     tls.send_tickets_after(TICKET_PAUSE);
     let mut rekeys_seen = 0;
     let mut relay =
-        Relay { tls, plain, inbound: Flow::Open, outbound, is_backed_up: false, failed_write: None };
+        Relay { tls, plain, inbound: Flow::Open, outbound, is_backed_up: false, failed_write: None, trial };
     let mut deadline = Instant::now() + idle;
     let mut timer = pin!(sleep_until(deadline));
     let mut lingering = false;
@@ -199,7 +203,11 @@ where
             // Standard output holds bytes back, a prompt for example, until it is flushed.
             Flow::Flushing => ready!(plain.poll_flush(cx)).map(|()| Flow::Open),
             flow => {
-                let data = ready!(Pin::new(&mut *self.tls).poll_fill_buf(cx)).map_err(RelayError::Tls)?;
+                let read = ready!(Pin::new(&mut *self.tls).poll_fill_buf(cx));
+                if let Some(trial) = self.trial.take() {
+                    trial.first_read(&read);
+                }
+                let data = read.map_err(RelayError::Tls)?;
                 self.is_backed_up = true;
                 let (taken, next) = match flow {
                     Flow::Discarding => (data.len(), Ok(if data.is_empty() { Flow::Done } else { flow })),

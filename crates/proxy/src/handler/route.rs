@@ -1,9 +1,10 @@
 //! Chooses a route by a client's SNI and ALPN protocols.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kemward_tls::{Peer, ServerConfig};
+use kemward_tls::{Peer, RolloutClient, ServerConfig};
 
 use super::connection::PeerKind;
 use crate::config::plan::RoutePlan;
@@ -16,6 +17,8 @@ pub(crate) struct Route {
     pub(super) settings: Serve,
     pub(super) config: ServerConfig,
     pub(super) backends: Backends,
+    /// Whether any route of the listener has a rollout.
+    pub(super) listener_has_rollout: bool,
     /// A client must offer one of these, if there are any.
     protocols: Vec<Protocol>,
 }
@@ -23,6 +26,12 @@ pub(crate) struct Route {
 impl Route {
     pub(super) fn matches_all(&self) -> bool {
         self.settings.server_name.is_empty() && self.protocols.is_empty()
+    }
+
+    /// The configuration for a client that has this place in the listener's rollouts, if there are any.
+    pub(super) fn config_for(&self, client: Option<&Arc<RolloutClient>>) -> Cow<'_, ServerConfig> {
+        client
+            .map_or(Cow::Borrowed(&self.config), |client| Cow::Owned(self.config.for_client(client.clone())))
     }
 
     pub(super) fn kind(&self) -> PeerKind {
@@ -45,10 +54,12 @@ pub(crate) type Routes = Arc<[Route]>;
 
 pub(super) fn from_snapshot(snapshot: &Snapshot<Serve>) -> Routes {
     let mut lookups = HashMap::new();
+    let listener_has_rollout = snapshot.routes.iter().any(|plan| plan.settings.rollout.is_some());
     let route = |(plan, config): (&RoutePlan<Serve>, &ServerConfig)| Route {
         settings: plan.settings.clone(),
         config: config.clone(),
         backends: Backends::new(&plan.settings.to, &mut lookups),
+        listener_has_rollout,
         protocols: plan.protocols.clone(),
     };
     snapshot.routes.iter().zip(&snapshot.tls).map(route).collect()

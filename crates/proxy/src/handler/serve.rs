@@ -9,6 +9,7 @@ use std::task::Poll;
 
 use kemward_net::tokio::{Accepted, TlsStream, accept_observed};
 use kemward_net::{Protection, ServerConfig};
+use kemward_tls::RolloutClient;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::time::timeout;
 
@@ -19,6 +20,7 @@ use super::early_data::Upstream;
 use super::no_data::ChainShown;
 use super::page;
 use super::relay::{RelayError, relay};
+use super::rollout::Trial;
 use super::route::{self, Route, Routes};
 use crate::accept::Incoming;
 use crate::accept::proxy_protocol::{self, Addresses};
@@ -37,6 +39,8 @@ struct ClientInfo<'l> {
     early: Option<Box<Protection>>,
     /// This stays `None` on a route that serves the page.
     upstream: Option<Upstream<'l>>,
+    /// This stays `None` on a listener with no rollout.
+    trial: Option<Box<Trial<'l>>>,
 }
 
 type Tls<'a> = TlsStream<&'a mut Socket>;
@@ -51,12 +55,13 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
         is_probe: false,
         early: None,
         upstream: None,
+        trial: None,
     });
     let handshake = Box::pin(handshake(routes, &mut socket, &mut info, connection));
     let handshake =
         (slot.run(limit, handshake).await).unwrap_or_else(|stopped| Err(stopped.into_error(Side::Server)));
     let (peer, is_probe) = (info.address, info.is_probe);
-    let upstream = info.upstream.take();
+    let (upstream, trial) = (info.upstream.take(), info.trial.take());
     let Ok((mut tls, kind)) = handshake else {
         let Some(error) = handshake.err() else { return };
         let event = match (&info.early, socket.take_traffic().received) {
@@ -82,7 +87,7 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     let Some(upstream) = upstream else {
         acknowledge_finished(&mut tls).await;
         let page = Box::pin(timeout(limit, async {
-            expect_request(&mut tls, shown, listener, peer).await;
+            expect_request(&mut tls, shown, trial.and_then(Trial::established), listener, peer).await;
             page::serve(&mut tls, peer).await
         }));
         let served = connection.unless_withdrawn(page).await;
@@ -107,7 +112,8 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     backend.take_traffic();
     let end = {
         let on_rekey = |status: &_| listener.record(Event::rekey(peer, status));
-        let relay = pin!(relay(&mut tls, &mut backend, connection.limits.idle_timeout, on_rekey));
+        let trial = trial.and_then(Trial::established);
+        let relay = pin!(relay(&mut tls, &mut backend, connection.limits.idle_timeout, trial, on_rekey));
         connection.run_relay(relay).await
     };
     let left = shown.then_left(socket.take_traffic(), backend.take_traffic(), end.is_ok());
@@ -121,8 +127,18 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
 }
 
 /// Waits for the start of a request for the page, and logs a client that leaves at once instead.
-async fn expect_request(tls: &mut Tls<'_>, shown: ChainShown, listener: &Listener, peer: SocketAddr) {
-    match tls.fill_buf().await {
+async fn expect_request(
+    tls: &mut Tls<'_>,
+    shown: ChainShown,
+    trial: Option<Box<Trial<'_>>>,
+    listener: &Listener,
+    peer: SocketAddr,
+) {
+    let read = tls.fill_buf().await;
+    if let Some(trial) = trial {
+        trial.first_read(&read);
+    }
+    match read {
         _ if !shown.is_recent() => {}
         Ok([_, ..]) => {}
         Ok([]) => listener.record(Event::unused(peer)),
@@ -150,8 +166,15 @@ async fn handshake<'a, 'l>(
         socket.take_traffic();
     }
     let failed = |error: io::Error| ConnectionError::handshake(&error, Side::Server);
+    let trial = routes[0].listener_has_rollout.then(|| Trial::new(connection.listener, info.address));
     let observe = |tls: &kemward_tls::Connection| info.is_probe = tls.is_from_probe();
-    let (accepted, index) = accept(&routes, socket, observe).await.map_err(failed)?;
+    let accepted = accept(&routes, socket, trial.as_ref().map(|trial| trial.client.clone()), observe).await;
+    // A probe turns chains down on purpose, and says nothing about the clients at its address.
+    info.trial = trial.filter(|_| !info.is_probe);
+    if let (Some(trial), Err(error)) = (&info.trial, &accepted) {
+        trial.handshake_failed(error);
+    }
+    let (accepted, index) = accepted.map_err(failed)?;
     let (route, listener) = (&routes[index], connection.listener);
     let upstream = |info: &ClientInfo<'_>, socket: &Socket, protection: &Protection, first_write| {
         if route.settings.to.is_empty() {
@@ -205,12 +228,13 @@ async fn handshake<'a, 'l>(
 async fn accept<'a>(
     routes: &Routes,
     socket: &'a mut Socket,
+    client: Option<Arc<RolloutClient>>,
     observe: impl FnMut(&kemward_tls::Connection),
 ) -> io::Result<(Accepted<&'a mut Socket>, usize)> {
     if let [only] = &**routes
         && only.matches_all()
     {
-        return Ok((accept_observed(&only.config, socket, observe).await?, 0));
+        return Ok((accept_observed(&only.config_for(client.as_ref()), socket, observe).await?, 0));
     }
     let (routes, chosen) = (routes.clone(), Arc::new(OnceLock::new()));
     let noted = chosen.clone();
@@ -218,7 +242,7 @@ async fn accept<'a>(
         let index = route::choose(&routes, offer.server_name.as_deref(), |protocol| {
             offer.alpn.iter().any(|offered| offered == protocol)
         })?;
-        noted.set(index).ok().map(|()| routes[index].config.clone())
+        noted.set(index).ok().map(|()| routes[index].config_for(client.as_ref()).into_owned())
     });
     let accepted = accept_observed(&config, socket, observe).await?;
     Ok((accepted, *chosen.get().ok_or_else(|| io::Error::other("no route was chosen"))?))

@@ -47,7 +47,7 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
     let on_rekey = |status: &_| listener.record(Event::rekey(server, status).called_from(from));
     let end = match connection.register(|| tls.peer(), PeerKind::Server).map_err(Box::new) {
         Ok(()) => {
-            let relay = pin!(relay(&mut tls, &mut caller, connection.limits.idle_timeout, on_rekey));
+            let relay = pin!(relay(&mut tls, &mut caller, connection.limits.idle_timeout, None, on_rekey));
             connection.run_relay(relay).await
         }
         Err(error) => Err(RelayError::Withdrawn(error)),

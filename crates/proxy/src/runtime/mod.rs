@@ -64,6 +64,8 @@ pub struct Bound {
     pub routes: Vec<Vec<Backend>>,
     /// The file of the local CA's roots, if a route has no certificate of its own.
     pub local_roots: Option<PathBuf>,
+    /// The file of the one local root that a browser can store, if its chain is served.
+    pub browser_root: Option<PathBuf>,
 }
 
 impl Proxy {
@@ -97,7 +99,9 @@ impl Proxy {
                 own.push((handler.clone(), socket));
             }
             let routes = snapshot.routes.iter().map(|route| route.settings.destinations()).collect();
-            listeners.push(Bound { address, routes, local_roots: snapshot.in_use.local_roots.clone() });
+            let (local_roots, browser_root) =
+                (snapshot.in_use.local_roots.clone(), snapshot.in_use.browser_root.clone());
+            listeners.push(Bound { address, routes, local_roots, browser_root });
             handlers.push(handler);
         }
 

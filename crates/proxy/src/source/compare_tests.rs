@@ -52,6 +52,8 @@ fn each_guard_and_policy_stays_when_its_line_is_gone_and_can_be_added() {
         "hqrt-kems = 'MLKEM1024'",
         "kemtls = 'require'",
         "qkd = 'prefer'\nqkd-config = 'qkd'",
+        "rollout = 0",
+        "rollout = 100",
         "tickets = 0",
         "ticket-lifetime = 60",
         "server-name = 'api'",
@@ -62,6 +64,8 @@ fn each_guard_and_policy_stays_when_its_line_is_gone_and_can_be_added() {
         waits(&format!("to = 'a:1'\n{line}"), "to = 'a:1'");
         applies("to = 'a:1'", &format!("to = 'a:1'\n{line}"));
     }
+    applies("rollout = 1", "rollout = 10");
+    applies("rollout = 100", "require = 'all'");
     waits("quiet = true\nto = 'a:1'", "quiet = true");
     waits("early-data = true\nmax-early-data = 1", "early-data = true");
     for line in [

@@ -10,7 +10,7 @@ use kemward_crypto::{PrivateKey, Secret};
 use kemward_net::qkd::Pool;
 use kemward_net::valkey::ValkeyStore;
 use kemward_pki::files::PassphraseSource;
-use kemward_pki::{Credential, Crl, OcspResponse, Trust};
+use kemward_pki::{Credential, Crl, OcspResponse, Trust, ca};
 use kemward_tls::ticket::{MemorySessions, ProcessStore, RotatingKeys, TicketKeys};
 use kemward_tls::{KeyLog, ServerKey, qkd};
 
@@ -39,7 +39,7 @@ pub(crate) struct Loader {
     pub(super) server_keys: FileCache<ServerKey>,
 
     pub(super) system_roots: StateCache<(), Trust>,
-    pub(super) local_ca: StateCache<(), (Vec<Credential>, PathBuf)>,
+    pub(super) local_ca: StateCache<(), ca::Local>,
     pub(super) key_logs: StateCache<PathBuf, Arc<dyn KeyLog>>,
     pub(super) qkd_pools: StateCache<PathBuf, (Pool, qkd::Settings)>,
     pub(super) valkey_stores: StateCache<String, Arc<ValkeyStore>>,
@@ -122,6 +122,8 @@ pub(crate) struct InUse {
     pub expiries: BTreeMap<(Expiring, PathBuf), SystemTime>,
     /// The local CA's roots, if a route has no certificate of its own.
     pub local_roots: Option<PathBuf>,
+    /// The one of them that a browser can store, if its chain is served.
+    pub browser_root: Option<PathBuf>,
 }
 
 impl InUse {

@@ -3,17 +3,15 @@
 use std::env;
 use std::path::{self, PathBuf};
 
-use kemward_pki::{Credential, ca};
+use kemward_pki::ca;
 
 use crate::config::{Error, Result};
 
-/// Its credentials, and the file of their roots.
-pub(super) fn open() -> Result<(Vec<Credential>, PathBuf)> {
-    let local = ca::local(home()?.join("local-ca")).map_err(|error| {
+pub(super) fn open() -> Result<ca::Local> {
+    ca::local(home()?.join("local-ca")).map_err(|error| {
         Error::file(error)
             .with_hint("pass --cert and --key, or set KEMWARD_HOME to a folder for a new local CA")
-    })?;
-    Ok((local.credentials, local.roots))
+    })
 }
 
 fn home() -> Result<PathBuf> {

@@ -43,6 +43,10 @@ fn config(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'
     let credentials = credentials(serve, attempt)?;
     let mut builder = tls::apply(&serve.tls, ServerConfig::builder(), attempt.loader)?;
     builder = credentials.iter().cloned().fold(builder, Builder::credential);
+    builder = builder.spare_browsers(serve.tls.cert.is_empty());
+    if let Some(percent) = serve.rollout {
+        builder = builder.rollout(percent.get() as u8);
+    }
     for path in &serve.ocsp {
         builder = staple::load(path, &credentials, attempt).into_iter().fold(builder, Builder::ocsp_response);
     }
@@ -64,6 +68,9 @@ fn config(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'
     let config = with_tickets(builder, listener, serve, attempt.loader)?.build()?;
     config.warnings().into_iter().for_each(|warning| attempt.warn(warning));
     warn_of_likely_mistakes(serve, &credentials, attempt);
+    if attempt.loader.is_check {
+        warn_of_missing_rollout(serve, &credentials, attempt);
+    }
     let access = RouteAccess::new(plan, attempt)?;
     attempt.now.accesses.push(access);
     Ok(config)
@@ -74,11 +81,16 @@ fn credentials(serve: &Serve, attempt: &mut Attempt<'_>) -> Result<Vec<Credentia
     let mut credentials = tls::credentials(&serve.tls, attempt)?;
     let needs_none = serve.tls.kemtls == Some(Preference::Require) && !serve.kem_key.is_empty();
     if credentials.is_empty() && !needs_none {
-        let (local, roots) = attempt.loader.local_ca.get(&attempt.loader.files, (), local_ca::open)?;
+        let local = attempt.loader.local_ca.get(&attempt.loader.files, (), local_ca::open)?;
         let fits = |own: &Credential| own.is_quantum_safe() || serve.tls.require != Some(Require::All);
-        credentials.extend(local.into_iter().filter(fits));
-        attempt.now.expires(Expiring::Certificate, &roots, credentials.iter().map(Credential::expires));
-        attempt.now.local_roots = Some(roots);
+        credentials.extend(local.credentials.into_iter().filter(fits));
+        attempt.now.expires(Expiring::Certificate, &local.roots, credentials.iter().map(Credential::expires));
+        attempt.now.local_roots = Some(local.roots);
+        let serves_browsers =
+            serve.tls.profile.is_none() && !credentials.iter().all(Credential::is_quantum_safe);
+        if serves_browsers {
+            attempt.now.browser_root = Some(local.browser_root);
+        }
     }
     if attempt.loader.is_check {
         credentials.iter().for_each(|credential| attempt.loader.notices.say(describe(credential)));
@@ -141,6 +153,30 @@ fn warn_of_likely_mistakes(serve: &Serve, credentials: &[Credential], attempt: &
         ),
     ];
     mistakes.into_iter().filter(|(holds, _)| *holds).for_each(|(_, warning)| attempt.warn(warning));
+}
+
+/// A chain is public if it leads to one of the system's roots.
+fn warn_of_missing_rollout(serve: &Serve, credentials: &[Credential], attempt: &mut Attempt<'_>) {
+    if serve.rollout.is_some() || serve.tls.require == Some(Require::All) || serve.tls.cert.len() < 2 {
+        return;
+    }
+    let Ok(system) = trust::roots(None, attempt) else { return };
+    let is_public = |own: &Credential| system.verify_any_use(own.chain(), None, SystemTime::now()).is_ok();
+    let is_at_risk = |own: &Credential| {
+        let key = own.key().algorithm();
+        key.is_quantum_safe() && !key.is_kem() && !is_public(own)
+    };
+    let mut chains = credentials.iter().zip(&serve.tls.cert);
+    if let Some((_, private)) = chains.find(|(own, _)| is_at_risk(own))
+        && let Some((_, public)) = chains.find(|(own, _)| is_public(own))
+    {
+        attempt.warn(format_args!(
+            "the private post-quantum chain {} stands before the public chain {}, so a client that offers its \
+             algorithm and does not trust its root cannot connect; start with --rollout 1",
+            private.display(),
+            public.display()
+        ));
+    }
 }
 
 fn describe(credential: &Credential) -> String {

@@ -35,6 +35,8 @@ pub(crate) enum EventKind {
     Qkd,
     /// The process is stopping, and waits for its connections.
     Drain,
+    /// A client turned the new chain down, and its address gets the old one for a while.
+    Rollout,
 }
 
 #[derive(Default)]
@@ -99,6 +101,10 @@ impl<'a> Event<'a> {
 
     pub(crate) fn health_check(peer: SocketAddr) -> Self {
         Self::new(EventKind::HealthCheck, Some(peer), None)
+    }
+
+    pub(crate) fn rollout(peer: SocketAddr, error: ConnectionError) -> Self {
+        Self::new(EventKind::Rollout, Some(peer), Some(error))
     }
 
     pub(crate) fn backend(peer: SocketAddr, error: ConnectionError) -> Self {
@@ -258,6 +264,7 @@ impl fmt::Display for Event<'_> {
         let word = match self.kind {
             EventKind::Abort => "aborted",
             EventKind::Unused => "unused",
+            EventKind::Rollout => "rollout",
             _ => self.outcome(),
         };
         match (&self.error, self.protection) {

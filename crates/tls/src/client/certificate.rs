@@ -72,7 +72,7 @@ fn accept(
         Some(bytes) => {
             let late = late.into_iter().filter(|own| config.may_present(own)).map(CertifiedKey::new);
             let late: Vec<_> = late.filter(|own| own.validate().is_ok()).collect();
-            Choice::best(config, &late, &verifiable(bytes)?, Accepted::same_as(key), None)
+            Choice::best(config, &late, &verifiable(bytes)?, Accepted::same_as(key), None, false)
                 .map_or(ClientCertificate::NoCertificate, ClientCertificate::Present)
         }
     };

@@ -35,7 +35,8 @@ pub fn expect_finished(
             cx.outbound.set_key(&traffic, cx.out)?;
             handshake.conclude(&finished.main, established, cx)
         };
-        let Some(Choice { certified, method: Method::Signature(scheme) }) = certificate.send(keys, cx) else {
+        let Some(Choice { certified, method: Method::Signature(scheme), .. }) = certificate.send(keys, cx)
+        else {
             return finish(handshake, cx);
         };
         request::sign(sign_request(&certified, scheme, Role::Client, keys), move |signature, cx| {

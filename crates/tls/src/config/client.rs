@@ -124,6 +124,6 @@ impl Builder<ClientSide> {
             }
             _ => {}
         }
-        Ok(Config(Arc::new(self)))
+        Ok(Config(Arc::new(self), None))
     }
 }

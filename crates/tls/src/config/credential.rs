@@ -18,6 +18,8 @@ pub struct CertifiedKey {
     pub credential: Credential,
     pub message: Arc<[u8]>,
     pub fingerprint: Fingerprint,
+    /// Whether a rollout holds it back.
+    pub is_new: bool,
     identities: CredentialIdentities,
     /// The message with each OCSP response that may be stapled, the latest first.
     stapled: Option<Arc<[Stapled]>>,
@@ -36,7 +38,7 @@ impl CertifiedKey {
             HandshakeType::CERTIFICATE.encode(&mut message, |out| encode_chain(out, credential.chain()));
         }
         let (fingerprint, identities) = (fingerprint(&message), CredentialIdentities::new(&credential));
-        Self { credential, fingerprint, identities, message: message.into(), stapled: None }
+        Self { credential, fingerprint, is_new: false, identities, message: message.into(), stapled: None }
     }
 
     /// The identity that it gives a server, towards a client that asks for `server_name`.

@@ -7,6 +7,7 @@ mod pattern;
 mod policy;
 mod profile;
 pub mod qkd;
+mod rollout;
 mod server;
 
 use std::fmt;
@@ -23,6 +24,7 @@ pub use pattern::NamePattern;
 pub(crate) use policy::Policy;
 pub use policy::Preference;
 pub use profile::{Feature, Profile};
+pub use rollout::RolloutClient;
 pub use server::{PeerOffer, Selector, ServerConfig, ServerSide};
 
 use crate::Require;
@@ -69,6 +71,12 @@ pub enum ConfigError {
     /// Names are allowed, but clients are not asked for certificates.
     #[error("a list of allowed clients needs roots to check their certificates against")]
     AllowWithoutClientTrust,
+    #[error("a rollout needs two chains to choose from: the new one, and after it the old one")]
+    NoOldChain,
+    #[error(
+        "a rollout gives its share the first chain, but a classical chain stands before the post-quantum one"
+    )]
+    NewChainNotFirst,
     #[error("no key exchange group is enabled")]
     NoGroup,
     #[error("no cipher suite is enabled")]
@@ -120,7 +128,7 @@ pub struct Builder<Side> {
 }
 
 /// A [`ClientConfig`] or a [`ServerConfig`].
-pub struct Config<Side>(Arc<Builder<Side>>);
+pub struct Config<Side>(Arc<Builder<Side>>, Option<Arc<RolloutClient>>);
 
 impl<Side> Config<Side> {
     /// What is weak about this configuration, a sentence each.
@@ -144,7 +152,7 @@ impl<Side> Config<Side> {
 
 impl<Side> Clone for Config<Side> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), self.1.clone())
     }
 }
 

@@ -41,6 +41,8 @@ pub struct ServerSide {
     pub(crate) ticket_lifetime: Duration,
     pub(crate) max_early_data: u32,
     pub(crate) early_data_store: Arc<dyn EarlyDataStore>,
+    pub(crate) rollout: Option<u8>,
+    pub(crate) spares_browsers: bool,
     allowed: Vec<String>,
     ocsp_responses: Vec<OcspResponse>,
     shared_keys: Option<Arc<dyn TicketSealer>>,
@@ -65,6 +67,8 @@ impl ServerConfig {
             ticket_lifetime: TICKET_LIFETIME,
             max_early_data: 0,
             early_data_store: Arc::new(ProcessStore::default()),
+            rollout: None,
+            spares_browsers: false,
             allowed: Vec::new(),
             ocsp_responses: Vec::new(),
             shared_keys: None,
@@ -80,7 +84,7 @@ impl ServerConfig {
     pub fn selecting(select: impl Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync + 'static) -> Self {
         let mut builder = Self::builder();
         builder.side.selector = Some(Arc::new(select));
-        Self(Arc::new(builder))
+        Self(Arc::new(builder), None)
     }
 }
 
@@ -94,6 +98,23 @@ impl Builder<ServerSide> {
     /// Also admits a client that answers with no certificate. Under KEMTLS it is still refused.
     pub fn admit_anonymous(mut self, admits: bool) -> Self {
         self.side.admits_anonymous = admits;
+        self
+    }
+
+    /// Holds the first chain back, with any post-quantum one under its root, from all but `percent` of clients.
+    ///
+    /// [`ServerConfig::for_client`] says whether a client is in that share. A client that names the chain's root,
+    /// or can verify no other, gets it anyway.
+    pub fn rollout(mut self, percent: u8) -> Self {
+        self.side.rollout = Some(percent);
+        self
+    }
+
+    /// Holds the first chain back, as a [rollout](Self::rollout) does, from each client that sends `trust_anchors`.
+    ///
+    /// Chromium does. It offers ML-DSA, but its NSS store cannot hold an ML-DSA root.
+    pub fn spare_browsers(mut self, spares: bool) -> Self {
+        self.side.spares_browsers = spares;
         self
     }
 
@@ -167,6 +188,10 @@ impl Builder<ServerSide> {
         ];
         self.common.apply_profile(features, self.side.client_trust.as_mut())?;
         self.common.check_credentials_fit(&self.side.held_keys)?;
+        self.common.mark_new_chains();
+        if self.side.rollout.is_some() {
+            self.common.check_rollout()?;
+        }
         let certified = self.common.credentials.iter().filter(|own| own.is_kem()).map(|own| &own.credential);
         self.side
             .held_keys
@@ -201,6 +226,6 @@ impl Builder<ServerSide> {
         if self.side.admits_anonymous {
             self.common.digest = self.common.digest.with(b"anonymous clients");
         }
-        Ok(Config(Arc::new(self)))
+        Ok(Config(Arc::new(self), None))
     }
 }

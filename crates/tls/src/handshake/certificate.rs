@@ -1,12 +1,14 @@
 //! Certificate, CertificateRequest and CertificateVerify, as both roles use them (RFC 8446, sections 4.3.2 to 4.4.3).
 
+use std::sync::Arc;
+
 use kemward_crypto::SignatureScheme;
 use kemward_pki::{ServerName, Trust, VerifiedChain};
 
 use super::request::{self, ChainRequest, SignRequest};
 use super::{Context, Continuation, Keys, Next};
 use crate::Error;
-use crate::config::{Accepted, CertifiedKey, Common};
+use crate::config::{Accepted, CertifiedKey, Common, RolloutClient};
 use crate::error::Result;
 use crate::identity::{Identities, Method};
 use crate::record::Role;
@@ -46,6 +48,8 @@ pub fn encode_verifiable(
 pub struct Choice {
     pub certified: CertifiedKey,
     pub method: Method,
+    /// The client, if it gets this chain only because it is in a rollout's share.
+    pub trial: Option<Arc<RolloutClient>>,
 }
 
 impl Choice {
@@ -58,6 +62,7 @@ impl Choice {
         peer: &Verifiable<'_>,
         accepted: Accepted,
         name: Option<&ServerName<'_>>,
+        holds_back_new: bool,
     ) -> Option<Self> {
         let candidates = config.credentials.iter().chain(more).filter_map(|own| {
             let key = own.credential.key().algorithm();
@@ -66,19 +71,22 @@ impl Choice {
             let kem = (key.is_kem() && accepted.kems).then_some(Method::Kem(key));
             Some((own, signatures.chain(kem).find(|method| peer.schemes.contains(method.code()))?))
         });
-        let (certified, method) = candidates.min_by_key(|(CertifiedKey { credential, .. }, method)| {
-            let is_listed = |scheme: &SignatureScheme| peer.certificate_schemes.contains(scheme.code());
-            [
-                name.is_some_and(|name| !credential.is_valid_for(name)),
-                !config.policy.admits_own(credential),
-                peer.authorities
-                    .is_some_and(|roots| !credential.issuers().iter().any(|ca| roots.contains(ca))),
-                credential.chain_schemes().iter().any(|schemes| !schemes.iter().any(is_listed)),
-                // A client lists a KEM only when its user asked for one.
-                method.kem().is_none(),
-            ]
-        })?;
-        Some(Self { certified: certified.clone(), method })
+        let (certified, method) =
+            candidates.min_by_key(|(CertifiedKey { credential, is_new, .. }, method)| {
+                let is_named =
+                    peer.authorities.map(|roots| credential.issuers().iter().any(|ca| roots.contains(ca)));
+                let is_listed = |scheme: &SignatureScheme| peer.certificate_schemes.contains(scheme.code());
+                [
+                    name.is_some_and(|name| !credential.is_valid_for(name)),
+                    !config.policy.admits_own(credential),
+                    is_named == Some(false),
+                    credential.chain_schemes().iter().any(|schemes| !schemes.iter().any(is_listed)),
+                    holds_back_new && *is_new && is_named != Some(true),
+                    // A client lists a KEM only when its user asked for one.
+                    method.kem().is_none(),
+                ]
+            })?;
+        Some(Self { certified: certified.clone(), method, trial: None })
     }
 
     pub fn is_quantum_safe(&self) -> bool {

@@ -1,24 +1,48 @@
 //! CertificateRequest, and each side's Certificate and CertificateVerify (RFC 8446, sections 4.3.2, 4.4.2 and 4.4.3).
 
-use kemward_pki::{Trust, VerifiedChain};
+use kemward_pki::{ServerName, Trust, VerifiedChain};
 
 use super::ServerHandshake;
 use super::finished::{Finishing, expect_finished};
 use crate::config::Accepted;
 use crate::error::Result;
-use crate::experimental;
 use crate::handshake::certificate::{
     Choice, check_certificate_verify, check_client, encode_verifiable, send_certificate_verify, sign_request,
 };
 use crate::handshake::{Authenticated, Context, Next, expect, request};
 use crate::identity::{Identities, Method};
 use crate::record::Role;
-use crate::wire::certificate::parse_chain;
-use crate::wire::extension::Offered;
+use crate::wire::certificate::{Verifiable, parse_chain};
+use crate::wire::extension::{Extension, Extensions, Offered};
 use crate::wire::{HandshakeType, Write};
+use crate::{Incompatible, ServerConfig, experimental};
 
 /// Enough for a company's roots, and too little for a public store.
 const AUTHORITIES_LEN: usize = 8 * 1024;
+
+/// Chooses the chain for a client that sent these `extensions`.
+pub fn choose(
+    config: &ServerConfig,
+    extensions: &Extensions<'_>,
+    server_name: Option<&str>,
+) -> Result<Choice> {
+    let (common, side, verifiable) =
+        (config.common(), config.side(), Verifiable::from_extensions(extensions)?);
+    let name = server_name.and_then(|name| ServerName::try_from(name).ok());
+    let best = |holds_back_new| {
+        Choice::best(common, &[], &verifiable, common.server_authentication(), name.as_ref(), holds_back_new)
+            .ok_or(Incompatible::SignatureScheme)
+    };
+    let is_spared = side.spares_browsers && extensions.has(Extension::TrustAnchors);
+    let otherwise = best(is_spared || side.rollout.is_some())?;
+    match config.client_in_share().filter(|_| !is_spared && !otherwise.certified.is_new) {
+        Some(client) => {
+            let own = best(false)?;
+            Ok(Choice { trial: own.certified.is_new.then(|| client.clone()), ..own })
+        }
+        None => Ok(otherwise),
+    }
+}
 
 /// Sends the rest of the server's flight, through its Finished.
 pub fn send(mut handshake: Box<ServerHandshake>, own: Choice, cx: &mut Context<'_>) -> Result<Next> {
@@ -36,6 +60,9 @@ pub fn send(mut handshake: Box<ServerHandshake>, own: Choice, cx: &mut Context<'
     match negotiated.cached_certificate {
         true => keys.send(HandshakeType::CERTIFICATE, cx, |out| out.opaque::<1>(&own.certified.fingerprint)),
         false => own.send_certificate(keys, cx),
+    }
+    if let Some(client) = &own.trial {
+        client.start_trial();
     }
     let identities = Identities {
         server: own.certified.identity(negotiated.server_name.as_deref()),

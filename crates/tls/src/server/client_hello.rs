@@ -2,6 +2,7 @@
 
 use kemward_crypto::{CipherSuite, Group};
 
+use super::certificate;
 use super::server_hello::accept;
 use super::ticket::{self, Redeemed, Tickets};
 use crate::config::Common;
@@ -18,8 +19,7 @@ use crate::wire::hello::{ClientHello, Protocols, RETRY_RANDOM, ServerHello, Shar
 use crate::wire::ticket::OfferedTickets;
 use crate::wire::{HandshakeType, Message, Reader, Write};
 use crate::{
-    ConfigureRequest, EarlyData, Error, Incompatible, PeerOffer, Protection, ServerConfig, ServerName,
-    experimental,
+    ConfigureRequest, EarlyData, Error, Incompatible, PeerOffer, Protection, ServerConfig, experimental,
 };
 
 pub fn start(config: ServerConfig) -> State {
@@ -136,10 +136,7 @@ fn plan<'a>(
         (_, Some(ticket)) => ServerAuth::Ticket(ticket),
         (Some(other), _) => ServerAuth::Experimental(other),
         (None, None) => {
-            let verifiable = Verifiable::from_extensions(extensions)?;
-            let name = server_name.as_deref().and_then(|name| ServerName::try_from(name).ok());
-            let own = Choice::best(common, &[], &verifiable, common.server_authentication(), name.as_ref());
-            let mut own = own.ok_or(Incompatible::SignatureScheme)?;
+            let mut own = certificate::choose(config, extensions, server_name.as_deref())?;
             if asks_for_ocsp(extensions)? {
                 own.certified.use_staple(cx.now);
             }

@@ -63,6 +63,7 @@ extensions! {
     CertificateAuthorities = 47, "certificate_authorities", in ClientHello | CertificateRequest;
     SignatureAlgorithmsCert = 50, "signature_algorithms_cert", in ClientHello | CertificateRequest;
     KeyShare = 51, "key_share", in ClientHello | ServerHello | HelloRetryRequest;
+    TrustAnchors = 0xca34, "trust_anchors", in ClientHello | EncryptedExtensions | Certificate | CertificateRequest;
     Hqrt = 0xff51, "hqrt", in ClientHello | ServerHello | HelloRetryRequest | NewSessionTicket;
     StoredAuthKey = 0xff52, "stored_auth_key", in ClientHello | ServerHello;
     EarlyAuth = 0xff53, "early_auth", in ClientHello | ServerHello;

@@ -6,6 +6,7 @@ mod connected;
 mod load;
 mod neighbours;
 mod reload;
+mod rollout;
 mod running;
 mod withdrawal;
 

@@ -29,6 +29,8 @@ pub struct Local {
     pub credentials: Vec<Credential>,
     /// A PEM file with the root of each.
     pub roots: PathBuf,
+    /// A PEM file with the P-256 root alone, since a browser's store may refuse an ML-DSA root.
+    pub browser_root: PathBuf,
 }
 
 /// Creates or reuses the authorities in `dir`, with leaves for `localhost`, `127.0.0.1` and `::1`.
@@ -43,13 +45,13 @@ pub fn local(dir: impl AsRef<Path>) -> Result<Local, Error> {
 fn open(dir: &Path, clock: impl Fn() -> SystemTime) -> Result<Local, Error> {
     files::create_private_folder(dir)?;
     let _lock = files::lock_folder(dir);
+    let folder = |algorithm: KeyAlgorithm| dir.join(algorithm.name().to_ascii_lowercase());
     // A fault in one authority must not leave the other's old keys on disk.
-    let opened = ALGORITHMS
-        .map(|algorithm| authority(&dir.join(algorithm.name().to_ascii_lowercase()), algorithm, clock()));
+    let opened = ALGORITHMS.map(|algorithm| authority(&folder(algorithm), algorithm, clock()));
     let (credentials, anchors): (Vec<_>, Vec<_>) = opened.into_iter().collect::<Result<_, _>>()?;
     let roots = dir.join("roots.pem");
     publish(&roots, &anchors)?;
-    Ok(Local { credentials, roots })
+    Ok(Local { credentials, roots, browser_root: folder(KeyAlgorithm::P256).join(ROOT) })
 }
 
 /// Returns today's credential and its root. Every step can be repeated, so the next call finishes after a kill.
