@@ -110,9 +110,7 @@ impl Mode<'_> {
         scene.write("line", format!("{line}\n"));
         let summary: Value =
             serde_json::from_str(&succeed(&mut scene.kemward("report line --json"))).unwrap();
-        if expected != UNKNOWN {
-            assert_eq!(summary[expected.replace('-', "_")], 1, "{self:?}: {summary:#}");
-        }
+        assert_eq!(summary[expected.replace('-', "_")], 1, "{self:?}: {summary:#}");
 
         let server = self.server(scene, &own);
         let page = |media_type| self.visit(scene, &server, issuer.as_ref(), &request(media_type)).0;

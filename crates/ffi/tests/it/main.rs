@@ -60,9 +60,13 @@ fn the_example_runs_and_refuses_a_server_under_another_root() {
     let tour = |roots| run(Command::new(&program).args([at(roots), at("chain.pem"), at("key.pem")]), b"");
 
     let said = tour("ca/root.pem");
-    for part in
-        ["secret agree", "3309 bytes of signature", "received: hello", r#""server_authentication":true"#]
-    {
+    for part in [
+        "secret agree",
+        "3309 bytes of signature",
+        "received: hello",
+        r#""server_authentication":true"#,
+        r#""verdict":"quantum-safe""#,
+    ] {
         assert!(said.stdout.contains(part), "{said:?}");
     }
     let refused = tour("other/root.pem");
