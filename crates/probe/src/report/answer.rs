@@ -161,7 +161,7 @@ impl Report {
     }
 
     pub(super) fn start(&self) -> Option<String> {
-        Some(jiff::Timestamp::try_from(self.since?).map(|since| format!("{since:.0}")).ok()?)
+        jiff::Timestamp::try_from(self.since?).map(|since| format!("{since:.0}")).ok()
     }
 
     /// What the totals leave out, a sentence each.

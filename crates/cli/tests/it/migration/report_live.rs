@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::Shutdown;
 
-use kemward_testkit::{eventually, peers, run};
+use kemward_testkit::{eventually, peers, run, succeed};
 use serde_json::{Value, json};
 
 use super::report::{failing, report};
@@ -110,4 +110,22 @@ fn a_connection_that_sends_nothing_of_its_own_is_a_health_check() {
         server.process.wait_for_line("does not speak TLS");
         assert!(!quiet_so_far.contains("failed") && !quiet_so_far.contains("192.0.2.1"), "{quiet_so_far}");
     }
+}
+
+#[test]
+fn the_probe_is_no_client() {
+    let scene = Scene::new();
+    let chain = scene.chain("ML-DSA-44");
+    let server = scene.serve_echo(&chain, "");
+    succeed(&mut scene.kemward(&format!("probe {} {}", server.address, chain.trust())));
+    let found = judge(&scene, &server, 10);
+    assert_report(&found, json!({"ready": false, "connections": 0, "failed": 0, "clients": []}));
+    assert!(
+        found["probes"].as_u64() > Some(0) && server.log().iter().any(|line| line["cause"] == "old-version")
+    );
+
+    scene.echo(server.address, &chain.trust());
+    eventually(|| server.log().into_iter().find(|line| line["outcome"] == "ok" && line["probe"] != true))
+        .unwrap();
+    assert_report(&judge(&scene, &server, 0), json!({"ready": true, "connections": 1}));
 }
