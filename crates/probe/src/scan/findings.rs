@@ -82,7 +82,8 @@ pub fn of(found: &Assessment) -> Vec<Finding> {
             && !found.unclear_groups.contains(&Group::X25519_MLKEM768.name()),
         "no-browser-group",
         "It lacks X25519MLKEM768, the post-quantum group that browsers offer.",
-        "add X25519MLKEM768 to nginx's `ssl_ecdh_curve`, or to Kemward's --groups",
+        "add it to the groups that you have. Kemward: put `X25519MLKEM768,` at the start of --groups. nginx: add it to \
+         `ssl_ecdh_curve`",
     );
     let ranking = concat!("put the hybrid in a rank of its own, before a slash. ", groups!());
     note(

@@ -24,6 +24,46 @@ fn admits(scene: &Scene, address: SocketAddr, old: &Chain, flags: &str) -> bool 
     run(&mut scene.command(peers::openssl().unwrap(), &arguments), b"").status.success()
 }
 
+#[test]
+fn the_fixes_for_kemward_keep_clients_of_the_old_root() {
+    let Some(_) = peers::openssl() else { return };
+    let scene = Scene::new();
+    let (new, classical) = (scene.chain("ML-DSA-44"), scene.chain("P-256"));
+    let mixed = scene.chain_under_classical_root("localhost 127.0.0.1");
+    let apply = |flags: String, old: &Chain| {
+        let flags = flags.replace("--cert NEW.pem --key NEW.key", &new.present());
+        scene.serve(&flags.replace("--cert OLD.pem --key OLD.key", &old.present()))
+    };
+    for (old, id) in [(&mixed, "mixed-chain"), (&classical, "classical-chain")] {
+        scene.write("both.pem", scene.read(&old.root) + &scene.read(&new.root));
+        let found = probe(&scene, scene.serve(&old.present()).address, &old.trust());
+        let server = apply(setting(&found, id, "Kemward"), old);
+        assert!(admits(&scene, server.address, old, ""), "{id}");
+        assert_eq!(probe(&scene, server.address, &new.trust())["verdict"], "quantum-safe", "{id}");
+    }
+
+    let server = scene.serve(&format!("{} {}", classical.present(), new.present()));
+    let found = probe(&scene, server.address, "--ca both.pem");
+    let server = apply(setting(&found, "prefers-classical-chain", "Kemward"), &classical);
+    // A client in the new chain's share turns it down once.
+    assert!(eventually(|| admits(&scene, server.address, &classical, "").then_some(())).is_some());
+
+    let with_groups =
+        |first: &str| scene.serve_echo(&classical, &format!("--groups {first}MLKEM1024,X25519"));
+    let found = probe(&scene, with_groups("").address, "");
+    let server = with_groups(&setting(&found, "no-browser-group", "Kemward"));
+    for group in ["X25519MLKEM768", "MLKEM1024", "X25519"] {
+        assert!(admits(&scene, server.address, &classical, &format!("-groups {group}")), "{group}");
+    }
+
+    let flags = "--early-data";
+    let found = probe(&scene, scene.serve_echo(&classical, flags).address, "--early-data");
+    let server =
+        scene.serve_echo(&classical, &flags.replace(&setting(&found, "classical-early-data", "Kemward"), ""));
+    assert_eq!(probe(&scene, server.address, "--early-data")["classical_early_data"], false);
+    assert!(admits(&scene, server.address, &classical, "-groups X25519"));
+}
+
 /// Starts a server with each faulty setting, and then with the fix in its place.
 fn try_fixes(
     name: &str,
