@@ -9,7 +9,7 @@ use crate::format::Rewound;
 use crate::{Error, Format, age, container, hkem};
 
 /// The longest magic string fits in this, even in UTF-16 and after a few blank lines.
-const START_LEN: u64 = 512;
+pub const START_LEN: u64 = 512;
 
 pub fn detect<R: Read>(mut source: R) -> Result<(Format, Rewound<R>), Error> {
     let mut start = Vec::with_capacity(2 * START_LEN as usize);

@@ -26,6 +26,7 @@ mod detect;
 mod error;
 mod format;
 mod hkem;
+mod identity_file;
 mod keys;
 mod stream;
 mod wrapping;

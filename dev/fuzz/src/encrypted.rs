@@ -60,12 +60,13 @@ pub fn file_seeds() -> Seeds {
 
 pub fn identity(input: &[u8]) -> bool {
     let file = key_file(input);
-    shown(Identity::from_file(&file, None));
+    shown(Identity::from_reader(Path::new("key"), input, None));
     shown(Recipient::from_file(&file, None))
         .is_some_and(|recipients| shown(Writer::new(&recipients, Vec::new())).is_some())
 }
 
 pub fn identity_seeds() -> Seeds {
     let public = IDENTITIES.iter().map(|identity| identity.recipient().to_string().into());
-    public.chain([HKEM_KEY, AGE_KEY].map(Vec::from)).collect()
+    let locked = format!("age-encryption.org/v1\n-> scrypt {0:A<22} 1\n{0:A<43}\n--- {0:A<43}\n{0:A<32}", "");
+    public.chain([HKEM_KEY, AGE_KEY, locked.as_bytes()].map(Vec::from)).collect()
 }

@@ -41,6 +41,11 @@ pub fn vectors(name: &str) -> Option<PathBuf> {
     }
 }
 
+/// The folder `name` among the cases that users have reported, which lie beside the vectors.
+pub fn cases(name: &str) -> Option<PathBuf> {
+    vectors(&format!("../cases/{name}"))
+}
+
 /// Says that the current test is skipped because of `reason`, and returns `None`.
 ///
 /// # Panics

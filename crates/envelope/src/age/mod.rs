@@ -5,9 +5,11 @@ mod keys;
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Write};
 
+use age::secrecy::SecretString;
 use age::stream::StreamReader;
 pub use age::stream::StreamWriter as Writer;
 use age::{DecryptError, Decryptor, Encryptor};
+use kemward_crypto::Secret;
 
 use self::armor::Unarmored;
 pub use self::keys::{Identity, Recipient};
@@ -20,6 +22,8 @@ pub const ARMOR: &[u8] = b"-----BEGIN AGE ENCRYPTED FILE-----";
 const MAX_HEADER_LEN: u64 = 512 << 10;
 /// The crate parses the header again after each line.
 const MAX_HEADER_LINES: usize = 2048;
+/// scrypt takes 1 GiB at this work factor. age writes 18.
+const MAX_WORK_FACTOR: u8 = 20;
 const SHOWN_OF_A_TYPE: usize = 40;
 
 pub type Reader<R> = StreamReader<BufReader<Rewound<BufReader<Unarmored<R>>>>>;
@@ -82,6 +86,28 @@ impl<R: Read> File<R> {
             ));
         }
         self.decryptor.decrypt(identities.map(Identity::as_dyn)).map_err(explain_header)
+    }
+
+    /// Opens a file of identities. `ask` is called only if a passphrase protects it.
+    pub fn unlock(self, ask: impl FnOnce() -> Result<Secret, String>) -> Result<Reader<R>, Error> {
+        refuse_in_fips_build()?;
+        if !self.decryptor.is_scrypt() {
+            return Err(Error::Key(
+                "it is encrypted to a key, and an identity can only have a passphrase".into(),
+            ));
+        }
+        let (passphrase, wrong) =
+            (ask().map_err(Error::Key)?, || Error::Key("the passphrase is wrong".into()));
+        let passphrase = SecretString::from(str::from_utf8(passphrase.expose()).map_err(|_| wrong())?);
+        let mut identity = age::scrypt::Identity::new(passphrase);
+        identity.set_max_work_factor(MAX_WORK_FACTOR);
+        self.decryptor.decrypt([&identity as &dyn age::Identity].into_iter()).map_err(|error| match error {
+            DecryptError::DecryptionFailed | DecryptError::KeyDecryptionFailed => wrong(),
+            DecryptError::ExcessiveWork { required, .. } => Error::Unsupported(format!(
+                "its scrypt work factor is {required}, over the limit of {MAX_WORK_FACTOR}"
+            )),
+            other => explain_header(other),
+        })
     }
 }
 

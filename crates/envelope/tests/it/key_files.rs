@@ -59,3 +59,25 @@ fn a_passphrase_protects_both_halves() {
     let loaded = Identity::from_file(&KeyFile::read(&path).unwrap(), Some(&passphrase)).unwrap();
     assert_eq!(loaded[0].recipient(), ALICE.recipient());
 }
+
+#[test]
+fn identities_under_an_age_passphrase_open_only_with_it_and_with_bounded_work() {
+    const KEY: &[u8] = include_bytes!("../samples/age-1.key");
+    let mut recipient = age::scrypt::Recipient::new("right".into());
+    recipient.set_work_factor(2);
+    let locked = age::encrypt(&recipient, KEY).unwrap();
+    let open = |file: &[u8], passphrase: &str| {
+        let passphrase = kemward_crypto::Secret::new(passphrase.as_bytes());
+        let opened = Identity::from_reader("key".as_ref(), file, Some(&passphrase));
+        opened.map(|identities| identities[0].recipient()).map_err(|error| error.to_string())
+    };
+    assert_eq!(open(&locked, "right").unwrap(), open(KEY, "").unwrap());
+    assert_eq!(open(&locked, "wrong").unwrap_err(), "key: the passphrase is wrong");
+    assert!(Identity::from_reader("key".as_ref(), &locked[..], None).is_err());
+    for at in (0..locked.len()).step_by(locked.len() / 8) {
+        assert!(open(&locked[..at], "right").is_err());
+    }
+    let at = locked.windows(3).position(|bytes| bytes == b" 2\n").unwrap();
+    let costly = [&locked[..at], b" 21", &locked[at + 2..]].concat();
+    assert!(open(&costly, "right").unwrap_err().contains("over the limit of 20"));
+}

@@ -53,7 +53,7 @@ pub struct Decrypt {
 
 impl Decrypt {
     pub fn run(self) -> Result {
-        let identities = self.identities.load()?;
+        let identities = self.identities.load(self.ends.reads_standard_input())?;
         let (input, mut output) = self.ends.open(Contents::Plaintext, &self.identities.identities)?;
         let name = input.name.clone();
         let reader =

@@ -41,6 +41,10 @@ pub enum Contents {
 }
 
 impl Ends {
+    pub fn reads_standard_input(&self) -> bool {
+        self.input.as_deref().is_none_or(|path| raw::is_standard(path) || path == Path::new("/dev/stdin"))
+    }
+
     /// `key_files` are never replaced.
     pub fn open(&self, contents: Contents, key_files: &[PathBuf]) -> Result<(Input, Output)> {
         let [input, out] =

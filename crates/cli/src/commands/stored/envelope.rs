@@ -56,7 +56,7 @@ pub struct Unwrap {
 
 impl Unwrap {
     pub fn run(self) -> Result {
-        let identities = self.identities.load()?;
+        let identities = self.identities.load(self.ends.reads_standard_input())?;
         let (mut input, mut output) = self.ends.open(Contents::Key, &self.identities.identities)?;
         let envelope = read_all(&mut input)?;
         let attempts =

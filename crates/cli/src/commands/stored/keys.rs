@@ -1,14 +1,17 @@
 //! The flags that name recipients and identities.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use kemward_envelope::{Error, Format, Identity, Recipient};
-use kemward_pki::files::{self, KeyFile};
+use kemward_pki::files;
 
 use crate::args::passphrase::PassphraseFlags;
+use crate::args::raw;
 use crate::ui::failure::{Failure, Result};
-use crate::ui::message::warn;
+use crate::ui::message::{warn, word};
 
 #[derive(Args)]
 pub struct Recipients {
@@ -57,7 +60,7 @@ pub fn load_recipients(argument: &Path, number: usize) -> Result<Vec<Recipient>>
 
 #[derive(Args)]
 pub struct Identities {
-    /// An HKEM private key file or a file of age identities; repeat it for more
+    /// An HKEM private key file or a file of age identities; - is standard input; repeat it for more
     #[arg(short, long = "identity", value_name = "IDENTITY", required = true)]
     pub identities: Vec<PathBuf>,
     #[command(flatten)]
@@ -65,13 +68,27 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub fn load(&self) -> Result<Vec<Identity>> {
+    /// `data_is_standard_input` says that the command will read its data from there.
+    pub fn load(&self, data_is_standard_input: bool) -> Result<Vec<Identity>> {
+        let is_standard = |path: &Path| ["-", "/dev/stdin"].map(Path::new).contains(&path);
+        let readers = self.identities.iter().filter(|path| is_standard(path)).count();
+        if readers + usize::from(data_is_standard_input) > 1 {
+            return Err(Failure::usage(
+                "standard input can hold one file of identities or the data, and not both",
+            )
+            .hint("give -i - once, and name the file to read"));
+        }
         let mut identities = Vec::new();
         for path in &self.identities {
-            files::warn_if_anyone_can_write(path);
-            identities.extend(
-                Identity::from_file(&KeyFile::read(path)?, Some(&self.passphrase)).map_err(unusable)?,
-            );
+            let (name, file) = if is_standard(path) {
+                (Path::new("standard input"), raw::duplicate(io::stdin()))
+            } else {
+                files::warn_if_anyone_can_write(path);
+                (path.as_path(), File::open(path))
+            };
+            let file =
+                file.map_err(|error| Failure::new(format_args!("cannot read {}: {error}", word(path))))?;
+            identities.extend(Identity::from_reader(name, file, Some(&self.passphrase)).map_err(unusable)?);
         }
         Ok(identities)
     }

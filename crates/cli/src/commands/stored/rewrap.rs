@@ -44,7 +44,7 @@ impl Rewrap {
             return Err(Failure::new("only HKEM recipients can take over a file's data key")
                 .hint("drop --header-only"));
         }
-        let identities = self.identities.load()?;
+        let identities = self.identities.load(false)?;
         let mut seen = std::collections::HashSet::new();
         self.files.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
 

@@ -1,5 +1,6 @@
 //! The commands for stored data.
 
+mod identities;
 mod inventory;
 mod outputs;
 mod peers;
