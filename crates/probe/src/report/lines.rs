@@ -5,11 +5,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-/// A handshake's line holds a peer's names, which a certificate of 64 KiB bounds.
-const MAX_LINE: usize = 1 << 20;
+use super::collectors::{Collected, MAX_LINE};
 
-/// Calls `visit` with each line that is not blank, or with `None` for one that is too long.
-pub(super) fn each(log: impl Read, mut visit: impl FnMut(Option<&[u8]>)) -> io::Result<()> {
+/// Calls `visit` with each line of JSON, or with `None` for a damaged one. Counts the lines of text among them.
+pub(super) fn each(log: impl Read, mut visit: impl FnMut(Option<&[u8]>)) -> io::Result<u64> {
     let (start, log) = peek(Box::new(log))?;
     let (start, log) =
         if start == [0x1f, 0x8b] { peek(Box::new(MultiGzDecoder::new(log)))? } else { (start, log) };
@@ -19,15 +18,17 @@ pub(super) fn each(log: impl Read, mut visit: impl FnMut(Option<&[u8]>)) -> io::
     // Windows PowerShell's `>` writes UTF-16 with a byte order mark. Other bytes pass unchanged.
     let log = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(log);
     let (mut log, mut line) = (BufReader::with_capacity(1 << 16, log), Vec::new());
+    let mut collected = Collected::default();
     while let Some(fits) = next(&mut log, &mut line)? {
         // Logs that were joined have a mark at each seam, and copytruncate can leave a run of zeros.
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-        let text = text[text.iter().take_while(|&&byte| byte == 0).count()..].trim_ascii();
-        if !fits || !text.is_empty() {
-            visit(fits.then_some(text));
+        let text = &text[text.iter().take_while(|&&byte| byte == 0).count()..];
+        match fits {
+            true => collected.add(text, &mut visit),
+            false => visit(None),
         }
     }
-    Ok(())
+    Ok(collected.finish(&mut visit))
 }
 
 fn peek<'a>(mut log: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {

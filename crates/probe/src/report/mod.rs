@@ -3,6 +3,7 @@
 mod answer;
 mod cause;
 mod clients;
+mod collectors;
 mod counts;
 mod entry;
 mod html;
@@ -48,6 +49,8 @@ pub struct Report {
     excluded: u64,
     damaged_lines: u64,
     dropped_lines: u64,
+    /// Lines of standard error, which a collector has mixed in.
+    text_lines: u64,
 }
 
 /// Where a line that could be read lies.
@@ -93,12 +96,13 @@ impl Report {
             (damaged, previous) = (0, period);
         });
         self.damaged_lines += damaged + u64::from(read.is_err());
-        read
+        self.text_lines += read?;
+        Ok(())
     }
 
     /// Whether there were lines, and none was a connection's.
     pub fn found_only_damage(&self) -> bool {
-        self.damaged_lines > 0
+        self.damaged_lines + self.text_lines > 0
             && self.days.is_empty()
             && self.probes + self.health_checks + self.excluded == 0
     }

@@ -6,4 +6,5 @@ mod probe_starttls;
 mod probe_verdicts;
 mod report;
 mod report_answer;
+mod report_collected;
 mod report_live;
