@@ -8,6 +8,7 @@ mod encrypted;
 mod handshake;
 mod input;
 mod keys;
+mod operations;
 mod pki;
 mod qkd;
 mod records;
@@ -54,6 +55,8 @@ const TARGETS: &[Target] = &[
     Target { name: "qkd_url", weight: 1, run: qkd::url, seeds: qkd::url_seeds },
     Target { name: "encrypted", weight: 2, run: encrypted::file, seeds: encrypted::file_seeds },
     Target { name: "identity", weight: 1, run: encrypted::identity, seeds: encrypted::identity_seeds },
+    Target { name: "log", weight: 1, run: operations::log, seeds: operations::log_seeds },
+    Target { name: "address", weight: 1, run: operations::address, seeds: operations::address_seeds },
 ];
 
 static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {

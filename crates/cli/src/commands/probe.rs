@@ -209,7 +209,12 @@ fn server(text: &str) -> std::result::Result<Server, String> {
         Ok(target) => (target.clone(), Some(target.port())),
         Err(_) => (format!("{address}:443").parse::<Target>().map_err(|error| error.to_string())?, port),
     };
-    Ok(Server { host: target.host().into(), port, scheme })
+    // A URL writes the percent sign before a zone as %25 (RFC 6874).
+    let zone = target.zone().map(|zone| {
+        zone.strip_prefix("25").filter(|rest| scheme.is_some() && !rest.is_empty()).unwrap_or(zone)
+    });
+    let host = zone.map_or_else(|| target.host().into(), |zone| format!("{}%{zone}", target.host()));
+    Ok(Server { host, port, scheme })
 }
 
 fn read_targets(path: &Path) -> Result<Vec<Server>> {

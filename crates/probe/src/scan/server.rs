@@ -41,9 +41,19 @@ pub struct Server<'a> {
 
 impl<'a> Server<'a> {
     pub fn find(host: &str, port: u16, options: &'a Options) -> io::Result<Self> {
+        let (host, zone) = host.split_once('%').map_or((host, None), |(host, zone)| (host, Some(zone)));
+        // glibc takes an interface's name only after a link-local address.
+        let scope = zone.map(|zone| {
+            let found = (format!("fe80::1%{zone}"), 0).to_socket_addrs().ok().and_then(|mut all| all.next());
+            found.ok_or_else(|| io::Error::other(format!("this machine has no interface {zone}")))
+        });
+        let scope = scope.transpose()?;
         let name = options.name.as_deref().unwrap_or(host).to_owned().try_into().map_err(io::Error::other)?;
         let mut failure = io::Error::other("the name has no address");
-        for address in (host, port).to_socket_addrs()?.take(ADDRESSES_TRIED) {
+        for mut address in (host, port).to_socket_addrs()?.take(ADDRESSES_TRIED) {
+            if let (SocketAddr::V6(address), Some(SocketAddr::V6(scope))) = (&mut address, scope) {
+                address.set_scope_id(scope.scope_id());
+            }
             match Socket::open(address, options.timeout) {
                 Ok(socket) => {
                     return Ok(Self {

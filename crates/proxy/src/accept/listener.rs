@@ -5,6 +5,8 @@ use std::net::{SocketAddr, TcpListener};
 
 use socket2::{Domain, Socket, Type};
 
+use crate::upstream::socket::KEEP_ALIVE;
+
 const BACKLOG: i32 = 4096;
 
 /// Returns a socket for each worker, and the address with the port that the system chose for port 0.
@@ -49,7 +51,8 @@ fn new_socket(address: SocketAddr, only_v6: bool) -> io::Result<Socket> {
     }
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
-    // Accepted sockets inherit this, which saves each a system call.
+    // Accepted sockets inherit these, which saves each the system calls.
     socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&KEEP_ALIVE)?;
     Ok(socket)
 }

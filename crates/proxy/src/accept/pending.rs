@@ -118,6 +118,18 @@ impl Drop for Slot {
 }
 
 impl Slot {
+    /// Runs `work` until eviction, with no limit in time.
+    pub(crate) async fn run_until_evicted<R>(&mut self, work: impl Future<Output = R>) -> Option<R> {
+        if self.evicted.is_terminated() {
+            return None;
+        }
+        tokio::select! {
+            biased;
+            _ = &mut self.evicted => None,
+            result = work => Some(result),
+        }
+    }
+
     /// Runs `work` until eviction, or until `limit` after the slot was taken.
     pub(crate) async fn run<R>(
         &mut self,

@@ -1,16 +1,17 @@
 //! The addresses of servers and backends.
 
-use std::fmt;
-use std::net::Ipv6Addr;
+use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6, ToSocketAddrs};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use kemward_tls::ServerName;
 
-/// A `HOST:PORT`. A name is looked up at each connection.
+/// A `HOST:PORT`. A name is looked up at each connection, and so is the zone in `[fe80::1%eth0]:443`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     host: String,
+    zone: Option<String>,
     port: u16,
 }
 
@@ -21,9 +22,24 @@ pub struct Target {
 pub struct InvalidTarget;
 
 impl Target {
-    /// The DNS name or IP address, without brackets.
+    /// The DNS name or IP address, without brackets or zone.
     pub fn host(&self) -> &str {
         &self.host
+    }
+
+    /// The name or number of an IPv6 address's interface (RFC 4007, section 11).
+    pub fn zone(&self) -> Option<&str> {
+        self.zone.as_deref()
+    }
+
+    /// The addresses that it has now. This blocks for as long as the system's resolver does.
+    pub(crate) fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+        match (&self.zone, self.host.parse()) {
+            (Some(zone), Ok(address)) => {
+                Ok(vec![SocketAddrV6::new(address, self.port, 0, index_of(zone)?).into()])
+            }
+            _ => (self.host(), self.port).to_socket_addrs().map(Vec::from_iter),
+        }
     }
 
     /// The port.
@@ -32,24 +48,48 @@ impl Target {
     }
 }
 
+fn index_of(zone: &str) -> io::Result<u32> {
+    // glibc takes an interface's name only after a link-local address.
+    let by_name = || match (format!("fe80::1%{zone}"), 0).to_socket_addrs().ok()?.next()? {
+        SocketAddr::V6(address) if address.scope_id() != 0 => Some(address.scope_id()),
+        _ => None,
+    };
+    let unknown = || io::Error::other(format!("this machine has no interface {zone}"));
+    zone.parse().ok().or_else(by_name).ok_or_else(unknown)
+}
+
+fn is_zone(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"%/[]".contains(&byte))
+}
+
 impl FromStr for Target {
     type Err = InvalidTarget;
 
     fn from_str(text: &str) -> Result<Self, InvalidTarget> {
         let (host, port) = text.trim().rsplit_once(':').ok_or(InvalidTarget)?;
-        let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            Some(address) if address.parse::<Ipv6Addr>().is_ok() => address,
+        let bracketed = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let (address, zone) = bracketed.and_then(|inside| inside.split_once('%')).unzip();
+        let host = match address.or(bracketed) {
+            Some(address) if address.parse::<Ipv6Addr>().is_ok() && zone.is_none_or(is_zone) => address,
             None if !host.contains(':') && ServerName::try_from(host).is_ok() => host,
             _ => return Err(InvalidTarget),
         };
-        Ok(Self { host: host.into(), port: port.parse().map_err(|_| InvalidTarget)? })
+        Ok(Self {
+            host: host.into(),
+            zone: zone.map(Into::into),
+            port: port.parse().map_err(|_| InvalidTarget)?,
+        })
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        let Self { host, zone, port } = self;
+        match zone {
+            Some(zone) => write!(f, "[{host}%{zone}]:{port}"),
+            None if host.contains(':') => write!(f, "[{host}]:{port}"),
+            None => write!(f, "{host}:{port}"),
+        }
     }
 }
 
@@ -89,6 +129,16 @@ impl fmt::Display for Backend {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_ipv6_address_has_a_zone_and_it_is_no_part_of_the_host() {
+        let target: Target = "[fe80::1%7]:443".parse().unwrap();
+        assert_eq!((target.host(), target.to_string()), ("fe80::1", "[fe80::1%7]:443".into()));
+        assert_eq!(target.resolve().unwrap(), ["[fe80::1%7]:443".parse::<SocketAddr>().unwrap()]);
+        for text in ["[::1%]:1", "[::1%a%b]:1", "[::1%a\nb]:1", "[127.0.0.1%lo]:1", "db%lo:1", "::1%lo:1"] {
+            assert!(text.parse::<Target>().is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn takes_names_and_addresses_with_a_port() {

@@ -159,7 +159,10 @@ impl Reader<'_> {
             .map_err(|error: toml::de::Error| {
             self.error(&entry.span, format_args!("`{key}`: {}", error.message()))
         })?;
-        one.relative_to(self.path.parent().unwrap_or(Path::new("")));
+        // This one is standard output, and no path.
+        if (key.as_str(), entry.value.get_ref().as_str()) != ("log", Some("-")) {
+            one.relative_to(self.path.parent().unwrap_or(Path::new("")));
+        }
         settings.overlay(&one);
         Ok(())
     }

@@ -15,7 +15,7 @@ settings! {
         /// How many threads serve connections [default: one for each core]
         #[arg(value_name = "N")]
         pub workers: Option<Number<1, 1024>>,
-        /// Append a line of JSON to FILE for each handshake and each fault
+        /// Append a line of JSON to FILE for each handshake and each fault; - is standard output
         #[arg(value_name = "FILE")]
         pub log: Option<PathBuf>,
         /// Print no line for each connection

@@ -171,6 +171,10 @@ impl Value for SocketAddr {
 
 /// An address to listen on. Of a name's addresses an IPv4 one is taken, as most clients of `localhost` reach it.
 pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Some(zoned) = text.parse::<Target>().ok().filter(|target| target.zone().is_some()) {
+        let address = zoned.resolve().ok().and_then(|mut found| found.pop());
+        return address.ok_or("its zone is no interface of this machine");
+    }
     (text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6)))
         .ok_or("expected an address and a port, such as 127.0.0.1:8443, 0.0.0.0:443 or [::]:443")
 }

@@ -1,8 +1,10 @@
 //! `tunnel`: one plain connection, carried to a TLS server.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -13,19 +15,27 @@ use super::client::{Client, DialError, Dialled, handshake_event};
 use super::connection::{Connection, PeerKind};
 use super::relay::{RelayError, relay};
 use crate::accept::Incoming;
+use crate::accept::pending::Slot;
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
+use crate::upstream::socket::Socket;
 
 /// The wait for a caller's first bytes is short, since the protocol may be one in which the server speaks first.
 const FIRST_BYTES_WAIT: Duration = Duration::from_millis(25);
 const FIRST_BYTES_LEN: usize = 16 * 1024;
+/// A caller that cannot be served has this long to show that it is only a health check, by leaving.
+const LEAVING_WAIT: Duration = Duration::from_millis(250);
+/// A server that speaks first greets a health check too. Whoever was sent more than this made a download.
+const LONGEST_GREETING: u16 = 1024;
 
 pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>, incoming: Incoming) {
     let (Incoming { socket: mut caller, peer: from, mut slot }, listener) = (incoming, connection.listener);
     if !admits(&client.settings.allow_from, from.ip()) {
-        return listener.record(
-            Event::handshake(None, Err(&ConnectionError::caller_not_allowed(from.ip()))).called_from(from),
-        );
+        let error = ConnectionError::caller_not_allowed(from.ip());
+        return listener.record(match Box::pin(leaves_soon(&mut caller, &mut slot)).await {
+            true => Event::silent_caller(from, Some(error)),
+            false => Event::handshake(None, Err(&error)).called_from(from),
+        });
     }
     let mut early = Vec::new();
     if client.settings.early_data == Some(true) {
@@ -34,13 +44,24 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
     let dialled = Box::pin(client.dial(&early, &mut caller, &mut slot, Some(connection))).await;
-    drop((early, client, slot));
-    listener.record(handshake_event(&dialled).called_from(from));
+    drop((early, client));
+    // A caller that has ended its direction in silence may still read, so its line waits for the end of the relay.
+    let has_left = match &dialled {
+        Ok(_) => poll_fn(|cx| Poll::Ready(pin!(caller.ends_silently()).poll(cx) == Poll::Ready(true))).await,
+        Err(failed) => {
+            failed.error.withdrawn.is_none() && Box::pin(leaves_soon(&mut caller, &mut slot)).await
+        }
+    };
+    drop(slot);
+    if !has_left {
+        listener.record(handshake_event(&dialled).called_from(from));
+    }
     let Dialled { mut tls, server } = match dialled {
         Ok(dialled) => dialled,
         Err(DialError { error, server: Some(server) }) if error.withdrawn.is_some() => {
             return listener.record(Event::abort(server, error).called_from(from));
         }
+        Err(failed) if has_left => return listener.record(Event::silent_caller(from, Some(failed.error))),
         Err(_) => return,
     };
     tls.forget_peer_certificates();
@@ -52,8 +73,39 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
         }
         Err(error) => Err(RelayError::Withdrawn(error)),
     };
-    let abort = |error| Event::abort(server, error).called_from(from);
+    let is_check = was_health_check(&mut caller, has_left, &end);
+    if has_left && !is_check {
+        listener.record(Event::handshake(Some(server), Ok(tls.protection())).called_from(from));
+    } else if is_check && end.is_ok() {
+        listener.record(Event::silent_caller(from, None));
+    }
+    let abort = move |error| match is_check {
+        true => Event::silent_caller(from, Some(error)),
+        false => Event::abort(server, error).called_from(from),
+    };
     connection.finish(end, caller, tls.into_inner(), Side::Client, abort).await;
+}
+
+/// Whether `caller` ends without a byte. One that waits in silence may be a client whose server speaks first.
+async fn leaves_soon(caller: &mut Socket, slot: &mut Slot) -> bool {
+    let mut ends = pin!(caller.ends_silently());
+    // An evicted caller gets no more time, but may have left already.
+    match poll_fn(|cx| Poll::Ready(ends.as_mut().poll(cx))).await {
+        Poll::Ready(has_left) => has_left,
+        Poll::Pending => timeout(LEAVING_WAIT, slot.run_until_evicted(ends)).await == Ok(Some(true)),
+    }
+}
+
+/// Whether the caller of a relay that has ended sent nothing, and took nothing but perhaps a greeting.
+fn was_health_check(caller: &mut Socket, has_left: bool, end: &Result<(), RelayError>) -> bool {
+    let traffic = caller.take_traffic();
+    !traffic.received
+        && traffic.sent_len <= LONGEST_GREETING
+        && match end {
+            Err(RelayError::Withdrawn(_)) => false,
+            Err(RelayError::Plain(_)) => true,
+            _ => has_left && (!traffic.sent || caller.has_bounced()),
+        }
 }
 
 /// An empty list admits anyone. An IPv4 caller of an IPv6 listener has a mapped address,

@@ -128,7 +128,7 @@ impl Proxy {
     pub fn check<S: Role>(source: impl Into<Source<S>>) -> Result {
         match Loaded::new(source.into(), Purpose::Check)?.process.log {
             // It creates no log: one that root made could not be opened by the service's user.
-            Some(path) if !path.exists() => {
+            Some(path) if !path.exists() && path != Path::new(LogFile::STANDARD_OUTPUT) => {
                 let folder = Path::new(".").join(path.parent().unwrap_or(&path));
                 access(folder.join("."), Access::WRITE_OK).map_err(|error| cannot_log(&path, &error.into()))
             }

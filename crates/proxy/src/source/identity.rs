@@ -1,7 +1,7 @@
 //! Tells whether two spellings name one backend.
 
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -49,7 +49,7 @@ impl Backend {
     /// This blocks for as long as the system's resolver does.
     pub(super) fn resolved_identities(&self) -> Vec<Identity> {
         let Self::Tcp(target) = self else { return self.identities() };
-        self.identities_at((target.host(), target.port()).to_socket_addrs().into_iter().flatten())
+        self.identities_at(target.resolve().unwrap_or_default())
     }
 
     fn identities_at(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> Vec<Identity> {

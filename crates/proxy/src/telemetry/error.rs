@@ -12,6 +12,9 @@ use super::cause::Cause;
 use super::hints::{client_hint, server_hint};
 use crate::config::{Backend, Target};
 
+/// journald and the container runtimes cut a line at 16 KiB or more, and a peer's text must never start one.
+const MAX_REASON_CHARS: usize = 2000;
+
 /// Which end of the TLS connection this process is.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
@@ -43,8 +46,9 @@ impl ConnectionError {
     }
 
     pub(crate) fn hinted(reason: impl Display, hint: impl Into<Option<&'static str>>) -> Self {
+        let reason: String = reason.to_string().chars().take(MAX_REASON_CHARS).collect();
         Self {
-            reason: reason.to_string().replace(char::is_control, "?"),
+            reason: reason.replace(char::is_control, "?"),
             cause: Cause::Other,
             hint: hint.into(),
             refused: None,
@@ -58,7 +62,8 @@ impl ConnectionError {
 
     /// Adds that the client had only just made its handshake and had sent no data, if it did no more than close.
     pub(crate) fn with_no_data(self) -> Self {
-        let hint = "the client may have rejected the certificate: it needs this server's root, and a name that --cert holds";
+        let hint = "the client may have rejected the certificate, and only it can say why; often it lacks this \
+                    server's root, or wants a name that --cert does not hold";
         match self.cause {
             Cause::Closed => Self { cause: Cause::NoData, hint: Some(hint), ..self },
             _ => self,

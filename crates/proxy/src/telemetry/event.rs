@@ -103,6 +103,11 @@ impl<'a> Event<'a> {
         Self::new(EventKind::HealthCheck, Some(peer), None)
     }
 
+    /// A tunnel's health check. The line keeps what went wrong on its behalf, though that counts as no failure.
+    pub(crate) fn silent_caller(caller: SocketAddr, error: Option<ConnectionError>) -> Self {
+        Self::new(EventKind::HealthCheck, None, error).called_from(caller)
+    }
+
     pub(crate) fn rollout(peer: SocketAddr, error: ConnectionError) -> Self {
         Self::new(EventKind::Rollout, Some(peer), Some(error))
     }

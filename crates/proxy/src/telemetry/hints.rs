@@ -4,15 +4,44 @@ use kemward_tls::{Alert, ChainError, Error, Incompatible, Shortfall};
 
 /// Alerts with which a peer turns down our certificate.
 pub(super) fn concerns_our_certificate(alert: Alert) -> bool {
-    [
-        Alert::BAD_CERTIFICATE,
-        Alert::UNSUPPORTED_CERTIFICATE,
-        Alert::CERTIFICATE_EXPIRED,
-        Alert::CERTIFICATE_REVOKED,
-        Alert::CERTIFICATE_UNKNOWN,
-        Alert::UNKNOWN_CA,
-    ]
-    .contains(&alert)
+    certificate_hints(alert).is_some()
+}
+
+/// What such an alert tells a client and a server, and no more.
+///
+/// Go sends `bad_certificate` for most causes, and Java and Chromium `certificate_unknown`. OpenSSL sends `unknown_ca`
+/// for a missing CRL too, and `certificate_expired` for an old one.
+fn certificate_hints(alert: Alert) -> Option<(&'static str, &'static str)> {
+    macro_rules! both {
+        ($before:literal, $after:literal) => {
+            (concat!($before, "server", $after), concat!($before, "client", $after))
+        };
+    }
+    Some(match alert {
+        Alert::UNKNOWN_CA => both!(
+            "the ",
+            " found no valid path from --cert to a root that it trusts: check that it has the root and any CRL \
+             that it needs, and that --cert holds the intermediates"
+        ),
+        Alert::CERTIFICATE_EXPIRED => both!(
+            "by the ",
+            "'s clock, a certificate of the chain or a CRL is outside its dates: check those, and that clock"
+        ),
+        Alert::CERTIFICATE_REVOKED => {
+            both!("the ", " holds --cert or one of its issuers to be revoked: get a new certificate")
+        }
+        Alert::UNSUPPORTED_CERTIFICATE => both!(
+            "the ",
+            " cannot use this kind of certificate: check the key usages, algorithms and extensions of --cert \
+             with `kemward inspect`"
+        ),
+        Alert::BAD_CERTIFICATE | Alert::CERTIFICATE_UNKNOWN => both!(
+            "the ",
+            " turned down the certificate, and this alert does not say why: see its own log, or try the chain \
+             against its roots with `kemward cert verify`"
+        ),
+        _ => return None,
+    })
 }
 
 const NO_QKD_KEY: &str =
@@ -62,23 +91,24 @@ pub(super) fn client_hint(error: &Error) -> Option<&'static str> {
             "enable TLS 1.3 on the server: older versions cannot be made quantum-safe"
         }
         Error::PeerAlert(Alert::CERTIFICATE_REQUIRED) => {
-            "the server wants a client certificate that it can verify: pass --cert and --key"
+            "the server wants a client certificate that it can verify: pass --cert and --key, of an algorithm \
+             that it takes"
         }
         Error::PeerAlert(Alert::UNRECOGNIZED_NAME) => "the server has no route for this --name and --alpn",
-        Error::PeerAlert(Alert::ACCESS_DENIED) => "the server does not allow the name in your --cert",
+        Error::PeerAlert(Alert::ACCESS_DENIED) => {
+            "the server's access rules keep you out: check that it allows the name in your --cert"
+        }
         Error::PeerAlert(Alert::INSUFFICIENT_SECURITY) => {
             "the server demands more: offer a post-quantum group in --groups and, if it asks, an ML-DSA --cert"
         }
         Error::PeerAlert(Alert::NO_APPLICATION_PROTOCOL) => {
             "the server takes none of the protocols in --alpn"
         }
-        Error::PeerAlert(alert) if concerns_our_certificate(*alert) => {
-            "the server turned down your --cert: check its dates, and that the server trusts its root"
-        }
         Error::PeerAlert(Alert::HANDSHAKE_FAILURE) | Error::Incompatible(_) => {
             "compare --groups, --cipher-suites and --cert with what the server takes; a server with no \
              post-quantum group needs --require none, and one with only a KEM certificate needs --kemtls prefer"
         }
+        Error::PeerAlert(alert) => certificate_hints(*alert)?.0,
         _ => return None,
     })
 }
@@ -123,9 +153,32 @@ pub(super) fn server_hint(error: &Error) -> Option<&'static str> {
             "for clients without ML-DSA, add a P-256 chain as a second --cert and --key; a client without \
              --kemtls needs a signing chain, and one that requires KEMTLS an ML-KEM-768 chain or its pinned key"
         }
-        Error::PeerAlert(alert) if concerns_our_certificate(*alert) => {
-            "the client turned down the certificate: it needs this server's root, and a name that --cert holds"
-        }
+        Error::PeerAlert(alert) => certificate_hints(*alert)?.1,
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hint_about_our_certificate_names_only_what_the_alert_says() {
+        const CAUSES: [&str; 5] = ["intermediates", "dates", "revoked", "usages", "does not say why"];
+        for (alert, cause) in [
+            (Alert::UNKNOWN_CA, 0),
+            (Alert::CERTIFICATE_EXPIRED, 1),
+            (Alert::CERTIFICATE_REVOKED, 2),
+            (Alert::UNSUPPORTED_CERTIFICATE, 3),
+            (Alert::BAD_CERTIFICATE, 4),
+            (Alert::CERTIFICATE_UNKNOWN, 4),
+        ] {
+            let error = Error::PeerAlert(alert);
+            for (hint, peer) in [(client_hint(&error), "the server"), (server_hint(&error), "the client")] {
+                let hint = hint.unwrap();
+                let named: Vec<_> = CAUSES.into_iter().filter(|cause| hint.contains(cause)).collect();
+                assert!(named == [CAUSES[cause]] && hint.contains(peer), "{hint}");
+            }
+        }
+    }
 }

@@ -60,7 +60,9 @@ pub struct StandardError;
 impl StandardError {
     /// From now on, a thread of its own does the writing.
     pub fn queue() -> io::Result<()> {
-        let sink = Sink::spawn(io::stderr(), |lines| format!("{Now} {lines} lines were dropped here\n"))?;
+        let sink = Sink::spawn(LogFile::standard(io::stderr())?, |lines| {
+            format!("{Now} {lines} lines were dropped here\n")
+        })?;
         STANDARD_ERROR.get_or_init(|| sink);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Makes a TCP connection to a `HOST:PORT`.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -19,11 +19,11 @@ pub(crate) async fn connect(
     lookup: &Lookup,
     first_write: FirstWrite,
 ) -> io::Result<(Socket, SocketAddr)> {
-    if let Ok(address) = target.host().parse() {
+    if let (Ok(address), None) = (target.host().parse(), target.zone()) {
         return connect_to_any(std::iter::once(SocketAddr::new(address, target.port())), first_write).await;
     }
-    let name = (target.host().to_owned(), target.port());
-    let addresses = lookup.share(move || name.to_socket_addrs().map(Vec::from_iter)).await?;
+    let target = target.clone();
+    let addresses = lookup.share(move || target.resolve()).await?;
     connect_to_any(addresses.into_iter(), first_write).await
 }
 

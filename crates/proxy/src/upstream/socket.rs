@@ -7,13 +7,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use socket2::SockRef;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
 /// How long a peer may go on sending once nobody wants its bytes.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);
+
+/// Firewalls and load balancers forget a quiet connection after a few minutes, and the system would wait two hours.
+pub(crate) const KEEP_ALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(15));
 
 /// Whether the side that connects has data to send at once.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +31,8 @@ pub(crate) enum FirstWrite {
 pub(crate) struct Traffic {
     pub(crate) received: bool,
     pub(crate) sent: bool,
+    /// It stops counting at its maximum.
+    pub(crate) sent_len: u16,
     /// This side ended its direction while the other was still open.
     pub(crate) half_closed: bool,
 }
@@ -69,6 +75,7 @@ impl Socket {
     pub(crate) async fn connect(address: SocketAddr, first_write: FirstWrite) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_nodelay(true)?;
+        SockRef::from(&socket).set_tcp_keepalive(&KEEP_ALIVE)?;
         // The last ACK of TCP's handshake then rides on our first bytes, which saves a packet and a wake-up.
         // A server that speaks first would wait 200 ms for it.
         if first_write == FirstWrite::Immediate {
@@ -81,6 +88,21 @@ impl Socket {
     /// What has crossed since the last call.
     pub(crate) fn take_traffic(&mut self) -> Traffic {
         std::mem::take(&mut self.traffic)
+    }
+
+    /// Waits for the peer's first byte or its end, takes neither, and says whether the end came first.
+    pub(crate) async fn ends_silently(&mut self) -> bool {
+        if self.traffic.received {
+            return false;
+        }
+        let peeked = self.stream.peek(&mut [0]).await;
+        self.was_reset |= peeked.is_err();
+        !matches!(peeked, Ok(1..))
+    }
+
+    /// Whether the peer has answered what was sent with a reset, as one does that had closed both directions.
+    pub(crate) fn has_bounced(&self) -> bool {
+        matches!(self.stream.take_error(), Ok(Some(_)))
     }
 
     pub(crate) fn local_address(&self) -> io::Result<SocketAddr> {
@@ -209,6 +231,8 @@ impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = ready!(self.poll_send(cx, bytes));
         self.traffic.sent = true;
+        let len = written.as_ref().map_or(0, |&len| len.try_into().unwrap_or(u16::MAX));
+        self.traffic.sent_len = self.traffic.sent_len.saturating_add(len);
         // A broken pipe means that the peer's FIN came first, so what it sent is whole.
         self.was_reset |= written.as_ref().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe);
         Poll::Ready(written)

@@ -172,6 +172,8 @@ impl<'a> Share<'a> {
 }
 
 /// The host name in server_name (RFC 6066, section 3), in lower case and without a final dot.
+///
+/// Anything else that a client puts there, such as `host:port`, counts as no name, and goes no further.
 pub fn parse_server_name(body: &mut Reader<'_>) -> Result<Option<String>> {
     let mut host = None;
     body.filled::<2>()?.each(|list| {
@@ -181,13 +183,12 @@ pub fn parse_server_name(body: &mut Reader<'_>) -> Result<Option<String>> {
         }
         // An IP address is not allowed here, but some clients send one.
         let name = str::from_utf8(name).ok().filter(|name| ServerName::try_from(*name).is_ok());
-        let name = name.ok_or(Error::Illegal("its server name is not a host name"))?;
-        match host.replace(name.trim_end_matches('.').to_ascii_lowercase()) {
+        match host.replace(name.map(|name| name.trim_end_matches('.').to_ascii_lowercase())) {
             Some(_) => Err(Error::Illegal("it sent two server names")),
             None => Ok(()),
         }
     })?;
-    Ok(host)
+    Ok(host.flatten())
 }
 
 pub fn encode_server_name(out: &mut Vec<u8>, host: &str) {

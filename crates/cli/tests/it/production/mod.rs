@@ -5,6 +5,7 @@ mod config;
 mod connected;
 mod load;
 mod neighbours;
+mod networks;
 mod reload;
 mod rollout;
 mod running;
