@@ -9,8 +9,10 @@
 //! println!("{assessment}");
 //! ```
 
+mod inventory;
 mod report;
 mod scan;
 
+pub use inventory::{Cbom, Csv};
 pub use report::{AskedName, GroupBy, Observed, Report, Service, Since};
 pub use scan::{Assessment, Options, StartTls, Verdict, probe};

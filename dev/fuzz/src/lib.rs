@@ -7,6 +7,7 @@ mod edit;
 mod encrypted;
 mod handshake;
 mod input;
+mod inspect;
 mod keys;
 mod operations;
 mod pki;
@@ -43,6 +44,7 @@ const TARGETS: &[Target] = &[
     Target { name: "ticket_keys", weight: 1, run: stored::ticket_keys, seeds: stored::ticket_key_seeds },
     Target { name: "session_file", weight: 1, run: stored::session_file, seeds: stored::session_file_seeds },
     Target { name: "file", weight: 1, run: pki::file, seeds: pki::file_seeds },
+    Target { name: "inspect", weight: 1, run: inspect::file, seeds: inspect::seeds },
     Target { name: "chain", weight: 2, run: pki::chain, seeds: pki::chain_seeds },
     Target { name: "crl", weight: 1, run: ca::crl, seeds: ca::crl_seeds },
     Target { name: "request", weight: 1, run: ca::request, seeds: ca::request_seeds },

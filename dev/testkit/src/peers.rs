@@ -70,6 +70,23 @@ pub fn strace() -> Option<Command> {
     from_path(&["strace"])
 }
 
+/// The system's ssh-keygen.
+pub fn ssh_keygen() -> Option<Command> {
+    from_path(&["ssh-keygen"])
+}
+
+/// The keytool of the system's Java.
+pub fn keytool() -> Option<Command> {
+    from_path(&["keytool"])
+}
+
+/// CycloneDX's own strict validator, which takes a CBOM's path and also checks its references.
+pub fn cyclonedx_validator() -> Option<Command> {
+    let mut python = python()?;
+    python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("python/check_cbom.py"));
+    Some(python)
+}
+
 /// age 1.3.
 pub fn age() -> Option<Command> {
     installed(conda_programs().with_file_name("go").join("age"))
@@ -87,7 +104,7 @@ pub fn python_hkem() -> Option<Command> {
     Some(python)
 }
 
-/// Python with the PyPI packages `etsi-qkd-014-client` and `cryptography`, kept away from the user's proxies.
+/// Python with the PyPI packages that `scripts/test` installs, kept away from the user's proxies.
 pub fn python() -> Option<Command> {
     let environment = conda_programs().with_file_name("python");
     if !environment.join("installed").is_file() {

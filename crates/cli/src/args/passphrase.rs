@@ -28,6 +28,10 @@ impl PassphraseFlags {
         self.passphrase_file.is_some()
     }
 
+    pub fn file(&self) -> Option<&PathBuf> {
+        self.passphrase_file.as_ref()
+    }
+
     /// The passphrase for a key that is about to be written to `path`. A person types it twice.
     pub fn choose(&self, path: &Path) -> failure::Result<Secret> {
         let passphrase = self.given().unwrap_or_else(|| {

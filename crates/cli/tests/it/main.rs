@@ -15,6 +15,7 @@ mod fleet;
 mod go_peer;
 mod hellos;
 mod inspect;
+mod inventory;
 mod kemtls;
 mod keys;
 mod lab;

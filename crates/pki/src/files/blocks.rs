@@ -33,7 +33,7 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    pub(super) fn new(label: &str, line: Option<usize>, contents: &[u8]) -> Self {
+    pub fn new(label: &str, line: Option<usize>, contents: &[u8]) -> Self {
         Self {
             label: label.into(),
             line,

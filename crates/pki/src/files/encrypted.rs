@@ -13,7 +13,7 @@ use crate::x509::tlv::{OCTET_STRING, SEQUENCE, Value};
 
 /// OpenSSL and Java both read PBKDF2 with AES-CBC.
 const ITERATIONS: u32 = 600_000;
-const MAX_ITERATIONS: u32 = 10_000_000;
+pub(crate) const MAX_ITERATIONS: u32 = 10_000_000;
 /// scrypt's memory, times the passes over it.
 const MAX_SCRYPT_BYTES: u128 = 256 << 20;
 const AES_BLOCK: usize = 16;
@@ -62,6 +62,11 @@ impl<'a> EncryptedKey<'a> {
         let key = read().ok_or(UNKNOWN_SCHEME)?;
         check_work(&key.parameters.kdf)?;
         Ok(key)
+    }
+
+    /// The work of one decryption, in rounds of PBKDF2. The most that scrypt may ask for is about a quarter of their limit.
+    pub fn rounds(&self) -> u32 {
+        self.parameters.kdf.pbkdf2().map_or(MAX_ITERATIONS / 4, |kdf| kdf.iteration_count)
     }
 
     pub fn describe(&self) -> String {

@@ -58,6 +58,10 @@ impl<'a> KeyFile<'a> {
         !self.blocks.is_empty()
     }
 
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The lines of its [text](decode_text), trimmed.
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         text::lines(&self.text)

@@ -5,14 +5,20 @@
 mod algorithm;
 mod chain;
 mod extensions;
+mod java;
 mod keys;
+mod manifest;
+mod pkcs12;
+mod reader;
 mod signed;
+mod ssh;
 
 use std::fmt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::files::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
+pub use self::manifest::{ManifestValue, manifest_values};
+use crate::files::blocks::{self, Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
 use crate::files::keys::{is_private_key, is_public_key};
 use crate::files::{KeyFile, PassphraseSource, bundles};
 use crate::{Error, text};
@@ -21,12 +27,14 @@ const MAX_BLOCKS: usize = 2_000;
 /// Reading a private key can cost a key derivation or a key generation.
 const MAX_PRIVATE_KEYS: usize = 16;
 const OTHER: &str = "other";
+const SSH_LINE: &str = "SSH PUBLIC KEY";
+const PKCS12: &str = "PKCS12";
 
 /// What a file holds.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Explanation {
-    /// One for each block, in the file's order. Never empty.
+    /// One for each block or entry, in the file's order. Never empty.
     pub items: Vec<Item>,
     /// What an operator should know, a sentence each.
     pub warnings: Vec<String>,
@@ -42,6 +50,8 @@ pub struct Item {
     pub facts: Vec<(&'static str, Fact)>,
     /// `None` if that cannot be told, as for an unknown algorithm.
     pub quantum_safe: Option<bool>,
+    /// The algorithms that the facts name, and whether each is quantum-safe.
+    pub algorithms: Vec<(String, Option<bool>)>,
     /// Each part that is not quantum-safe, or not known to be, as a sentence.
     pub weak_links: Vec<String>,
     /// What an operator should know about this item. [`Explanation::warnings`] repeats them.
@@ -75,7 +85,20 @@ impl fmt::Display for Fact {
 impl Item {
     /// An item with no facts and no verdict yet.
     pub fn new(kind: &'static str) -> Self {
-        Self { kind, facts: vec![], quantum_safe: None, weak_links: vec![], warnings: vec![], error: None }
+        Self {
+            kind,
+            facts: vec![],
+            quantum_safe: None,
+            algorithms: vec![],
+            weak_links: vec![],
+            warnings: vec![],
+            error: None,
+        }
+    }
+
+    /// An item that cannot be judged, for the reason in this sentence.
+    pub fn unjudged(kind: &'static str, reason: &str) -> Self {
+        Self { weak_links: vec![reason.into()], ..Self::new(kind) }
     }
 
     fn text(&mut self, name: &'static str, value: impl ToString) {
@@ -98,6 +121,7 @@ impl Item {
     fn depends_on(&mut self, link: &str, algorithm: &algorithm::Algorithm) {
         let before = if self.weak_links.is_empty() { Some(true) } else { self.quantum_safe };
         self.quantum_safe = weakest([before, algorithm.quantum_safe]);
+        self.algorithms.push((algorithm.name.clone(), algorithm.quantum_safe));
         match algorithm.quantum_safe {
             Some(true) => {}
             Some(false) => self.weak_links.push(format!("{link} is {}, which is classical", algorithm.name)),
@@ -137,9 +161,15 @@ pub fn explain(
     extension: Extension<'_>,
 ) -> Result<Explanation, Error> {
     let path = file.path;
-    let blocks = file.some("key, certificate, request or CRL", file.blocks.iter().collect())?;
-    let private_keys = blocks.iter().filter(|block| is_private_key(&block.label)).count();
-    if blocks.len() > MAX_BLOCKS || private_keys > MAX_PRIVATE_KEYS {
+    let after_ssh_key = blocks_after_ssh_key(file);
+    let blocks: Vec<_> =
+        file.blocks.iter().chain(&after_ssh_key).filter(|block| !is_ssh_text(block)).collect();
+    let ssh_keys: Vec<_> = ssh::keys_in(file).take(MAX_BLOCKS + 1).collect();
+    let blocks =
+        if ssh_keys.is_empty() { file.some("key, certificate, request or CRL", blocks)? } else { blocks };
+    let private_keys =
+        blocks.iter().filter(|block| is_private_key(&block.label) || block.label == PKCS12).count();
+    if blocks.len() + ssh_keys.len() > MAX_BLOCKS || private_keys > MAX_PRIVATE_KEYS {
         let limits = format!("{MAX_BLOCKS} blocks or {MAX_PRIVATE_KEYS} private keys");
         return Err(Error::file(path, format!("it holds over {limits}; split it up")));
     }
@@ -147,6 +177,9 @@ pub fn explain(
     let explain_block = |block: &Block| {
         if block.label.ends_with(COMMENTED_OUT) {
             return Ok(other(block));
+        }
+        if block.label == "OPENSSH PRIVATE KEY" {
+            return ssh::private_key(block.contents()?);
         }
         if let Some(advice) = bundles::advice(&block.label).filter(|_| block.label != bundles::DISTRUSTED) {
             return Err(advice.into());
@@ -161,14 +194,28 @@ pub fn explain(
             label => extension(label, block.contents()?).unwrap_or_else(|| Ok(other(block))),
         }
     };
-    let items: Vec<_> = ((1..).zip(&blocks))
-        .map(|(number, block)| {
-            explain_block(block).unwrap_or_else(|cause| Item {
-                error: Some(format!("{}: {cause}", block.place(number))),
-                ..other(block)
-            })
-        })
-        .collect();
+    let add_block = |block: &Block, items: &mut Vec<Item>| match block.label.as_str() {
+        "JAVA KEY STORE" => java::read(block.contents()?, now, items),
+        PKCS12 => {
+            let passphrase = passphrase.map(|source| source.passphrase(path)).transpose()?;
+            pkcs12::read(block.contents()?, passphrase, now, items)
+        }
+        _ => explain_block(block).map(|item| items.push(item)),
+    };
+    let mut items = Vec::new();
+    for (number, block) in (1..).zip(&blocks) {
+        let before = items.len();
+        match add_block(block, &mut items) {
+            Err(cause) => {
+                items.push(Item { error: Some(format!("{}: {cause}", block.place(number))), ..other(block) })
+            }
+            Ok(()) if items.len() == before => {
+                items.push(Item::unjudged("key_store", "the key store is empty"))
+            }
+            Ok(()) => {}
+        }
+    }
+    items.extend(ssh_keys);
     let mut warnings: Vec<_> = items.iter().flat_map(|item| item.warnings.clone()).collect();
     warnings.extend(chain::warnings(&blocks));
     warnings.extend(stray_key(&items));
@@ -178,6 +225,26 @@ pub fn explain(
 /// Explains one certificate, or says why it cannot be read.
 pub fn certificate(der: &[u8], now: SystemTime) -> Result<Item, String> {
     signed::certificate(der, now)
+}
+
+/// Whether [`explain`] would find anything in a file.
+pub fn recognises(file: &KeyFile<'_>) -> bool {
+    file.blocks.iter().chain(&blocks_after_ssh_key(file)).any(|block| block.label != SSH_LINE)
+        || ssh::keys_in(file).next().is_some()
+}
+
+/// These are read from the file's text.
+fn is_ssh_text(block: &Block) -> bool {
+    [SSH_LINE, "SSH2 PUBLIC KEY", "PUTTY KEY"].contains(&block.label.as_str())
+}
+
+/// A file that starts like an SSH key is one block to the reader, yet PEM may follow.
+fn blocks_after_ssh_key(file: &KeyFile<'_>) -> Vec<Block> {
+    let text = file.text();
+    match (&file.blocks[..], text.find('\n')) {
+        ([only], Some(end)) if only.label == SSH_LINE => blocks::split(&text.as_bytes()[end..]),
+        _ => Vec::new(),
+    }
 }
 
 /// Like [`explain`], for a file of CRLs, which may be larger than [`KeyFile::MAX_SIZE`].

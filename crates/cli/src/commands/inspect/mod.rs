@@ -1,103 +1,76 @@
 //! `kemward inspect`: what a file holds, and which part of it is not quantum-safe.
 
+mod examine;
+mod export;
 mod inventory;
 mod stored;
+mod walk;
 
 use std::fmt::{self, Write};
-use std::fs::{File, Metadata};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::Args;
-use kemward_envelope::describe;
 use kemward_net::session_file;
-use kemward_pki::files::{KeyFile, PassphraseSource, holds_only_crls};
-use kemward_pki::inspect::{Explanation, Fact, Item, explain, explain_crls};
+use kemward_pki::files::PassphraseSource;
+use kemward_pki::inspect::{Explanation, Fact, Item};
 use kemward_proxy::TICKET_KEYS_LABEL;
 use kemward_tls::ticket::TicketKeys;
 use serde_json::{Map, Value, json};
-use zeroize::Zeroizing;
 
+use self::examine::{Examined, Origin, cannot_read};
+pub(super) use self::export::ExportFlags;
+use self::inventory::Inventory;
 use crate::args::passphrase::PassphraseFlags;
 use crate::args::raw;
-use crate::commands::stored::unopened;
 use crate::ui::failure::{Failure, Result};
 use crate::ui::message::word;
+use crate::ui::progress;
 
 /// A list that is longer than this gets a line for each entry.
 const LINE_LEN: usize = 76;
-/// No less than it takes to tell that a file is not encrypted, so that a pipe loses nothing by that.
-const START_LEN: usize = 4096;
 
 #[derive(Args)]
-#[command(mut_arg("passphrase_file", |flag| flag.help("Look inside a protected key, with the passphrase on this file's first line")))]
+#[command(mut_arg("passphrase_file", |flag| flag.help("Look inside a protected key or PKCS#12 file, with the passphrase on this file's first line")))]
 #[command(after_help = "Examples:
   kemward inspect server.pem
-  kemward inspect /etc/ssl/private --json")]
+  kemward inspect /etc/ssl/private --json
+  kemward inspect /etc --cbom cbom.json --csv files.csv")]
 pub struct Inspect {
-    /// A key, certificate, chain, request, CRL, session or encrypted file, or a folder of them; - is standard input
+    /// A key, certificate, chain, request, CRL, key store, Kubernetes Secret, session or encrypted file, or a folder of them; - is standard input
     file: PathBuf,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    export: ExportFlags,
+    #[command(flatten)]
     passphrase: PassphraseFlags,
 }
 
-pub fn run(Inspect { file, json, passphrase }: Inspect) -> Result {
+pub fn run(Inspect { file, json, export, passphrase }: Inspect) -> Result {
     let path = if raw::is_standard(&file) { "/dev/stdin".into() } else { file };
+    export.check([&path].into_iter().chain(passphrase.file()))?;
     let passphrase = passphrase.has_file().then_some(&passphrase as &dyn PassphraseSource);
+    let mut inventory = Inventory::new(&export);
     if path.is_dir() {
-        return inventory::run(&path, json, passphrase);
+        fs::read_dir(&path).map_err(|error| cannot_read(&path, error))?;
+        progress::spin(format_args!("Reading {}", word(&path)), || inventory.add_folder(&path, passphrase));
+        raw::print(&if json { format!("{:#}\n", inventory.to_json()) } else { inventory.to_text()? })?;
+        return inventory.export();
     }
-    let Some(explanation) = examine(&path, passphrase, Unknown::Refuse)? else { return Ok(()) };
+    let source = File::open(&path).map_err(|error| cannot_read(&path, error))?;
+    let Examined::Explained(explanation) = examine::file(&path, &source, passphrase, Origin::Argument)?
+    else {
+        return Ok(());
+    };
     raw::print(&if json { format!("{:#}\n", to_json(&explanation)) } else { to_text(&explanation)? })?;
+    inventory.add_explained(path.clone(), &explanation);
+    inventory.export()?;
     match explanation.items.iter().find_map(|item| item.error.as_ref()) {
         Some(error) => Err(Failure::new(format_args!("{}: {error}", word(&path)))),
         None => Ok(()),
-    }
-}
-
-/// What to do with a file that holds no key, certificate or encrypted data.
-#[derive(PartialEq)]
-enum Unknown {
-    Refuse,
-    Skip,
-}
-
-fn examine(
-    path: &Path,
-    passphrase: Option<&dyn PassphraseSource>,
-    unknown: Unknown,
-) -> Result<Option<Explanation>> {
-    let cannot_read = |error| Failure::new(format_args!("cannot read {}: {error}", word(path)));
-    let source = File::open(path).map_err(cannot_read)?;
-    let size = source.metadata().ok().filter(Metadata::is_file).map(|about| about.len());
-    let mut start = Zeroizing::new(Vec::with_capacity(2 * START_LEN));
-    (&source).take(START_LEN as u64).read_to_end(&mut start).map_err(cannot_read)?;
-    match describe(start.chain(&source)) {
-        Ok(description) => return Ok(Some(stored::encrypted(description).into())),
-        Err(kemward_envelope::Error::NotEncrypted) => {}
-        Err(error) => return Err(unopened(word(path), error)),
-    }
-    if size.is_some_and(|size| size > KeyFile::MAX_SIZE) {
-        if unknown == Unknown::Skip {
-            return Ok(None);
-        } else if holds_only_crls(path) {
-            return Ok(Some(explain_crls(path, SystemTime::now())?));
-        }
-    }
-    let file = KeyFile::from_reader(path, start.chain(&source), size)?;
-    match stored::age_keys(&file) {
-        Some(item) if !file.has_blocks() => Ok(Some(item.into())),
-        None if unknown == Unknown::Skip && !file.has_blocks() => Ok(None),
-        age_keys => {
-            let mut explanation = explain(&file, SystemTime::now(), passphrase, &our_own)?;
-            stored::join_hkem_halves(&mut explanation);
-            explanation.items.extend(age_keys);
-            Ok(Some(explanation))
-        }
     }
 }
 
@@ -191,6 +164,7 @@ fn to_text(explanation: &Explanation) -> std::result::Result<String, fmt::Error>
 fn heading(name: &str) -> String {
     let words =
         name.replace('_', " ").replace("sha256", "SHA-256").replace("nist", "NIST").replace("crl", "CRL");
+    let words = words.replace("ssh", "SSH").replace("pkcs12", "PKCS#12");
     let mut letters = words.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -1,0 +1,9 @@
+//! Inventories for auditors: a CycloneDX cryptography bill of materials (CBOM), and tables as CSV.
+
+mod cbom;
+mod csv;
+mod cyclonedx;
+mod files;
+
+pub use self::cbom::Cbom;
+pub use self::csv::Csv;
