@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use kemward_pki::files;
+use kemward_probe::{Cbom, Csv};
 use kemward_probe::{GroupBy, Since};
 use kemward_proxy::config::IpNet;
 use kemward_tls::Require;
 
+use super::inspect::ExportFlags;
 use crate::args::secrets;
 use crate::ui::failure::{Failure, Result};
 use crate::ui::message::{say, warn, word};
@@ -41,6 +43,8 @@ pub struct Report {
     /// Also write a page with the answer and charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    export: ExportFlags,
     /// List this many clients, and as many more that fail or would be refused; it bounds memory
     #[arg(long, value_name = "N", default_value_t = 10_000)]
     max_clients: usize,
@@ -59,6 +63,7 @@ impl Report {
                 )));
             }
         }
+        self.export.check(self.logs.iter().chain(&self.html))?;
         let mut report = kemward_probe::Report::new(self.would_require, self.max_clients)
             .since(self.since)
             .excluding(self.exclude.clone())
@@ -82,6 +87,7 @@ impl Report {
             files::write_public(path, report.html().as_bytes())?;
             say(format_args!("Wrote {}.", word(path)));
         }
+        self.export.write(|| Cbom::of_report(&report), || Csv::of_report(&report))?;
         let text = if self.json { format!("{}\n", report.json()) } else { report.to_string() };
         match io::stdout().write_all(text.as_bytes()) {
             // The answer comes first, so `| head` is a fair way to read it.

@@ -17,7 +17,7 @@ pub struct Cbom {
     pub(super) components: BTreeMap<String, Component>,
     pub(super) services: BTreeMap<String, Service>,
     dependencies: BTreeMap<String, BTreeSet<String>>,
-    properties: Vec<Property>,
+    pub(super) properties: Vec<Property>,
 }
 
 impl Cbom {

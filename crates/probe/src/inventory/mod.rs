@@ -4,6 +4,8 @@ mod cbom;
 mod csv;
 mod cyclonedx;
 mod files;
+mod services;
+mod traffic;
 
 pub use self::cbom::Cbom;
 pub use self::csv::Csv;

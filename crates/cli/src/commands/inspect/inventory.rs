@@ -194,7 +194,10 @@ impl<'a> Inventory<'a> {
                 if group[0].status.cannot_tell() { "Cannot tell" } else { "Not quantum-safe" }
             )?;
             for Entry { path, kinds, reasons, .. } in group {
-                let kinds: Vec<_> = kinds.iter().map(|kind| heading(kind).to_lowercase()).collect();
+                let kinds: Vec<_> = kinds
+                    .iter()
+                    .map(|kind| heading(kind).to_lowercase().replace("ssh", "SSH").replace("pkcs", "PKCS"))
+                    .collect();
                 let kinds = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
                 writeln!(text, "  {}{kinds}", word(path))?;
                 match &reasons[..] {

@@ -1,9 +1,16 @@
-use kemward_testkit::{peers, succeed};
+use kemward_testkit::{Finished, peers, succeed};
 use serde_json::json;
 
 use super::{column, desk, valid_cbom};
 use crate::support::desk::Desk;
-use crate::support::{assert_fails_saying, assert_mentions, assert_report};
+use crate::support::{assert_mentions, assert_report};
+
+#[track_caller]
+fn assert_cannot_read(finished: &Finished, parts: &[&str]) {
+    assert_eq!(finished.status.code(), Some(1), "{finished:#?}");
+    assert_mentions(&finished.stdout, &["Quantum-safe: cannot tell"]);
+    assert_mentions(&finished.stderr, parts);
+}
 
 #[test]
 fn ssh_keys_and_certificates_are_described_as_ssh_keygen_does() {
@@ -44,7 +51,7 @@ fn ssh_keys_and_certificates_are_described_as_ssh_keygen_does() {
         );
     }
     desk.write("cut", &desk.read("rsa.pub")[..100]);
-    assert_fails_saying(&desk.run("inspect cut"), &["line 1", "not a well-formed SSH key"]);
+    assert_cannot_read(&desk.run("inspect cut"), &["line 1", "not a well-formed SSH key"]);
     desk.ok("inspect . --cbom cbom.json");
     valid_cbom(&desk, "cbom.json");
 }
@@ -88,7 +95,7 @@ fn pkcs12_cannot_ask_for_unbounded_work() {
     let rounds = bytes.windows(5).position(|window| window == [2, 3, 1, 0, 0]).unwrap();
     bytes[rounds + 2] = 0x7f;
     desk.write("slow.p12", bytes);
-    assert_fails_saying(&desk.run("inspect slow.p12"), &["rounds of key derivation"]);
+    assert_cannot_read(&desk.run("inspect slow.p12"), &["rounds of key derivation"]);
 }
 
 #[test]
@@ -119,7 +126,7 @@ fn java_key_stores_need_no_password() {
     assert_eq!(column(&found["items"], "kind"), ["secret_key", "certificate"]);
     assert_report(&found["items"][1], json!({"subject": "CN=old", "key_bits": 2048}));
     desk.write("cut", &desk.bytes("jceks")[..900]);
-    assert_fails_saying(&desk.run("inspect cut"), &["entry 2 is damaged"]);
+    assert_cannot_read(&desk.run("inspect cut"), &["entry 2 is damaged"]);
 
     keytool("pkcs12", pair);
     desk.write("password", "secret");

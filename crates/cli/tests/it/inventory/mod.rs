@@ -3,6 +3,9 @@
 mod export;
 mod folders;
 mod formats;
+mod traffic;
+
+use std::collections::HashMap;
 
 use kemward_testkit::{peers, succeed};
 use serde_json::Value;
@@ -37,6 +40,13 @@ fn rows(scene: &Scene, name: &str) -> Option<Vec<Vec<String>>> {
     let script = "import csv, json, sys
 print(json.dumps(list(csv.reader(open(sys.argv[1], newline='', encoding='utf-8-sig'), strict=True))))";
     Some(serde_json::from_str(&succeed(scene.command(peers::python()?, "-c").args([script, name]))).unwrap())
+}
+
+/// The rows after the heading, by the names of the columns.
+fn records(scene: &Scene, name: &str) -> Option<Vec<HashMap<String, String>>> {
+    let rows = rows(scene, name)?;
+    assert!(rows.iter().all(|row| row.len() == rows[0].len()));
+    Some(rows[1..].iter().map(|row| rows[0].iter().cloned().zip(row.iter().cloned()).collect()).collect())
 }
 
 #[track_caller]
