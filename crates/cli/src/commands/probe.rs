@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
 use kemward_pki::{Credential, Trust, files};
-use kemward_probe::{Assessment, Options, StartTls};
+use kemward_probe::{Assessment, Cbom, Csv, Options, StartTls};
 use kemward_proxy::config::{HostName, Target, Timeout};
 use kemward_tls::Require;
 
+use super::inspect::ExportFlags;
 use crate::args::passphrase::PassphraseFlags;
 use crate::ui::failure::{Failure, Result};
 use crate::ui::message::{say, word};
@@ -76,10 +77,14 @@ pub struct Probe {
     /// Print a line of JSON for each server
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    export: ExportFlags,
 }
 
 impl Probe {
     pub fn run(mut self) -> Result {
+        let inputs = [&self.targets, &self.ca, &self.cert, &self.key].into_iter().flatten();
+        self.export.check(inputs.chain(self.passphrase.file()))?;
         self.servers.extend(self.targets.as_deref().map(read_targets).transpose()?.into_iter().flatten());
         let mut options = Options::new(self.timeout.get());
         options.trust = self.ca.as_ref().map(Trust::load).transpose().map_err(Failure::of_proxy)?;
@@ -91,6 +96,7 @@ impl Probe {
         let total = self.servers.len();
         let (bar, mut queue) = (progress::steps("Probing", total as u64), Queue::default());
         let (mut done, mut short, mut lax) = (0, 0, 0);
+        let mut found = Vec::new();
         self.probe_all(&options, |result| {
             if let Some((index, assessment)) = result {
                 done += 1;
@@ -105,9 +111,11 @@ impl Probe {
             while let Some(next) = queue.pop() {
                 let text = if self.json { serde_json::to_string(&next)? } else { next.to_string() };
                 bar.suspend(|| writeln!(io::stdout(), "{text}"))?;
+                found.extend(self.export.paths().next().map(|_| next));
             }
             Ok(())
         })?;
+        self.export.write(|| Cbom::of_servers(&found), || Csv::of_servers(&found))?;
         let gates = [(short, "meet --require", self.require), (lax, "pass --enforces", self.enforces)];
         let failed = gates.into_iter().filter(|(count, ..)| *count > 0).filter_map(|(count, gate, level)| {
             Some(format!("{count} of {total} servers do not {gate} {}", level?))

@@ -4,6 +4,7 @@ mod cbom;
 mod csv;
 mod cyclonedx;
 mod files;
+mod servers;
 mod services;
 mod traffic;
 

@@ -38,6 +38,7 @@ pub(crate) struct Chain {
 /// What the probe's later questions and its findings need to know of a chain.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Details {
+    pub certificates: Vec<Vec<u8>>,
     pub algorithm: Option<KeyAlgorithm>,
     pub error: Option<ChainError>,
     pub has_quantum_safe_path: bool,
@@ -90,6 +91,7 @@ impl Chain {
             proved: end.is_ok(),
             problem: error.as_ref().map(ToString::to_string),
             details: Details {
+                certificates: chain.iter().map(|certificate| certificate.to_vec()).collect(),
                 algorithm: key.map(|key| key.algorithm()),
                 error,
                 has_quantum_safe_path,

@@ -3,6 +3,7 @@
 mod export;
 mod folders;
 mod formats;
+mod servers;
 mod traffic;
 
 use std::collections::HashMap;
