@@ -139,7 +139,10 @@ impl From<Item> for Explanation {
 impl Explanation {
     /// `false` if any item is not quantum-safe, else `None` if any cannot be judged.
     pub fn quantum_safe(&self) -> Option<bool> {
-        let judged = self.items.iter().filter(|item| item.kind != OTHER || item.error.is_some());
+        let judged = self
+            .items
+            .iter()
+            .filter(|item| item.kind != OTHER || item.error.is_some() || !item.weak_links.is_empty());
         judged.map(|item| item.quantum_safe).reduce(|so_far, next| weakest([so_far, next]))?
     }
 }
@@ -191,7 +194,12 @@ pub fn explain(
             ENCRYPTED_KEY => keys::encrypted(block, passphrase.map(|source| source.passphrase(path))),
             label if is_private_key(label) => keys::private(block, block.contents()?),
             label if is_public_key(label) => keys::public(block, block.contents()?),
-            label => extension(label, block.contents()?).unwrap_or_else(|| Ok(other(block))),
+            // OpenSSL writes these before the key that they describe.
+            "EC PARAMETERS" => block.contents().map(|_| other(block)),
+            label => extension(label, block.contents()?).unwrap_or_else(|| {
+                let reason = format!("a block of the kind {} is unknown here", text::printable(label));
+                Ok(Item { weak_links: vec![reason], ..other(block) })
+            }),
         }
     };
     let add_block = |block: &Block, items: &mut Vec<Item>| match block.label.as_str() {

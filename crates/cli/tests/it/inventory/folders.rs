@@ -44,7 +44,9 @@ fn whatever_was_not_judged_is_counted_and_is_no_all_clear() {
     desk.write("top/new.pem", desk.read("new.pem"));
     assert_mentions(&desk.ok("inspect top"), &["Quantum-safe: yes"]);
 
-    let cases: [(&str, &str, &dyn Fn()); 5] = [
+    let with_unknown_block = desk.read("new.pem") + "-----BEGIN FUTURE-----\nAAAA\n-----END FUTURE-----\n";
+    let cases: [(&str, &str, &dyn Fn()); 6] = [
+        ("cannot_tell", "FUTURE is unknown", &|| fs::write(&odd, &with_unknown_block).unwrap()),
         ("unreadable", "1 unreadable", &|| symlink("gone", &odd).unwrap()),
         ("too_large", "1 too large", &|| fs::File::create(&odd).unwrap().set_len(5 << 20).unwrap()),
         ("special", "1 special", &|| drop(UnixListener::bind(&odd).unwrap())),

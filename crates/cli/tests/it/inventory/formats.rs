@@ -74,10 +74,7 @@ fn pkcs12_opens_with_no_passphrase_or_the_given_one() {
             assert_eq!(found["quantum_safe"], verdict);
         }
         assert_mentions(&desk.ok("inspect locked.p12"), &["Quantum-safe: cannot tell", "--passphrase-file"]);
-        assert_fails_saying(
-            &desk.run("inspect locked.p12 --passphrase-file wrong"),
-            &["passphrase is wrong"],
-        );
+        assert_cannot_read(&desk.run("inspect locked.p12 --passphrase-file wrong"), &["passphrase is wrong"]);
     }
     desk.openssl("pkcs12 -export -in new.pem -inkey new.key -certpbe NONE -passout file:right -out half.p12");
     let found = desk.json("inspect half.p12 --json");
