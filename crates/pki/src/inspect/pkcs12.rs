@@ -7,7 +7,8 @@ use cbc::cipher::{BlockModeDecrypt, KeyIvInit};
 use der::asn1::{AnyRef, ObjectIdentifier, OctetStringRef};
 use der::{Decode, Encode, Tag};
 use kemward_crypto::Secret;
-use sha1::{Digest, Sha1};
+use pkcs12::kdf::{Pkcs12KeyType, derive_key};
+use sha1::Sha1;
 use zeroize::Zeroizing;
 
 use super::{Item, MAX_BLOCKS, MAX_PRIVATE_KEYS, keys, signed};
@@ -158,8 +159,16 @@ impl Store<'_> {
         for form in [Some(&wide[..]), text.is_empty().then_some(&[][..])].into_iter().flatten() {
             // The key and the IV take up to three passes between them.
             self.spend(rounds.saturating_mul(3))?;
-            let [key, iv] = [(1, key_len), (2, 8)]
-                .map(|(purpose, len)| derive(form, salt.contents, purpose, rounds, len));
+            let [key, iv] =
+                [(Pkcs12KeyType::EncryptionKey, key_len), (Pkcs12KeyType::Iv, 8)].map(|(purpose, len)| {
+                    Zeroizing::new(derive_key::<Sha1>(
+                        form,
+                        salt.contents,
+                        purpose,
+                        rounds.cast_signed(),
+                        len,
+                    ))
+                });
             if let Some(plain) = decrypt(&key, &iv, ciphertext) {
                 return Ok(Some(plain));
             }
@@ -172,30 +181,6 @@ impl Store<'_> {
             .ok_or_else(|| format!("it asks for over {MAX_ITERATIONS} rounds of key derivation"))?;
         Ok(())
     }
-}
-
-/// RFC 7292, appendix B.2. The `pkcs12` crate has it too, but would turn on BER in the `der` crate that judges chains.
-fn derive(passphrase: &[u8], salt: &[u8], purpose: u8, rounds: u32, len: usize) -> Zeroizing<Vec<u8>> {
-    const BLOCK: usize = 64;
-    let mut input = Zeroizing::new(Vec::<u8>::with_capacity(salt.len() + passphrase.len() + 2 * BLOCK));
-    for part in [salt, passphrase] {
-        input.extend(part.iter().cycle().take(part.len().next_multiple_of(BLOCK)));
-    }
-    let mut output = Zeroizing::new(Vec::<u8>::with_capacity(len + BLOCK));
-    while output.len() < len {
-        let first = Sha1::new().chain_update([purpose; BLOCK]).chain_update(&input[..]).finalize();
-        let digest = Zeroizing::new(<[u8; 20]>::from((1..rounds).fold(first, |last, _| Sha1::digest(last))));
-        output.extend(digest.iter());
-        for block in input.chunks_mut(BLOCK) {
-            let mut carry = 1_u16;
-            for (at, byte) in block.iter_mut().enumerate().rev() {
-                carry += u16::from(*byte) + u16::from(digest[at % digest.len()]);
-                (*byte, carry) = (carry as u8, carry >> 8);
-            }
-        }
-    }
-    output.truncate(len);
-    output
 }
 
 fn decrypt_cbc<Mode: KeyIvInit + BlockModeDecrypt>(

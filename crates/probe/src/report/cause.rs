@@ -35,7 +35,8 @@ causes! {
         "Install the new root on the client before you raise --rollout. Without --rollout it could not connect.";
     NoData = "no-data", "Left just after the handshake, with no data",
         "curl and others do this when they reject the certificate: check that the client trusts the root and uses \
-         a name that the certificate holds. If it is a monitor that only makes a handshake, leave it out with --exclude.";
+         a name that the certificate holds. If it is a monitor that only makes a handshake, or a client \
+         that only reads and then hangs up, leave it out with --exclude.";
     CutShort = "cut-short", "Broke off within a second of the handshake",
         "It may have rejected the certificate, but a log of Kemward 0.1.0 does not say whether it sent data. \
          Check that it trusts the root, or collect a new log and use --since.";
@@ -68,6 +69,7 @@ causes! {
         "Have the client use TLS (https://, not http://). If it is a scanner, leave it out with --exclude.";
     ProxyHeader = "proxy-header", "Sent no valid PROXY protocol header",
         "Turn on the PROXY protocol at the load balancer, or narrow --accept-proxy.";
+    NoBackend = "no-backend", "No backend could be reached", "Start the backend, or correct --to.";
     Unreachable = "unreachable", "The tunnel's server could not be reached",
         "Check --to, and that the server is running.";
     Alert = "alert", "Ended the handshake with an alert", "The client's own log should say why.";

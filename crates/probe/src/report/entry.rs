@@ -27,7 +27,7 @@ pub(super) struct Entry<'a> {
     pub(super) event: Cow<'a, str>,
     pub(super) time: Option<String>,
     outcome: Option<String>,
-    cause: Option<String>,
+    pub(super) cause: Option<String>,
     reason: Option<String>,
     handshake: Option<String>,
     pub(super) version: Option<String>,
@@ -179,7 +179,7 @@ impl Entry<'_> {
                 Cause::CutShort
             }
             Cause::Alert if handshake.as_ref().is_some_and(is_just_after) => Cause::Alert,
-            cause @ (Cause::CertificateRejected | Cause::NoData) => cause,
+            cause @ (Cause::CertificateRejected | Cause::NoData | Cause::NoBackend) => cause,
             _ => return None,
         };
         Some(Finding {

@@ -131,7 +131,9 @@ impl Report {
                 let finding = entry.handshake(self.level, time?.1, &mut self.recent)?;
                 self.count(finding, entry, time?.0)?;
             }
-            "abort" | "unused" => {
+            // A backend that was passed over for the next has no cause.
+            "backend" if entry.cause.is_none() => {}
+            "abort" | "unused" | "backend" => {
                 if let Some(finding) = entry.end(time?.1, &mut self.recent) {
                     self.count(finding, entry, time?.0)?;
                 }

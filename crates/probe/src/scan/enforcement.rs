@@ -87,6 +87,9 @@ impl Server<'_> {
                 Err("it did not refuse a classical client certificate".into())
             }
             None if is_own_classical => Err("a classical client certificate got no clear answer".into()),
+            Some(ClientCertificate::Asked | ClientCertificate::Shown | ClientCertificate::Refused) if !is_own_classical => {
+                Err("it asks for a client certificate, and only a classical --cert can show that it refuses one".into())
+            }
             _ => Ok(()),
         }
     }

@@ -100,7 +100,7 @@ struct Relay<'a, T, P> {
     is_backed_up: bool,
     failed_write: Option<RelayError>,
     /// It waits for the first read from the TLS peer.
-    trial: Option<Box<Trial<'a>>>,
+    trial: Option<&'a Trial<'a>>,
 }
 
 /// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
@@ -108,7 +108,7 @@ pub(crate) async fn relay<T, P>(
     tls: &mut TlsStream<T>,
     plain: &mut P,
     idle: Duration,
-    trial: Option<Box<Trial<'_>>>,
+    trial: Option<&Trial<'_>>,
     mut on_rekey: impl FnMut(&Status),
 ) -> Result<(), RelayError>
 where

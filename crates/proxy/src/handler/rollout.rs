@@ -93,14 +93,20 @@ impl<'l> Trial<'l> {
         self.client.is_on_trial().then_some(self)
     }
 
+    /// A path that loses the new chain's larger flight keeps a client out as surely as a missing root does.
+    pub(super) fn timed_out(&self) {
+        self.fall_back("its handshake timed out");
+    }
+
     pub(super) fn first_read(&self, read: &io::Result<&[u8]>) {
-        const WHEN: &str = "straight after the handshake, with no data";
-        match read {
-            _ if self.since.elapsed() > JUST_AFTER => {}
-            Ok([_, ..]) => {}
-            Ok([]) => self.fall_back(format_args!("it closed the connection {WHEN}")),
-            Err(error) => self.failed(error, WHEN),
+        if let (Err(error), true) = (read, self.since.elapsed() <= JUST_AFTER) {
+            self.failed(error, "straight after the handshake, with no data");
         }
+    }
+
+    /// A clean close counts only once the connection is over, since a client that only downloads also closes at once.
+    pub(super) fn left_unused(&self) {
+        self.fall_back("it closed the connection straight after the handshake, with no data");
     }
 
     fn failed(&self, error: &io::Error, when: &str) {

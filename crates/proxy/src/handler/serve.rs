@@ -23,6 +23,7 @@ use super::relay::{RelayError, relay};
 use super::rollout::Trial;
 use super::route::{self, Route, Routes};
 use crate::accept::Incoming;
+use crate::accept::pending::Stopped;
 use crate::accept::proxy_protocol::{self, Addresses};
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
@@ -58,10 +59,14 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
         trial: None,
     });
     let handshake = Box::pin(handshake(routes, &mut socket, &mut info, connection));
-    let handshake =
-        (slot.run(limit, handshake).await).unwrap_or_else(|stopped| Err(stopped.into_error(Side::Server)));
+    let handshake = slot.run(limit, handshake).await;
     let (peer, is_probe) = (info.address, info.is_probe);
-    let (upstream, trial) = (info.upstream.take(), info.trial.take());
+    // A probe turns chains down on purpose, and says nothing about the clients at its address.
+    let (upstream, trial) = (info.upstream.take(), info.trial.take().filter(|_| !is_probe));
+    if let (Some(trial), Err(Stopped::TimedOut(_))) = (&trial, &handshake) {
+        trial.timed_out();
+    }
+    let handshake = handshake.unwrap_or_else(|stopped| Err(stopped.into_error(Side::Server)));
     let Ok((mut tls, kind)) = handshake else {
         let Some(error) = handshake.err() else { return };
         let event = match (&info.early, socket.take_traffic().received) {
@@ -104,20 +109,22 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     };
     let mut backend = match reached {
         Ok(Ok(backend)) => backend,
-        Ok(Err(error)) => return listener.record(Event::backend(peer, error)),
+        Ok(Err(error)) => return listener.record(Event::no_backend(peer, error).by_probe(is_probe)),
         Err(error) => return listener.record(Event::abort(peer, error)),
     };
     acknowledge_finished(&mut tls).await;
     // The PROXY header is not the client's data.
     backend.take_traffic();
+    let trial = trial.and_then(Trial::established);
     let end = {
         let on_rekey = |status: &_| listener.record(Event::rekey(peer, status));
-        let trial = trial.and_then(Trial::established);
-        let relay = pin!(relay(&mut tls, &mut backend, connection.limits.idle_timeout, trial, on_rekey));
+        let relay =
+            pin!(relay(&mut tls, &mut backend, connection.limits.idle_timeout, trial.as_deref(), on_rekey));
         connection.run_relay(relay).await
     };
     let left = shown.then_left(socket.take_traffic(), backend.take_traffic(), end.is_ok());
     if left && end.is_ok() {
+        trial.iter().for_each(|trial| trial.left_unused());
         listener.record(Event::unused(peer));
     }
     let abort = move |error: ConnectionError| {
@@ -135,13 +142,16 @@ async fn expect_request(
     peer: SocketAddr,
 ) {
     let read = tls.fill_buf().await;
-    if let Some(trial) = trial {
+    if let Some(trial) = &trial {
         trial.first_read(&read);
     }
     match read {
         _ if !shown.is_recent() => {}
         Ok([_, ..]) => {}
-        Ok([]) => listener.record(Event::unused(peer)),
+        Ok([]) => {
+            trial.iter().for_each(|trial| trial.left_unused());
+            listener.record(Event::unused(peer));
+        }
         Err(error) => {
             listener.record(Event::abort(peer, RelayError::Tls(error).explain(Side::Server).with_no_data()))
         }
@@ -166,12 +176,11 @@ async fn handshake<'a, 'l>(
         socket.take_traffic();
     }
     let failed = |error: io::Error| ConnectionError::handshake(&error, Side::Server);
-    let trial = routes[0].listener_has_rollout.then(|| Trial::new(connection.listener, info.address));
+    info.trial = routes[0].listener_has_rollout.then(|| Trial::new(connection.listener, info.address));
     let observe = |tls: &kemward_tls::Connection| info.is_probe = tls.is_from_probe();
-    let accepted = accept(&routes, socket, trial.as_ref().map(|trial| trial.client.clone()), observe).await;
-    // A probe turns chains down on purpose, and says nothing about the clients at its address.
-    info.trial = trial.filter(|_| !info.is_probe);
-    if let (Some(trial), Err(error)) = (&info.trial, &accepted) {
+    let accepted =
+        accept(&routes, socket, info.trial.as_ref().map(|trial| trial.client.clone()), observe).await;
+    if let (Some(trial), Err(error), false) = (&info.trial, &accepted, info.is_probe) {
         trial.handshake_failed(error);
     }
     let (accepted, index) = accepted.map_err(failed)?;

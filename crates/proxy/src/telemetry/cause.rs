@@ -36,6 +36,8 @@ pub(crate) enum Cause {
     Overload,
     ProxyHeader,
     Unreachable,
+    /// No backend could be reached, so the client was reset.
+    NoBackend,
     Backend,
     Caller,
     Idle,

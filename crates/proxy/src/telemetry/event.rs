@@ -116,6 +116,11 @@ impl<'a> Event<'a> {
         Self::new(EventKind::Backend, Some(peer), Some(error))
     }
 
+    /// The last of a route's backends has failed too.
+    pub(crate) fn no_backend(peer: SocketAddr, error: ConnectionError) -> Self {
+        Self::backend(peer, error.because(Cause::NoBackend))
+    }
+
     pub(crate) fn accept(error: ConnectionError) -> Self {
         Self::new(EventKind::Accept, None, Some(error))
     }
@@ -167,7 +172,11 @@ impl<'a> Event<'a> {
             file: self.file,
             probe: self.is_probe.then_some(true),
             outcome: (is_handshake || self.kind == EventKind::Reload).then(|| self.outcome()),
-            cause: self.error.as_deref().filter(|_| ends_a_connection).map(|error| error.cause),
+            cause: self
+                .error
+                .as_deref()
+                .filter(|error| ends_a_connection || error.cause == Cause::NoBackend)
+                .map(|error| error.cause),
             reason: self.error.as_deref().map(|error| &*error.reason),
             hint: self.error.as_deref().and_then(ConnectionError::hint),
             peer_names: self.withdrawn_names(),

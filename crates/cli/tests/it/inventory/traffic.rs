@@ -8,7 +8,7 @@ fn a_report_lists_what_real_handshakes_used() {
     let chain = scene.chain("ML-DSA-65");
     let server = scene.serve_echo(&chain, "");
     for group in ["X25519MLKEM768", "X25519"] {
-        scene.echo(server.address, &format!("{} --groups {group}", chain.trust()));
+        scene.echo(server.address, &format!("{} --groups {group} --require none", chain.trust()));
     }
     let mut named = server.handshake(0);
     named["peer_names"] = serde_json::json!(["=cmd|\"a\",\nü"]);

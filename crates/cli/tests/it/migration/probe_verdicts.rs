@@ -183,6 +183,7 @@ fn a_client_certificate_is_shown_and_a_classical_one_that_gets_in_counts() {
         let server = scene.serve_echo(&chain, &format!("--client-ca {} --require {policy}", client.root));
         let expected = json!({"verdict": "quantum-safe", "enforces": policy, "client_certificate": answer});
         assert_report(&probe(&scene, server.address, &flags), expected);
+        assert_report(&probe(&scene, server.address, &chain.trust()), json!({"enforces": "key-exchange"}));
     }
 }
 

@@ -129,3 +129,16 @@ fn the_probe_is_no_client() {
         .unwrap();
     assert_report(&judge(&scene, &server, 0), json!({"ready": true, "connections": 1}));
 }
+
+#[test]
+fn a_client_that_reaches_no_backend_is_failing_and_one_that_fails_over_is_not() {
+    let scene = Scene::new();
+    let (chain, dead, live) =
+        (scene.chain("P-256"), crate::support::backend::DeadPort::new(), Backend::echo());
+    for (second, expected) in [(dead.address, &["no-backend"][..]), (live.address, &[])] {
+        let server = scene.serve(&format!("{} --to {} --to {second}", chain.present(), dead.address));
+        scene.connect(server.address, &chain.trust());
+        let found = judge(&scene, &server, 2 + expected.len());
+        assert_eq!((&failing(&found)[..], &found["ready"]), (expected, &json!(expected.is_empty())));
+    }
+}

@@ -277,3 +277,29 @@ fn check_refuses_a_rollout_that_cannot_work_and_warns_where_one_is_missing() {
         assert!(finished.status.success() && finished.stderr.contains("--rollout") == warns, "{finished:#?}");
     }
 }
+
+#[test]
+fn a_handshake_that_stalls_falls_back_and_a_download_does_not() {
+    let site = Site::new();
+    let (config, greeter) =
+        (fresh(&site.silent_trust()), Backend::new(|mut stream| drop(stream.write_all(b"hello"))));
+    let flags = format!("{} --to {} --rollout 100 {BALANCED}", site.chains(), greeter.address);
+    let server = site.scene.serve(&flags);
+    for _ in 0..2 {
+        let mut stream = connect_as(1, &fresh(&site.silent_trust()), server.address);
+        assert_eq!(stream.protection().quantum_safe.server_authentication, Some(true));
+        stream.close().and_then(|()| stream.read_to_end(&mut Vec::new())).unwrap();
+    }
+    assert!(fallbacks(&server).is_empty());
+
+    let server = site.scene.serve(&format!("{flags} --handshake-timeout 2"));
+    let mut hello = b"PROXY TCP4 192.0.2.2 192.0.2.0 1000 443\r\n".to_vec();
+    let name = "localhost".try_into().unwrap();
+    kemward_tls::Connection::client(&config, name, std::time::SystemTime::now(), &mut hello).unwrap();
+    let mut stalled = dial(server.address);
+    stalled.write_all(&hello).unwrap();
+    assert_mentions(
+        eventually(|| fallbacks(&server).pop()).unwrap()["reason"].as_str().unwrap(),
+        &["timed out"],
+    );
+}
