@@ -114,9 +114,15 @@ impl ChainError {
     }
 
     pub(crate) fn unsupported_signature(identifier: &[u8]) -> Self {
-        Self::Unsupported {
-            reason: format!("it is signed with the algorithm {}", text::algorithm(identifier)),
-        }
+        let algorithm = text::algorithm(identifier);
+        let why = match algorithm.as_str() {
+            "1.2.840.113549.1.1.4" => ", whose hash, MD5, lets certificates be forged",
+            "1.2.840.113549.1.1.5" | "1.2.840.10045.4.1" | "1.3.14.3.2.29" => {
+                ", whose hash, SHA-1, lets certificates be forged"
+            }
+            _ => "",
+        };
+        Self::Unsupported { reason: format!("it is signed with the algorithm {algorithm}{why}") }
     }
 
     pub(crate) fn missing_purpose(purpose: &str) -> Self {

@@ -8,6 +8,7 @@ mod encrypted;
 mod handshake;
 mod input;
 mod inspect;
+mod issued;
 mod keys;
 mod operations;
 mod pki;
@@ -46,6 +47,7 @@ const TARGETS: &[Target] = &[
     Target { name: "file", weight: 1, run: pki::file, seeds: pki::file_seeds },
     Target { name: "inspect", weight: 1, run: inspect::file, seeds: inspect::seeds },
     Target { name: "chain", weight: 2, run: pki::chain, seeds: pki::chain_seeds },
+    Target { name: "path", weight: 1, run: issued::path, seeds: issued::path_seeds },
     Target { name: "crl", weight: 1, run: ca::crl, seeds: ca::crl_seeds },
     Target { name: "request", weight: 1, run: ca::request, seeds: ca::request_seeds },
     Target { name: "raw_key", weight: 1, run: keys::raw_key, seeds: keys::raw_key_seeds },

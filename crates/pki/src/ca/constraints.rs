@@ -14,23 +14,42 @@ use crate::x509::names::{Host, Name};
 /// The value of the extension, if there is anything to constrain.
 pub(super) fn encode(permit: &[String], exclude: &[String]) -> Result<Option<Vec<u8>>, Error> {
     let parse = |typed: &[String]| typed.iter().map(|typed| subtree(typed)).collect::<Result<Vec<_>, _>>();
-    let (permitted, mut excluded) = (parse(permit)?, parse(exclude)?);
+    let (mut permitted, mut excluded) = (parse(permit)?, parse(exclude)?);
+    let (mut permitted_uris, mut excluded_uris) = (uris(&permitted)?, uris(&excluded)?);
     // A kind of name that no permitted subtree mentions would be left unconstrained.
     let is_dns = |base: &GeneralName| matches!(base, GeneralName::DnsName(_));
     if !permitted.is_empty() && permitted.iter().all(is_dns) {
         excluded.extend([subtree("0.0.0.0/0")?, subtree("::/0")?]);
     } else if !permitted.is_empty() && !permitted.iter().any(is_dns) {
         excluded.push(GeneralName::DnsName(Ia5String::new("").map_err(Error::issue)?));
+        // OpenSSL has no subtree that holds every URI, so one reserved host is both permitted and excluded.
+        permitted_uris.push(uri("invalid")?);
+        excluded_uris.push(uri("invalid")?);
     }
+    permitted.append(&mut permitted_uris);
+    excluded.append(&mut excluded_uris);
     if permitted.is_empty() && excluded.is_empty() {
         return Ok(None);
     }
     value(permitted, excluded).map(Some)
 }
 
+/// The subtrees of URIs for the domains among `bases`. One stands for a host, and one for all hosts under it.
+fn uris(bases: &[GeneralName]) -> Result<Vec<GeneralName>, Error> {
+    let domains = bases.iter().filter_map(|base| match base {
+        GeneralName::DnsName(domain) => Some(domain.as_str()),
+        _ => None,
+    });
+    domains.flat_map(|domain| [uri(domain), uri(&format!(".{domain}"))]).collect()
+}
+
+fn uri(host: &str) -> Result<GeneralName, Error> {
+    Ia5String::new(host).map(GeneralName::UniformResourceIdentifier).map_err(Error::issue)
+}
+
 /// Permits this machine alone, in each form of name that holds a host.
 ///
-/// Directory names stay free, since Go and webpki refuse every chain under a constraint on those.
+/// Directory names stay free, since Go and rustls refuse every chain under a constraint on those.
 pub(super) fn loopback() -> Result<Vec<u8>, Error> {
     let localhost = || Ia5String::new("localhost").map_err(Error::issue);
     let permitted = vec![
@@ -38,7 +57,7 @@ pub(super) fn loopback() -> Result<Vec<u8>, Error> {
         subtree("127.0.0.0/8")?,
         subtree("::1")?,
         GeneralName::Rfc822Name(localhost()?),
-        GeneralName::UniformResourceIdentifier(localhost()?),
+        uri("localhost")?,
     ];
     value(permitted, Vec::new())
 }

@@ -21,7 +21,7 @@ use crate::x509::names::{Host, Name};
 use crate::x509::purpose::Purpose;
 
 const VERSION_3: u8 = 2;
-/// webpki reads no larger certificate.
+/// rustls reads no larger certificate.
 const MAX_CERTIFICATE: usize = 0xffff;
 /// ub-common-name (RFC 5280, appendix A.1).
 const MAX_COMMON_NAME: usize = 64;

@@ -15,7 +15,7 @@ const AUTHORITY_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 365;
 /// A new certificate starts this much early, for peers whose clocks are behind.
 pub(super) const CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
-/// Keeps a leaf under the 64 KiB that webpki reads, even with the longest names.
+/// Keeps a leaf under the 64 KiB that rustls reads, even with the longest names.
 const MAX_NAMES: usize = 200;
 
 /// How to make an [`Authority`](super::Authority).

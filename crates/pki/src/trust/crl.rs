@@ -1,7 +1,4 @@
 //! Certificate revocation lists (RFC 5280, section 5).
-//!
-//! webpki can check these too, but it refuses version 1, ignores thisUpdate, consults only the first
-//! list of an issuer, and verifies the whole list's signature again in every handshake.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
@@ -16,6 +13,8 @@ use super::summary::{IssuerTag, Serial};
 use crate::files::blocks::CRL;
 use crate::files::{self, KeyFile, MALFORMED_CRL as MALFORMED};
 use crate::x509::cert::{Cert, Signed, Validity, extension_fields};
+use crate::x509::dn;
+use crate::x509::names::DIRECTORY;
 use crate::x509::tlv::{INTEGER, SEQUENCE, Value, Values};
 use crate::{ChainError, Error, text};
 
@@ -28,6 +27,7 @@ struct Inner {
     digest: Vec<u8>,
     file: Option<PathBuf>,
     issuer: Vec<u8>,
+    canonical_issuer: Vec<u8>,
     issuer_tag: IssuerTag,
     validity: Validity,
     /// When each serial number was revoked.
@@ -70,11 +70,12 @@ impl Crl {
         let _version = fields.tagged(INTEGER);
         fields.tagged(SEQUENCE).ok_or(MALFORMED)?;
         let issuer = fields.tagged(SEQUENCE).ok_or(MALFORMED)?.whole.to_vec();
+        let canonical_issuer = dn::canonical(&issuer);
         let not_before = fields.time().ok_or(MALFORMED)?;
         let not_after = fields.time().ok_or("it has no nextUpdate, so it could never go out of date")?;
         let revoked = entries(Values(fields.tagged(SEQUENCE).map_or(&[], |list| list.contents)))?;
         let scope = match fields.tagged(0xa0) {
-            Some(wrapper) => Scope::read(sequence(wrapper.contents)?)?,
+            Some(wrapper) => Scope::read(sequence(wrapper.contents)?, &canonical_issuer)?,
             None => Scope::default(),
         };
         if !fields.is_empty() {
@@ -84,7 +85,8 @@ impl Crl {
             der: der.to_vec(),
             digest: Hash::Sha256.digest(der).to_vec(),
             file: file.map(Path::to_owned),
-            issuer_tag: IssuerTag::new(&issuer, scope.key_id.as_deref()),
+            issuer_tag: IssuerTag::new(&canonical_issuer, scope.key_id.as_deref()),
+            canonical_issuer,
             issuer,
             validity: Validity { not_before, not_after },
             revoked,
@@ -157,8 +159,9 @@ impl Crl {
         format!("the CRL of \"{}\"", self.issuer())
     }
 
+    /// In its canonical form.
     pub(crate) fn issuer_name(&self) -> &[u8] {
-        &self.0.issuer
+        &self.0.canonical_issuer
     }
 
     fn check_current(&self, now: SystemTime) -> Result<(), String> {
@@ -175,7 +178,7 @@ impl Crl {
     /// Whether the list claims to come from `issuer`. Two keys of one CA may share a name.
     pub(crate) fn names(&self, issuer: &Cert<'_>) -> bool {
         let key_ids = self.0.scope.key_id.as_deref().zip(issuer.extensions.key_id);
-        self.0.issuer == issuer.subject && key_ids.is_none_or(|(named, held)| named == held)
+        self.issuer_name() == issuer.canonical_subject() && key_ids.is_none_or(|(named, held)| named == held)
     }
 
     pub(crate) fn check_signed_by(&self, issuer: &Cert<'_>) -> Result<(), String> {
@@ -193,17 +196,24 @@ impl Crl {
 }
 
 /// Checks `cert` against each list from its issuer. Returns when the first of those that cover it
-/// expires, or `None` if none covers it.
+/// expires, or `None` if none covers it. The issuer's `other_keys` may sign its lists too.
 pub(crate) fn check(
     lists: &[Crl],
     cert: &Cert<'_>,
     issuer: &Cert<'_>,
+    other_keys: &[&Cert<'_>],
     now: SystemTime,
 ) -> Result<Option<SystemTime>, ChainError> {
     let unusable = |reason| ChainError::RevocationUnknown { reason };
     let (mut covered, mut expires) = (false, None::<SystemTime>);
-    for list in lists.iter().filter(|list| list.names(issuer)) {
-        list.check_signed_by(issuer).map_err(unusable)?;
+    for list in lists {
+        let is_signer = |key: &&Cert<'_>| list.names(key) && list.check_signed_by(key).is_ok();
+        match list.names(issuer).then(|| list.check_signed_by(issuer)) {
+            Some(Ok(())) => {}
+            _ if other_keys.iter().any(is_signer) => {}
+            Some(Err(reason)) => return Err(unusable(reason)),
+            None => continue,
+        }
         list.check_current(now).map_err(unusable)?;
         if let Some(&since) = list.0.revoked.get(&Serial::new(cert.serial)) {
             return Err(ChainError::Revoked { subject: cert.describe(), since });
@@ -234,7 +244,7 @@ pub(crate) fn check_anchor(lists: &[Crl], anchor: &Cert<'_>) -> Result<(), Chain
     if lists.is_empty() || anchor.is_self_issued() {
         return Ok(());
     }
-    let issuer = IssuerTag::new(anchor.issuer, anchor.extensions.authority_key_id);
+    let issuer = IssuerTag::new(anchor.canonical_issuer(), anchor.extensions.authority_key_id);
     check_unlisted(lists, &Serial::new(anchor.serial), &issuer, || anchor.describe())
 }
 
@@ -259,7 +269,7 @@ fn entries(mut list: Values<'_>) -> Reading<HashMap<Serial, SystemTime>> {
 }
 
 impl Scope {
-    fn read(mut extensions: Values<'_>) -> Reading<Self> {
+    fn read(mut extensions: Values<'_>, issuer: &[u8]) -> Reading<Self> {
         let mut scope = Self::default();
         while !extensions.is_empty() {
             // 55 1D is id-ce, 2.5.29.
@@ -269,7 +279,7 @@ impl Scope {
                     scope.number = Some(digits.skip_while(|digit| *digit == 0).collect());
                 }
                 ([0x55, 0x1d, 27], ..) => return Err("it is a delta CRL; give the complete one"),
-                ([0x55, 0x1d, 28], _, value) => scope.read_distribution_point(sequence(value)?)?,
+                ([0x55, 0x1d, 28], _, value) => scope.read_distribution_point(sequence(value)?, issuer)?,
                 ([0x55, 0x1d, 35], _, value) => {
                     scope.key_id = sequence(value)?.tagged(0x80).map(|id| id.contents.to_vec());
                 }
@@ -281,11 +291,11 @@ impl Scope {
     }
 
     /// RFC 5280, section 5.2.5.
-    fn read_distribution_point(&mut self, mut fields: Values<'_>) -> Reading<()> {
+    fn read_distribution_point(&mut self, mut fields: Values<'_>, issuer: &[u8]) -> Reading<()> {
         if let Some(point) = fields.tagged(0xa0) {
-            self.points = full_names(point).map(<[u8]>::to_vec).collect();
+            self.points = point_names(point, issuer);
             if self.points.is_empty() {
-                return Err("its distribution point has no full name");
+                return Err("its distribution point has no name");
             }
         }
         self.only_leaves = fields.tagged(0x81).is_some_and(|flag| flag.contents != [0]);
@@ -299,16 +309,24 @@ impl Scope {
     fn covers(&self, cert: &Cert<'_>) -> bool {
         let mut named = Values(cert.extensions.crl_points.unwrap_or_default())
             .filter_map(|point| point.children().tagged(0xa0))
-            .flat_map(full_names);
+            .flat_map(|point| point_names(point, cert.canonical_issuer()));
         let is_excluded = if cert.is_ca() { self.only_leaves } else { self.only_authorities };
-        !is_excluded
-            && (self.points.is_empty() || named.any(|name| self.points.iter().any(|own| own == name)))
+        !is_excluded && (self.points.is_empty() || named.any(|name| self.points.contains(&name)))
     }
 }
 
-/// The GeneralNames in a DistributionPointName.
-fn full_names(point: Value<'_>) -> impl Iterator<Item = &[u8]> {
-    point.children().tagged(0xa0).into_iter().flat_map(Value::children).map(|name| name.whole)
+/// The names in a DistributionPointName, in a form to compare. One may be relative to the canonical `issuer`.
+fn point_names(point: Value<'_>, issuer: &[u8]) -> Vec<Vec<u8>> {
+    let directory = |canonical: &[u8]| [&[DIRECTORY], canonical].concat();
+    if let Some(relative) = point.children().tagged(0xa1) {
+        let mut name = directory(issuer);
+        return dn::append(&mut name, relative.children()).map(|()| name).into_iter().collect();
+    }
+    let comparable = |name: Value<'_>| match name.tag {
+        DIRECTORY => directory(&dn::canonical(name.contents)),
+        _ => name.whole.to_vec(),
+    };
+    point.children().tagged(0xa0).into_iter().flat_map(Value::children).map(comparable).collect()
 }
 
 impl fmt::Display for Crl {

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use super::search::MAX_CANDIDATES;
-use crate::text;
 use crate::x509::cert::Cert;
 
 /// Signature checks for a file, besides two for each of its certificates.
@@ -20,23 +19,22 @@ pub(super) enum Origin {
 
 /// A certificate whose issuer is uncertain counts as `Inside`, since that can only refuse more peers.
 pub(super) fn origins(certs: &[Cert<'_>]) -> Vec<Origin> {
-    // An issuer's name may be in another case or string type than its own subject (RFC 5280, section 7.1).
-    let folded = |name| text::distinguished_name(name).to_lowercase();
     let mut by_subject = HashMap::<_, Vec<_>>::new();
     certs
         .iter()
         .enumerate()
-        .for_each(|(at, cert)| by_subject.entry(folded(cert.subject)).or_default().push(at));
+        .for_each(|(at, cert)| by_subject.entry(cert.canonical_subject()).or_default().push(at));
     let mut search = Search { certs, checks_left: SPARE_CHECKS + 2 * certs.len() };
-    let named = |issuer| by_subject.get(&folded(issuer)).map_or(&[][..], Vec::as_slice);
-    let mut origins: Vec<_> = certs.iter().map(|cert| search.origin(cert, named(cert.issuer))).collect();
+    let named = |issuer: &[u8]| by_subject.get(issuer).map_or(&[][..], Vec::as_slice);
+    let mut origins: Vec<_> =
+        certs.iter().map(|cert| search.origin(cert, named(cert.canonical_issuer()))).collect();
     // As an anchor of its own, a cross-signed copy would shed the limits of the self-signed root.
     let roots: HashSet<_> = (certs.iter().zip(&origins))
         .filter(|(cert, origin)| cert.is_ca() && matches!(origin, Origin::SelfSigned))
-        .map(|(cert, _)| (cert.subject, cert.spki))
+        .map(|(cert, _)| (cert.canonical_subject(), cert.spki))
         .collect();
     for (cert, origin) in certs.iter().zip(&mut origins) {
-        if matches!(origin, Origin::Outside) && roots.contains(&(cert.subject, cert.spki)) {
+        if matches!(origin, Origin::Outside) && roots.contains(&(cert.canonical_subject(), cert.spki)) {
             *origin = Origin::Inside(Vec::new());
         }
     }

@@ -1,11 +1,12 @@
 //! What a caller trusts, and the questions that it can ask about a chain.
 
+mod budget;
 mod crl;
 mod issuance;
 mod ocsp;
 mod path;
+mod policies;
 mod recheck;
-mod refusal;
 mod roots;
 mod search;
 mod summary;
@@ -20,7 +21,6 @@ use std::{env, fmt};
 
 use kemward_crypto::{Hash, KeyAlgorithm};
 use rustls_pki_types::{CertificateDer, ServerName};
-use webpki::EndEntityCert;
 
 pub use self::crl::Crl;
 pub use self::ocsp::{CertStatus, OcspError, OcspResponse, OcspStatus};
@@ -30,7 +30,7 @@ use self::verified::PeerIdentity;
 pub use self::verified::{Validated, VerifiedChain};
 use crate::x509::cert::Cert;
 use crate::x509::chain::{lowest, split_leaf};
-use crate::x509::names::Name;
+use crate::x509::names::{self, Name};
 use crate::x509::purpose::{Purpose, TrustSettings};
 use crate::{ChainError, Error, files, text};
 
@@ -216,8 +216,7 @@ impl Trust {
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
         let facts = self.verify_peer(&chain, Purpose::Server, now)?;
-        let leaf = EndEntityCert::try_from(split_leaf(&chain)?.0);
-        if leaf.and_then(|leaf| leaf.verify_is_valid_for_subject_name(name)).is_err() {
+        if !names::any_matches(&facts.names, name) {
             return Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names });
         }
         Ok(facts.into_verified(chain))
@@ -245,14 +244,18 @@ impl Trust {
         leaf.check_authenticates(facts.public_key.algorithm())?;
         facts.quantum_safe =
             facts.quantum_safe && self.verify(&chain, None, now).is_ok_and(|path| path.quantum_safe);
-        let issuers = chain.iter().filter_map(|der| Cert::parse(der).ok());
+        // One that has expired already is an extra, which the caller's path did not need.
+        let issuers = chain
+            .iter()
+            .filter_map(|der| Cert::parse(der).ok())
+            .filter(|cert| cert.validity.not_after >= now);
         facts.expires = issuers.fold(facts.expires, |earliest, cert| earliest.min(cert.validity.not_after));
         Ok(facts.into_verified(chain))
     }
 
     /// Validates the lowest certificate of `chain`, in any order, for no purpose in particular.
     ///
-    /// It may also be a self-signed certificate that is trusted itself, or a CA's that a root signed.
+    /// It may also be a self-signed certificate that is trusted itself, or a CA's.
     /// `name` is a DNS name, an IP address or a URI. The result is no [`VerifiedChain`], since
     /// nothing here says that the key may authenticate a peer.
     pub fn verify_any_use(

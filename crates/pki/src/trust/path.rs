@@ -1,41 +1,18 @@
-//! Finds a path from a leaf to a root, and makes the checks on it that webpki leaves out.
+//! Validates a path from a leaf to a root (RFC 5280, section 6).
 
-use std::cell::Cell;
-use std::sync::LazyLock;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use kemward_crypto::certificate_verifiers;
-use rustls_pki_types::{CertificateDer, SignatureVerificationAlgorithm, UnixTime};
-use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, KeyUsage, VerifiedPath};
+use rustls_pki_types::CertificateDer;
 
+use super::budget::Budget;
+use super::search::{self, Search};
+use super::summary::{IssuerTag, Serial};
 use super::verified::PeerIdentity;
-use super::{PathSummary, Purpose, Trust, crl, search};
-use crate::x509::cert::{Cert, is_quantum_safe_signature};
+use super::{PathSummary, Purpose, Trust, crl, policies};
+use crate::ChainError;
+use crate::x509::cert::Cert;
 use crate::x509::chain::split_leaf;
-use crate::x509::constraints;
-use crate::x509::names::Name;
-use crate::{ChainError, text};
-
-type Verifier = &'static dyn SignatureVerificationAlgorithm;
-
-static QUANTUM_SAFE_VERIFIERS: LazyLock<Vec<Verifier>> = LazyLock::new(|| {
-    let all = certificate_verifiers().iter().copied();
-    all.filter(|verifier| is_quantum_safe_signature(&verifier.signature_alg_id())).collect()
-});
-
-/// `None` accepts any extended key usage.
-struct RequiredEku(Option<Purpose>);
-
-impl ExtendedKeyUsageValidator for RequiredEku {
-    fn validate(&self, listed: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
-        self.0.map_or(Ok(()), |purpose| KeyUsage::required_if_present(purpose.oid()).validate(listed))
-    }
-}
-
-enum NoPath {
-    Webpki(webpki::Error),
-    Refused(ChainError),
-}
+use crate::x509::constraints::{Constraints, GeneralName};
 
 /// What a path is validated for.
 #[derive(Clone, Copy)]
@@ -54,8 +31,18 @@ struct ValidPath {
     summary: PathSummary,
 }
 
+impl ChainError {
+    pub(super) fn distrusted(subject: &str, purpose: Option<Purpose>) -> Self {
+        let purpose = purpose.map_or("TLS", Purpose::name);
+        Self::WrongUsage { reason: format!("the trust settings of \"{subject}\" do not allow {purpose}") }
+    }
+}
+
 /// Checks the path length of each of `issuers`, lowest first, when `depth` CAs stand below the first.
-pub(super) fn check_path_lengths(issuers: &[Cert<'_>], mut depth: usize) -> Result<(), ChainError> {
+pub(super) fn check_path_lengths<'a>(
+    issuers: impl IntoIterator<Item = &'a Cert<'a>>,
+    mut depth: usize,
+) -> Result<(), ChainError> {
     for issuer in issuers {
         if issuer.extensions.path_length().is_some_and(|allowed| depth > allowed as usize) {
             return Err(ChainError::invalid(format!("it is longer than \"{}\" allows", issuer.describe())));
@@ -65,6 +52,43 @@ pub(super) fn check_path_lengths(issuers: &[Cert<'_>], mut depth: usize) -> Resu
     Ok(())
 }
 
+/// Holds each certificate against the name constraints of every CA above it, the anchor included.
+fn check_names(path: &[&Cert<'_>], budget: &Budget) -> Result<(), ChainError> {
+    for (height, authority) in path.iter().enumerate().skip(1) {
+        let Some(constraints) = Constraints::of(authority).map_err(ChainError::invalid)? else { continue };
+        // Section 6.1.3 (b) exempts a self-issued certificate, unless it is the leaf.
+        for (at, cert) in
+            path[..height].iter().enumerate().filter(|(at, cert)| *at == 0 || !cert.is_self_issued())
+        {
+            let names = GeneralName::all_of(cert);
+            budget.compare((names.len() + 1).saturating_mul(constraints.count() + 1))?;
+            constraints.check(&names, at == 0).map_err(|reason| {
+                let subject = cert.describe();
+                ChainError::invalid(format!(
+                    "\"{subject}\" holds a name that its CA may not certify: {reason}"
+                ))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// What every certificate that is not itself trusted must pass.
+fn check_alone(cert: &Cert<'_>, now: SystemTime) -> Result<(), ChainError> {
+    cert.check_form()?;
+    cert.check_critical_extensions()?;
+    cert.check_dates(now)
+}
+
+fn check_purpose(leaf: &Cert<'_>, purpose: Option<Purpose>) -> Result<(), ChainError> {
+    match purpose {
+        Some(purpose) if !leaf.extensions.allows_purpose(purpose.oid()) => {
+            Err(ChainError::missing_purpose(purpose.name()))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Trust {
     pub(super) fn verify(
         &self,
@@ -72,45 +96,31 @@ impl Trust {
         purpose: Option<Purpose>,
         now: SystemTime,
     ) -> Result<PeerIdentity, ChainError> {
-        let (leaf_der, intermediates) = split_leaf(chain)?;
-        let wanted = purpose.map_or("a purpose", Purpose::name);
-        let end_entity =
-            EndEntityCert::try_from(leaf_der).map_err(|error| ChainError::explain(error, chain, wanted));
-        if let (Err(error), Some(_)) = (&end_entity, purpose) {
-            return Err(error.clone());
-        }
-        let leaf = Cert::parse(leaf_der)?;
+        let (leaf, sent) = split_leaf(chain)?;
+        let leaf = Cert::parse(leaf)?;
         let mut facts = PeerIdentity::of_leaf(&leaf)?;
         let criteria = Criteria { purpose, now, names: &facts.names };
 
         if self.roots.is_pin(&leaf) {
             self.check_pin(&leaf, criteria)?;
-            facts.path = PathSummary::new(&[leaf], purpose, &facts.names);
+            facts.path = PathSummary::new(&[&leaf], purpose, &facts.names);
             return Ok(facts);
         }
-        let end_entity = end_entity?;
-        let found = if purpose.is_none() && leaf.is_ca() {
-            self.check_authority(&leaf, criteria)?
-        } else {
-            let mut intermediates = search::candidates(intermediates)?;
-            self.roots.add_intermediates(&leaf, &mut intermediates)?;
-            let find = |verifiers| self.find_path(&end_entity, &intermediates, verifiers, criteria);
-            // A path found with post-quantum verifiers alone is quantum-safe, and none is missed.
-            // webpki checks from the root down, so under a classical root this costs no signature.
-            let outcome = match facts.quantum_safe.then(|| find(&QUANTUM_SAFE_VERIFIERS)) {
-                Some(Ok(found)) => Ok(found),
-                Some(Err(NoPath::Webpki(error))) if search::is_exhausted(&error) => {
-                    Err(NoPath::Webpki(error))
+        check_alone(&leaf, now)?;
+        let mut offered = search::candidates(sent)?;
+        self.roots.add_intermediates(&leaf, &mut offered)?;
+        let search = Search::new(&leaf, &offered, &self.roots);
+        if purpose.is_some() && leaf.is_ca() {
+            // `openssl req -x509` makes self-signed ones. The useful message is that it is not trusted.
+            return Err(match leaf.is_self_issued() {
+                true => search.unknown_issuer(),
+                false => {
+                    ChainError::invalid("its first certificate is a CA's, whose key could certify any peer")
                 }
-                _ => find(certificate_verifiers()),
-            };
-            outcome.map_err(|failure| match failure {
-                NoPath::Webpki(error) => {
-                    ChainError::explain(error, &[&chain[..1], &intermediates].concat(), wanted)
-                }
-                NoPath::Refused(error) => error,
-            })?
-        };
+            });
+        }
+        check_purpose(&leaf, purpose)?;
+        let found = search.run(facts.quantum_safe, &|path| self.check_path(path, &search, criteria))?;
         facts.quantum_safe &= found.has_quantum_safe_signatures;
         facts.expires = facts.expires.min(found.expires);
         facts.path = found.summary;
@@ -122,79 +132,55 @@ impl Trust {
         pin.check_signed_by(pin)?;
         self.check_algorithms(pin)?;
         self.roots.check_settings(pin, criteria.purpose)?;
-        match criteria.purpose {
-            Some(purpose) if !pin.extensions.allows_purpose(purpose.oid()) => {
-                Err(ChainError::missing_purpose(purpose.name()))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// webpki builds no path from a CA's certificate, so this builds one from the trust file alone.
-    fn check_authority(&self, authority: &Cert<'_>, criteria: Criteria<'_>) -> Result<ValidPath, ChainError> {
-        authority.check_dates(criteria.now)?;
-        let named: Vec<_> = self.roots.named(authority.issuer).map(|(place, _)| place).collect();
-        let found = self.roots.build_path(&named, |issuers| {
-            authority.check_signed_by(&issuers[0])?;
-            let path: Vec<_> = [Cert::parse(authority.der)?].into_iter().chain(issuers).collect();
-            self.check_path(&path, criteria)
-        });
-        found.unwrap_or_else(|| {
-            Err(ChainError::UnknownIssuer { issuer: text::distinguished_name(authority.issuer) })
-        })
+        check_purpose(pin, criteria.purpose)
     }
 
     pub(super) fn check_algorithms(&self, cert: &Cert<'_>) -> Result<(), ChainError> {
         self.allowed.as_ref().map_or(Ok(()), |allowed| cert.check_uses_only(allowed))
     }
 
-    fn check_candidate(
+    /// Checks a path from the leaf to the anchor, whose names chain and whose signatures are right.
+    fn check_path<'a>(
         &self,
-        path: &VerifiedPath<'_>,
+        path: &[&Cert<'a>],
+        search: &Search<'a>,
         criteria: Criteria<'_>,
     ) -> Result<ValidPath, ChainError> {
-        let (_, &anchor) = (self.roots.anchors.iter().zip(&self.roots.anchored))
-            .find(|(anchor, _)| std::ptr::eq(*anchor, path.anchor()))
-            .ok_or_else(|| ChainError::invalid("its root is not among the trust anchors"))?;
-        let mut ders = vec![path.end_entity().der()];
-        ders.extend(path.intermediate_certificates().map(|intermediate| intermediate.der()));
-        let certs = ders.iter().map(|der| Cert::parse(der)).chain([self.roots.cert(anchor)]);
-        self.check_path(&certs.collect::<Result<Vec<_>, _>>()?, criteria)
-    }
-
-    /// The checks that webpki leaves out, on a path from the leaf to the anchor.
-    fn check_path(&self, path: &[Cert<'_>], criteria: Criteria<'_>) -> Result<ValidPath, ChainError> {
         let Criteria { purpose, now, names } = criteria;
-        let [leaf, .., anchor] = path else {
+        let [leaf, intermediates @ .., anchor] = path else {
             return Err(ChainError::invalid("it has no issuer"));
         };
         path.iter().try_for_each(|cert| self.roots.check_settings(cert, purpose))?;
+        for cert in intermediates {
+            check_alone(cert, now)?;
+            if !cert.is_marked_as_ca() {
+                return Err(ChainError::invalid(format!("the issuer \"{}\" is not a CA", cert.describe())));
+            }
+        }
+        anchor.check_dates(now)?;
         for issuer in &path[1..] {
-            issuer.check_dates(now)?;
             issuer.check_signs_certificates()?;
             issuer.check_issues_for(purpose)?;
         }
         // A CA's own certificate counts as a step, or it would pass where nothing that it signs can.
-        check_path_lengths(&path[1..], usize::from(leaf.is_ca() && !leaf.is_self_issued()))?;
+        check_path_lengths(path[1..].iter().copied(), usize::from(leaf.is_ca() && !leaf.is_self_issued()))?;
         path.iter().try_for_each(|cert| self.check_algorithms(cert))?;
-        if path[1..].iter().any(|issuer| issuer.extensions.name_constraints.is_some()) {
-            // webpki has judged the hosts of a leaf, and never sees a CA's own certificate.
-            let is_unjudged = |name: &Name| leaf.is_ca() || matches!(name, Name::Uri(_));
-            let names: Vec<_> = names.iter().cloned().map(Name::from_presented).filter(is_unjudged).collect();
-            path[1..]
-                .iter()
-                .try_for_each(|issuer| constraints::check(issuer, &names))
-                .map_err(ChainError::invalid)?;
-        }
+        check_names(path, &search.budget)?;
+        policies::check(path, &search.budget)?;
 
         crl::check_anchor(&self.crls, anchor)?;
-        let mut expires = anchor.validity.not_after;
+        let (mut expires, mut summary) = (anchor.validity.not_after, PathSummary::new(path, purpose, names));
         // From the root down, so that a revoked intermediate is named before its missing CRL.
-        for (cert, issuer) in path.iter().zip(&path[1..]).rev() {
+        for at in (1..path.len()).rev() {
+            let (cert, issuer) = (path[at - 1], path[at]);
             expires = expires.min(cert.validity.not_after);
-            match crl::check(&self.crls, cert, issuer, now)? {
+            let other_keys = self.other_crl_signers(&path[at..], search, now);
+            if !other_keys.is_empty() {
+                summary.links[at].as_issuer = IssuerTag::new(issuer.canonical_subject(), None);
+            }
+            match crl::check(&self.crls, cert, issuer, &other_keys, now)? {
                 Some(next_update) => expires = expires.min(next_update),
-                None if self.crls.is_empty() || cert.der != leaf.der => {}
+                None if self.crls.is_empty() || at > 1 => {}
                 None => {
                     let (leaf, issuer) = (leaf.describe(), issuer.describe());
                     let reason = format!("no CRL from \"{issuer}\" covers \"{leaf}\"");
@@ -202,38 +188,32 @@ impl Trust {
                 }
             }
         }
-        Ok(ValidPath {
-            expires,
-            has_quantum_safe_signatures: path.iter().rev().skip(1).all(Cert::has_quantum_safe_signature),
-            summary: PathSummary::new(path, purpose, names),
-        })
+        let has_quantum_safe_signatures =
+            path.iter().rev().skip(1).all(|cert| cert.has_quantum_safe_signature());
+        Ok(ValidPath { expires, has_quantum_safe_signatures, summary })
     }
 
-    /// Returns the first valid path.
-    fn find_path(
+    /// The other keys that may sign the CRLs of `issuers[0]` (section 6.3.3 (f)): its older or newer key, or
+    /// one for CRLs alone. Each is on the path or certified by a CA on it.
+    fn other_crl_signers<'s, 'a>(
         &self,
-        leaf: &EndEntityCert<'_>,
-        intermediates: &[CertificateDer<'_>],
-        verifiers: &[Verifier],
-        criteria: Criteria<'_>,
-    ) -> Result<ValidPath, NoPath> {
-        let Criteria { purpose, now, .. } = criteria;
-        // Refusing a path from inside the search lets webpki go on to the next one.
-        let last_checked = Cell::new(None);
-        let check = |path: &VerifiedPath<'_>| {
-            let outcome = self.check_candidate(path, criteria);
-            let answer = if outcome.is_ok() { Ok(()) } else { Err(webpki::Error::UnknownIssuer) };
-            last_checked.set(Some(outcome));
-            answer
+        issuers: &[&'s Cert<'a>],
+        search: &'s Search<'a>,
+        now: SystemTime,
+    ) -> Vec<&'s Cert<'a>> {
+        let is_other_key = |cert: &&Cert<'_>| cert.is_namesake_of(issuers[0]) && cert.spki != issuers[0].spki;
+        let is_certified_by = |cert: &Cert<'a>, parent: &Cert<'a>| {
+            let any_key = IssuerTag::new(parent.canonical_subject(), None);
+            cert.names_as_issuer(parent)
+                && crl::check_unlisted(&self.crls, &Serial::new(cert.serial), &any_key, String::new).is_ok()
+                && search.check_signature(cert, parent).is_ok()
         };
-        let time = UnixTime::since_unix_epoch(now.duration_since(UNIX_EPOCH).unwrap_or_default());
-        let (anchors, usage) = (&self.roots.anchors, RequiredEku(purpose));
-        let found = leaf.verify_for_usage(verifiers, anchors, intermediates, time, usage, None, Some(&check));
-        match (found, last_checked.take()) {
-            (Ok(_), Some(Ok(found))) => Ok(found),
-            (Err(error), _) if search::is_exhausted(&error) => Err(NoPath::Webpki(error)),
-            (_, Some(Err(refusal))) => Err(NoPath::Refused(refusal)),
-            (found, _) => Err(NoPath::Webpki(found.err().unwrap_or(webpki::Error::UnknownIssuer))),
-        }
+        // A second CA of the same name, under the same parent, speaks only for what it issued itself.
+        let beside = (search.intermediates.iter().filter(is_other_key))
+            .filter(|cert| cert.is_self_issued() || !cert.is_ca())
+            .filter(|cert| check_alone(cert, now).is_ok() && self.check_algorithms(cert).is_ok())
+            .filter(|cert| self.roots.check_settings(cert, None).is_ok())
+            .filter(|cert| issuers.iter().any(|parent| is_certified_by(cert, parent)));
+        issuers.iter().copied().filter(is_other_key).chain(beside).collect()
     }
 }

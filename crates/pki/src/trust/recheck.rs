@@ -5,7 +5,7 @@ use super::summary::{CertSummary, IssuerTag, PathSummary, Serial, tag};
 use super::{Trust, crl};
 use crate::ChainError;
 use crate::x509::cert::Cert;
-use crate::x509::constraints;
+use crate::x509::constraints::{self, Constraints};
 use crate::x509::names::Name;
 
 impl Trust {
@@ -15,7 +15,8 @@ impl Trust {
     /// root's restrictions or [`Trust::only`] now refuse the path. It checks no signature and no date, and
     /// does not ask that a CRL cover the leaf, so it does not stand in for validating a new peer.
     ///
-    /// A leaf whose names did not fit in the summary fails under any name constraints that are new to it.
+    /// Name constraints that are new to the path fail it if they bind names that the summary lacks: forms
+    /// other than DNS names, addresses and URIs, or those of a leaf whose names did not fit.
     pub fn still_trusts(&self, path: &PathSummary) -> Result<(), ChainError> {
         let links = &path.links[..];
         let mut refusal = None;
@@ -67,7 +68,7 @@ impl Trust {
         }
         above.last().map_or(Ok(()), |anchor| crl::check_anchor(&self.crls, anchor))?;
         above.iter().zip(&above[1..]).try_for_each(|(cert, issuer)| {
-            let issuer = IssuerTag::new(issuer.subject, issuer.extensions.key_id);
+            let issuer = IssuerTag::new(issuer.canonical_subject(), issuer.extensions.key_id);
             crl::check_unlisted(&self.crls, &Serial::new(cert.serial), &issuer, || cert.describe())
         })
     }
@@ -78,7 +79,8 @@ fn recheck_names(path: &PathSummary, issuer: &Cert<'_>) -> Result<(), ChainError
     if path.links[1..].iter().any(|link| link.terms == terms) {
         return Ok(());
     }
-    match path.names.as_deref().filter(|_| !constraints::limits_subjects(issuer)) {
+    let limits = Constraints::of(issuer).map_err(ChainError::invalid)?;
+    match path.names.as_deref().filter(|_| !limits.is_some_and(|limits| limits.binds_more_than_hosts())) {
         Some(names) => {
             let names: Vec<_> =
                 names.split_whitespace().map(|name| Name::from_presented(name.into())).collect();

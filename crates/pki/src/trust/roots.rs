@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use kemward_crypto::KeyAlgorithm;
-use rustls_pki_types::{CertificateDer, TrustAnchor};
+use rustls_pki_types::CertificateDer;
 
 use super::issuance::{Origin, origins};
 use super::summary::{Identity, identity};
@@ -23,8 +23,7 @@ pub(super) struct Roots {
     pub authorities: Vec<Authority>,
     by_subject: HashMap<Vec<u8>, Vec<usize>>,
     by_identity: HashMap<Identity, Vec<usize>>,
-    pub anchors: Vec<TrustAnchor<'static>>,
-    /// The authority of each of `anchors`, in the same order, for what webpki drops from them.
+    /// The places of the anchors among `authorities`.
     pub anchored: Vec<usize>,
     /// Each of these self-signed certificates may be presented as a leaf, whether or not it is an anchor.
     pub pins: HashMap<Identity, Vec<CertificateDer<'static>>>,
@@ -112,7 +111,7 @@ impl Roots {
             false => Err(format!("\"{}\" is neither a CA nor self-signed", cert.describe())),
         };
         match issues {
-            Ok(()) => self.add_authority(cert, der.clone(), origin)?,
+            Ok(()) => self.add_authority(cert, der.clone(), origin),
             Err(_) if is_pin => {}
             Err(reason) => return Err(reason),
         }
@@ -122,24 +121,15 @@ impl Roots {
         Ok(algorithm)
     }
 
-    fn add_authority(
-        &mut self,
-        cert: &Cert<'_>,
-        der: CertificateDer<'static>,
-        origin: Origin,
-    ) -> Result<(), String> {
+    fn add_authority(&mut self, cert: &Cert<'_>, der: CertificateDer<'static>, origin: Origin) {
         let place = self.authorities.len();
         let signers = if let Origin::Inside(signers) = origin { Some(signers) } else { None };
         if signers.is_none() {
-            let anchor = webpki::anchor_from_trusted_cert(&der)
-                .map_err(|error| ChainError::explain(error, &[], "").to_string())?;
-            self.anchors.push(anchor.to_owned());
             self.anchored.push(place);
         }
         self.authorities.push(Authority { der, signers });
-        self.by_subject.entry(cert.subject.to_vec()).or_default().push(place);
+        self.by_subject.entry(cert.canonical_subject().to_vec()).or_default().push(place);
         self.by_identity.entry(identity(cert)).or_default().push(place);
-        Ok(())
     }
 
     /// For each authority, whether signatures lead from it to an anchor, with nothing rejected on the way.
@@ -192,10 +182,15 @@ impl Roots {
         Cert::parse(&self.authorities[place].der)
     }
 
-    /// The authorities that have this subject, each with its place.
+    /// The authorities that have this canonical subject, each with its place.
     pub fn named(&self, subject: &[u8]) -> impl Iterator<Item = (usize, Cert<'_>)> {
         let places = self.by_subject.get(subject).into_iter().flatten();
         places.filter_map(|&place| Some((place, self.cert(place).ok()?)))
+    }
+
+    pub fn anchors_named(&self, subject: &[u8]) -> impl Iterator<Item = Cert<'_>> {
+        let places = self.by_subject.get(subject).into_iter().flatten();
+        places.filter(|&&at| self.authorities[at].signers.is_none()).filter_map(|&at| self.cert(at).ok())
     }
 
     /// The places of the authorities that have this subject and key.
@@ -225,7 +220,7 @@ impl Roots {
         leaf: &Cert<'_>,
         intermediates: &mut Vec<CertificateDer<'a>>,
     ) -> Result<(), ChainError> {
-        if self.anchors.len() == self.authorities.len() {
+        if self.anchored.len() == self.authorities.len() {
             return Ok(());
         }
         let limit = intermediates.len() + search::MAX_CANDIDATES;
@@ -250,7 +245,7 @@ impl Roots {
 
     /// The steps that `cert` names as its issuer. A key identifier picks among many of one name.
     fn intermediates_above(&self, cert: &Cert<'_>) -> Vec<&CertificateDer<'static>> {
-        let named: Vec<_> = self.named(cert.issuer).collect();
+        let named: Vec<_> = self.named(cert.canonical_issuer()).collect();
         let hinted = named.iter().find(|(_, issuer)| cert.names_key_of(issuer) == Some(true));
         (named.iter().filter(|(_, issuer)| hinted.is_none_or(|(_, hinted)| hinted.spki == issuer.spki)))
             .map(|(place, _)| &self.authorities[*place])

@@ -5,7 +5,7 @@ use kemward_crypto::Hash;
 use crate::x509::cert::Cert;
 use crate::x509::purpose::Purpose;
 
-/// The start of the SHA-256 hash of `parts`. DER values carry their lengths, so they need no separator.
+/// The start of the SHA-256 hash of `parts`. Names and keys show where they end, so they need no separator.
 pub(crate) fn tag<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
     let mut hasher = Hash::Sha256.start();
     parts.iter().for_each(|part| hasher.update(part));
@@ -17,7 +17,7 @@ pub(crate) fn tag<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
 pub(crate) type Identity = [u8; 16];
 
 pub(crate) fn identity(cert: &Cert<'_>) -> Identity {
-    tag(&[cert.subject, cert.spki])
+    tag(&[cert.canonical_subject(), cert.spki])
 }
 
 /// A serial number after its length. One that is longer than RFC 5280 allows is hashed.
@@ -51,6 +51,7 @@ pub(crate) struct IssuerTag {
 }
 
 impl IssuerTag {
+    /// `name` is in its canonical form.
     pub fn new(name: &[u8], key_id: Option<&[u8]>) -> Self {
         Self { name: tag(&[name]), key_id: key_id.map(|id| tag(&[id])).unwrap_or_default() }
     }
@@ -77,7 +78,7 @@ impl CertSummary {
     fn new(cert: &Cert<'_>, terms: Option<&[u8]>) -> Self {
         Self {
             identity: identity(cert),
-            as_issuer: IssuerTag::new(cert.subject, cert.extensions.key_id),
+            as_issuer: IssuerTag::new(cert.canonical_subject(), cert.extensions.key_id),
             algorithm: tag(&[cert.key_algorithm_id()]),
             terms: terms.map(|terms| tag(&[terms])).unwrap_or_default(),
             serial: Serial::new(cert.serial),
@@ -127,8 +128,8 @@ impl PathSummary {
     /// The most bytes that [`PathSummary::to_bytes`] returns.
     pub const MAX_LEN: usize = 600;
 
-    pub(crate) fn new(path: &[Cert<'_>], purpose: Option<Purpose>, names: &[String]) -> Self {
-        let link = |cert: &Cert<'_>| match path.len() {
+    pub(crate) fn new(path: &[&Cert<'_>], purpose: Option<Purpose>, names: &[String]) -> Self {
+        let link = |cert: &&Cert<'_>| match path.len() {
             1 => CertSummary::new(cert, Some(cert.der)),
             _ => CertSummary::new(cert, cert.extensions.name_constraints),
         };

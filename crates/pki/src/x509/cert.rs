@@ -1,15 +1,16 @@
-//! The fields of a certificate that webpki keeps to itself, borrowed from its DER.
+//! The fields of a certificate that validation needs, borrowed from its DER.
 //!
-//! This runs during handshakes, so it allocates nothing. It checks structure, not profile.
+//! This runs during handshakes, so parsing allocates nothing. It checks structure, not profile.
 
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use der::Decode;
 use kemward_crypto::{KeyAlgorithm, PublicKey, SignatureScheme};
 
-use super::names;
 use super::purpose::{ANY_PURPOSE, Purpose};
 use super::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
+use super::{dn, names};
 use crate::{ChainError, text};
 
 // Bits in the first byte of keyUsage (RFC 5280, section 4.2.1.3).
@@ -89,7 +90,13 @@ impl<'a> Signed<'a> {
 pub(crate) struct Cert<'a> {
     pub der: &'a [u8],
     signed: Signed<'a>,
-    is_version_1: bool,
+    /// The encoded version, which is empty for version 1.
+    version: &'a [u8],
+    has_extensions: bool,
+    /// The copy of the signature's algorithm that the signature covers.
+    signed_algorithm: &'a [u8],
+    canonical_issuer: OnceLock<Vec<u8>>,
+    canonical_subject: OnceLock<Vec<u8>>,
     pub serial: &'a [u8],
     /// Names and the key keep their SEQUENCE header.
     pub issuer: &'a [u8],
@@ -104,12 +111,17 @@ pub(crate) struct Extensions<'a> {
     pub key_id: Option<&'a [u8]>,
     pub authority_key_id: Option<&'a [u8]>,
     key_usage: Option<u8>,
-    alternative_names: Option<&'a [u8]>,
+    pub alternative_names: Option<&'a [u8]>,
     constraints: Option<BasicConstraints>,
     purposes: Option<&'a [u8]>,
     pub name_constraints: Option<&'a [u8]>,
     pub crl_points: Option<&'a [u8]>,
+    pub policies: Option<&'a [u8]>,
+    pub policy_mappings: Option<&'a [u8]>,
+    pub policy_constraints: Option<&'a [u8]>,
+    pub inhibit_any_policy: Option<&'a [u8]>,
     has_unknown_critical: bool,
+    has_critical_key_id: bool,
 }
 
 type BasicConstraints = (bool, Option<u32>);
@@ -126,10 +138,11 @@ impl<'a> Extensions<'a> {
             let (id, is_critical, value) = extension_fields(&mut list)?;
             let contents = |tag| Some(Value::only(value, tag)?.contents);
             // 55 1D is id-ce, 2.5.29.
+            found.has_critical_key_id |= is_critical && matches!(id, [0x55, 0x1d, 14 | 35]);
             match id {
                 [0x55, 0x1d, 14] => once(&mut found.key_id, contents(OCTET_STRING).unwrap_or(value))?,
                 [0x55, 0x1d, 15] => once(&mut found.key_usage, first_bits(contents(BIT_STRING)?)?)?,
-                [0x55, 0x1d, 17] => once(&mut found.alternative_names, contents(SEQUENCE)?)?,
+                [0x55, 0x1d, 17] => once(&mut found.alternative_names, whole_list(contents(SEQUENCE)?)?)?,
                 [0x55, 0x1d, 19] => once(&mut found.constraints, constraints(contents(SEQUENCE)?)?)?,
                 [0x55, 0x1d, 30] => once(&mut found.name_constraints, value)?,
                 [0x55, 0x1d, 31] => once(&mut found.crl_points, contents(SEQUENCE).unwrap_or_default())?,
@@ -138,8 +151,12 @@ impl<'a> Extensions<'a> {
                     let id = contents(SEQUENCE).and_then(|fields| Values(fields).tagged(0x80));
                     found.authority_key_id = id.map(|id| id.contents);
                 }
-                // The issuer's other names, and the extensions about policies, of which we ask for none.
-                [0x55, 0x1d, 18 | 32 | 33 | 36 | 54] => {}
+                [0x55, 0x1d, 32] => once(&mut found.policies, value)?,
+                [0x55, 0x1d, 33] => once(&mut found.policy_mappings, value)?,
+                [0x55, 0x1d, 36] => once(&mut found.policy_constraints, value)?,
+                [0x55, 0x1d, 54] => once(&mut found.inhibit_any_policy, value)?,
+                // The issuer's other names restrict nothing.
+                [0x55, 0x1d, 18] => {}
                 _ => found.has_unknown_critical |= is_critical,
             }
         }
@@ -172,6 +189,13 @@ pub(crate) fn extension_fields<'a>(list: &mut Values<'a>) -> Option<(&'a [u8], b
     Some((id, is_critical, fields.tagged(OCTET_STRING)?.contents))
 }
 
+/// A value that cannot be read would hide those after it from name constraints.
+fn whole_list(contents: &[u8]) -> Option<&[u8]> {
+    let mut values = Values(contents);
+    values.by_ref().for_each(drop);
+    values.is_empty().then_some(contents)
+}
+
 /// The first eight bits of a BIT STRING, with any padding cleared.
 fn first_bits(contents: &[u8]) -> Option<u8> {
     match *contents {
@@ -197,15 +221,16 @@ impl<'a> Cert<'a> {
     fn read(der: &'a [u8]) -> Option<Self> {
         let signed = Signed::read(der)?;
         let mut fields = signed.contents.children();
-        let is_version_1 = fields.tagged(0xa0).is_none();
+        let version = fields.tagged(0xa0).map_or(&[][..], |version| version.contents);
         let serial = fields.tagged(INTEGER)?.contents;
-        fields.tagged(SEQUENCE)?;
+        let signed_algorithm = fields.tagged(SEQUENCE)?.contents;
         let issuer = fields.tagged(SEQUENCE)?.whole;
         let mut dates = fields.tagged(SEQUENCE)?.children();
         let validity = Validity { not_before: dates.time()?, not_after: dates.time()? };
         let subject = fields.tagged(SEQUENCE)?.whole;
         let spki = fields.tagged(SEQUENCE)?.whole;
         let _unique_ids = (fields.tagged(0x81), fields.tagged(0x82));
+        let has_extensions = !fields.is_empty();
         let extensions = match fields.tagged(0xa3) {
             Some(wrapper) => Extensions::parse(Value::only(wrapper.contents, SEQUENCE)?.children())?,
             None => Extensions::default(),
@@ -213,7 +238,11 @@ impl<'a> Cert<'a> {
         fields.is_empty().then_some(Self {
             der,
             signed,
-            is_version_1,
+            version,
+            has_extensions,
+            signed_algorithm,
+            canonical_issuer: OnceLock::new(),
+            canonical_subject: OnceLock::new(),
             serial,
             issuer,
             subject,
@@ -269,8 +298,41 @@ impl<'a> Cert<'a> {
         })
     }
 
+    pub fn canonical_subject(&self) -> &[u8] {
+        self.canonical_subject.get_or_init(|| dn::canonical(self.subject))
+    }
+
+    pub fn canonical_issuer(&self) -> &[u8] {
+        self.canonical_issuer.get_or_init(|| dn::canonical(self.issuer))
+    }
+
+    pub fn names_as_issuer(&self, issuer: &Cert<'_>) -> bool {
+        self.issuer == issuer.subject || self.canonical_issuer() == issuer.canonical_subject()
+    }
+
+    pub fn is_namesake_of(&self, other: &Cert<'_>) -> bool {
+        self.canonical_subject() == other.canonical_subject()
+    }
+
     pub fn is_self_issued(&self) -> bool {
-        self.subject == self.issuer
+        self.names_as_issuer(self)
+    }
+
+    /// RFC 5280, sections 4.1.1 and 4.1.2.1.
+    pub fn check_form(&self) -> Result<(), ChainError> {
+        let unused_bits = self.der.iter().rev().nth(self.signed.signature.len());
+        if self.signed_algorithm != self.signed.algorithm || unused_bits != Some(&0) {
+            return Err(ChainError::BadSignature);
+        }
+        match (self.version, self.has_extensions) {
+            ([INTEGER, 1, 2], _) | ([] | [INTEGER, 1, 0 | 1], false) => Ok(()),
+            _ => Err(ChainError::malformed(format!("the version of \"{}\" is wrong", self.describe()))),
+        }
+    }
+
+    /// RFC 5280, section 6.1.4 (k).
+    pub fn is_marked_as_ca(&self) -> bool {
+        self.extensions.constraints.is_some_and(|(is_ca, _)| is_ca)
     }
 
     /// Whether its authority key identifier is that of `issuer`, or `None` unless both have one.
@@ -280,7 +342,7 @@ impl<'a> Cert<'a> {
 
     /// A self-issued version 1 certificate counts as a CA, because that version has no extensions and old roots use it.
     pub fn is_ca(&self) -> bool {
-        self.extensions.constraints.map_or(self.is_version_1 && self.is_self_issued(), |(is_ca, _)| is_ca)
+        self.is_marked_as_ca() || (self.version.is_empty() && !self.has_extensions && self.is_self_issued())
     }
 
     /// The schemes that could have made this certificate's signature.
@@ -327,7 +389,7 @@ impl<'a> Cert<'a> {
             && !self.names().is_empty()
     }
 
-    /// A CA's extended key usage limits what it certifies, as in OpenSSL and webpki.
+    /// A CA's extended key usage limits what it certifies, as in OpenSSL.
     pub fn check_issues_for(&self, purpose: Option<Purpose>) -> Result<(), ChainError> {
         let allows = |oid| self.extensions.allows_purpose(oid);
         match purpose {
@@ -346,12 +408,14 @@ impl<'a> Cert<'a> {
 
     /// RFC 5280, section 4.2: such an extension may be a restriction, which we could not keep.
     pub fn check_critical_extensions(&self) -> Result<(), ChainError> {
-        if !self.extensions.has_unknown_critical {
-            return Ok(());
-        }
-        Err(ChainError::Unsupported {
-            reason: format!("\"{}\" has an unknown critical extension", self.describe()),
-        })
+        let what = match self.extensions {
+            Extensions { has_unknown_critical: true, .. } => "an unknown critical extension",
+            Extensions { has_critical_key_id: true, .. } => {
+                "a critical key identifier, which RFC 5280 forbids"
+            }
+            _ => return Ok(()),
+        };
+        Err(ChainError::Unsupported { reason: format!("\"{}\" has {what}", self.describe()) })
     }
 
     fn check_usage(&self, usage: u8, name: &str) -> Result<(), ChainError> {

@@ -24,8 +24,8 @@ pub(crate) fn split_leaf<'a, 'd>(
 /// The indices of the leaves or, if there are none, of the CAs that issued none of the others.
 pub(crate) fn lowest(certs: &[Cert<'_>]) -> Vec<usize> {
     let issuers: HashSet<_> =
-        certs.iter().filter(|cert| !cert.is_self_issued()).map(|cert| cert.issuer).collect();
-    let rank = |cert: &Cert<'_>| (cert.is_ca(), issuers.contains(cert.subject));
+        certs.iter().filter(|cert| !cert.is_self_issued()).map(Cert::canonical_issuer).collect();
+    let rank = |cert: &Cert<'_>| (cert.is_ca(), issuers.contains(cert.canonical_subject()));
     let lowest = certs.iter().map(rank).min();
     (0..certs.len()).filter(|&at| Some(rank(&certs[at])) == lowest).collect()
 }
@@ -55,7 +55,7 @@ pub(crate) fn put_issuers_in_order(certs: &mut [Cert<'_>]) -> usize {
     let mut length = 1;
     loop {
         let last = &certs[length - 1];
-        let named = (length..certs.len()).rev().filter(|&at| certs[at].subject == last.issuer);
+        let named = (length..certs.len()).rev().filter(|&at| last.names_as_issuer(&certs[at]));
         let is_ambiguous = named.clone().nth(1).is_some();
         let issuer = named.max_by_key(|&at| {
             (is_ambiguous && last.check_signed_by(&certs[at]).is_ok(), certs[at].validity.not_after)

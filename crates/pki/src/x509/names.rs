@@ -26,19 +26,25 @@ pub(crate) fn presented(general_names: &[u8]) -> Vec<String> {
             match name.tag {
                 DNS => text().filter(|text| is_dns(text)).map(str::to_ascii_lowercase),
                 URI => text().filter(|text| is_uri(text)).map(str::to_owned),
-                IP => <[u8; 4]>::try_from(name.contents)
-                    .map(IpAddr::from)
-                    .or_else(|_| <[u8; 16]>::try_from(name.contents).map(IpAddr::from))
-                    .ok()
-                    .map(|address| address.to_string()),
+                IP => address(name.contents).map(|address| address.to_string()),
                 _ => None,
             }
         })
         .collect()
 }
 
-/// As in webpki, a wildcard is a whole first label with at least two labels after it.
-fn is_dns(name: &str) -> bool {
+pub(crate) fn address(octets: &[u8]) -> Option<IpAddr> {
+    let long = || <[u8; 16]>::try_from(octets).map(IpAddr::from).ok();
+    <[u8; 4]>::try_from(octets).map(IpAddr::from).ok().or_else(long)
+}
+
+/// Whether one of the names that [`presented`] returns is `wanted`, itself or through a wildcard.
+pub(crate) fn any_matches(presented: &[String], wanted: &ServerName<'_>) -> bool {
+    presented.iter().any(|name| !is_uri(name) && Host::parse(name).is_ok_and(|host| host.matches(wanted)))
+}
+
+/// A wildcard is a whole first label with at least two labels after it.
+pub(crate) fn is_dns(name: &str) -> bool {
     let host = name.strip_prefix("*.").filter(|parent| parent.contains('.')).unwrap_or(name);
     name.len() <= 253 && !host.ends_with('.') && DnsName::try_from(host).is_ok()
 }
@@ -89,9 +95,7 @@ impl Name {
     /// Whether a certificate that presents these names holds this one, itself or through a wildcard.
     pub fn is_among(&self, presented: &[String]) -> bool {
         let text = self.to_string();
-        let through_wildcard = |wanted: ServerName<'_>| {
-            presented.iter().any(|name| Host::parse(name).is_ok_and(|host| host.matches(&wanted)))
-        };
+        let through_wildcard = |wanted: ServerName<'_>| any_matches(presented, &wanted);
         presented.contains(&text) || ServerName::try_from(text.as_str()).is_ok_and(through_wildcard)
     }
 }

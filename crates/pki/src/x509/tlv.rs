@@ -1,6 +1,6 @@
 //! Walks DER without copying, keeping each value's exact bytes.
 
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use der::{AnyRef, Decode};
 use x509_cert::time::Time;
@@ -43,9 +43,19 @@ impl<'a> Values<'a> {
         if self.0.first() == Some(&tag) { self.next() } else { None }
     }
 
-    /// Takes the next value only if it is a date.
+    /// Takes the next value only if it is a date. One before 1970 reads as the start of that year.
     pub fn time(&mut self) -> Option<SystemTime> {
-        let (time, rest) = Time::from_der_partial(self.0).ok()?;
+        let Ok((time, rest)) = Time::from_der_partial(self.0) else {
+            let date = self.clone().next()?;
+            let digits =
+                date.contents.strip_suffix(b"Z").filter(|text| text.iter().all(u8::is_ascii_digit))?;
+            let is_early = match (date.tag, digits.len()) {
+                (0x17, 12) => matches!(digits[0], b'5' | b'6'),
+                (0x18, 14) => digits < &b"1970"[..],
+                _ => false,
+            };
+            return is_early.then(|| self.next()).map(|_| UNIX_EPOCH);
+        };
         self.0 = rest;
         Some(time.to_system_time())
     }

@@ -83,9 +83,10 @@ fn refuses_a_crowd_of_issuers_before_searching() {
 #[test]
 fn a_search_that_spends_its_budget_is_not_followed_by_another() {
     let Some(mint) = Mint::new() else { return };
-    mint.make("root", "root", &[P256, CA]);
+    mint.make("root", "root", &[ML_DSA, CA, "-addext extendedKeyUsage=clientAuth"]);
+    mint.make("old", "old", &[P256, CA]);
     let (mut issuer, mut chain) = ("root".to_owned(), "leaf".to_owned());
-    // 243 valid paths, none of which the search with post-quantum verifiers can accept.
+    // 162 quantum-safe paths, all to a root that is not for servers, and 81 valid classical ones.
     for tier in (0..5).map(|tier| format!("tier{tier}")) {
         mint.make(&tier, &issuer, &[ML_DSA, CA]);
         for twin in ["a", "b"] {
@@ -94,10 +95,11 @@ fn a_search_that_spends_its_budget_is_not_followed_by_another() {
         chain += &format!(" {tier} {tier}a {tier}b");
         issuer = tier;
     }
+    mint.copy("tier0b", "tier0", "old", CA);
     mint.make("leaf", &issuer, &[P256, HOST]);
-    mint.verify(&chain, "root").unwrap();
+    mint.verify(&chain, "root old").unwrap();
     mint.make("leaf", &issuer, &[ML_DSA, HOST]);
-    assert_refused(mint.verify(&chain, "root"), "too much work");
+    assert_refused(mint.verify(&chain, "root old"), "too much work");
 }
 
 #[test]

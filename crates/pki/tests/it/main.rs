@@ -1,12 +1,14 @@
 //! Files, chains and authorities, checked against OpenSSL and published vectors.
 
 mod authority;
+mod company;
 mod credential;
 mod files;
 mod key_files;
 mod limits;
 mod local;
 mod ocsp;
+mod pkits;
 mod published;
 mod rechecks;
 mod revocation;

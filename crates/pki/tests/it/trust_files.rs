@@ -16,7 +16,7 @@ impl Mint {
         verify(&trust, &self.chain(chain), "db.example").map_err(|error| error.to_string())
     }
 
-    fn openssl_accepts(&self, chain: &str, roots: &str, flags: &str) -> bool {
+    pub fn openssl_accepts(&self, chain: &str, roots: &str, flags: &str) -> bool {
         self.bundle("roots.pem", roots);
         self.bundle("sent.pem", chain);
         let arguments = format!("verify -trusted roots.pem -untrusted sent.pem {flags} sent.pem");
@@ -25,7 +25,7 @@ impl Mint {
 
     /// Kemward and OpenSSL both accept the server, or both refuse it and Kemward gives this cause.
     #[track_caller]
-    fn agree(&self, chain: &str, roots: &str, cause: Option<&str>) {
+    pub fn agree(&self, chain: &str, roots: &str, cause: Option<&str>) {
         let reversed = roots.rsplit(' ').collect::<Vec<_>>().join(" ");
         for roots in [roots, &reversed] {
             match cause {

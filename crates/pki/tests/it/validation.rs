@@ -186,7 +186,7 @@ fn refuses_leaves_that_it_cannot_rely_on() {
     for (flags, cause) in [
         ([P256, CA], "is a CA's"),
         ([P256, "-addext 1.2.3.4=critical,ASN1:NULL"], "unknown critical extension"),
-        ([P256, "-sha1"], "1.2.840.10045.4.1"),
+        ([P256, "-sha1"], "1.2.840.10045.4.1, whose hash, SHA-1, lets"),
         (["-newkey", "rsa:1024"], "RSA of 1024 bits"),
         (["-newkey", "ed448"], "1.3.101.113"),
     ] {

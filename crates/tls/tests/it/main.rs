@@ -1,6 +1,7 @@
 //! The engine through its public face, in memory.
 
 mod cache;
+mod company;
 mod config;
 mod data;
 mod early_data;
