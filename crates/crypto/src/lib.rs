@@ -39,5 +39,6 @@ pub use secret::{Secret, constant_time_eq};
 pub use seeded::KeyForm;
 pub use signer::{Decapsulator, KeyError, KeyHandle, Signer};
 pub use table::{
-    CipherSuite, Group, KeyAlgorithm, KeySizes, SignatureScheme, Standing, certificate_verifiers,
+    CipherSuite, Group, KeyAlgorithm, KeySizes, SignatureAlgorithm, SignatureScheme, Standing,
+    certificate_verifiers,
 };

@@ -9,7 +9,7 @@ use kemward_pki::files::IfExists;
 use kemward_pki::{Crl, Trust, files};
 
 use crate::Seeds;
-use crate::input::{Input, field, shown, temporary_file};
+use crate::input::{Input, field, openssl_der, shown, temporary_file};
 use crate::support::{ML_DSA, NAME, P256};
 
 /// A root, a leaf, its issuer, and a list to validate them with.
@@ -61,5 +61,24 @@ pub fn request_seeds() -> Seeds {
     [P256.server.private_key().unwrap(), ML_DSA.server.private_key().unwrap()]
         .into_iter()
         .flat_map(seed)
+        .chain(requests_from_elsewhere())
         .collect()
+}
+
+/// Requests with SHA-1, PSS parameters, explicit curves and Microsoft's attribute, as far as OpenSSL can make them.
+fn requests_from_elsewhere() -> Seeds {
+    let made = [
+        "-newkey ec -pkeyopt ec_paramgen_curve:P-384 -pkeyopt ec_param_enc:explicit -sha1",
+        "-newkey rsa:2048 -sha1",
+        "-newkey rsa-pss -pkeyopt rsa_pss_keygen_md:sha256 -pkeyopt rsa_pss_keygen_mgf1_md:sha256 -sigopt rsa_pss_saltlen:max",
+    ];
+    let request =
+        "req -config /dev/null -new -noenc -keyout /dev/null -subj /CN=a -addext subjectAltName=DNS:a";
+    let mut seeds: Seeds =
+        made.iter().filter_map(|flags| openssl_der(&format!("{request} {flags}"))).collect();
+    if let Some(folder) = kemward_testkit::cases("windows-request") {
+        let read = |name| files::read_labelled(folder.join(name), "CERTIFICATE REQUEST").unwrap()[0].to_vec();
+        seeds.extend(["web.csr", "two-lists.csr"].map(read));
+    }
+    seeds
 }

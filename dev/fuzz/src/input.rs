@@ -45,3 +45,11 @@ pub fn pem(label: &str, contents: &[u8]) -> Vec<u8> {
 pub fn shown<T>(result: Result<T, impl ToString>) -> Option<T> {
     result.map_err(|error| error.to_string()).ok()
 }
+
+/// What an `openssl` command writes as DER.
+pub fn openssl_der(arguments: &str) -> Option<Vec<u8>> {
+    let (mut openssl, file) = (kemward_testkit::peers::openssl()?, temporary_file(b""));
+    let path: &std::path::Path = file.as_ref();
+    kemward_testkit::succeed(openssl.args(arguments.split(' ')).args(["-outform", "DER", "-out"]).arg(path));
+    Some(std::fs::read(path).unwrap())
+}

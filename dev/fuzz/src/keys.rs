@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use kemward_crypto::{EphemeralKey, Group, KeyAlgorithm, KeyForm, PrivateKey, PublicKey, SignatureScheme};
 
 use crate::Seeds;
-use crate::input::{Input, field, shown};
+use crate::input::{Input, field, openssl_der, shown};
 use crate::support::reference::vector;
 
 const SIGNED: &[u8] = b"signed";
@@ -31,7 +31,12 @@ pub fn private_key_seeds() -> Seeds {
     let forms = |key: &PrivateKey| {
         [Ok(key.to_pkcs8()), key.to_pkcs8_as(KeyForm::Expanded), key.to_pkcs8_as(KeyForm::Both)]
     };
-    KEYS.iter().flat_map(forms).flatten().map(|der| der.expose().into()).collect()
+    let from_elsewhere = [
+        "ecparam -name P-256 -genkey -noout -param_enc explicit -conv_form compressed",
+        "genpkey -algorithm RSA-PSS -pkeyopt rsa_pss_keygen_md:sha384 -pkeyopt rsa_pss_keygen_mgf1_md:sha384",
+    ];
+    let own = KEYS.iter().flat_map(forms).flatten().map(|der| der.expose().into());
+    own.chain(from_elsewhere.into_iter().filter_map(openssl_der)).collect()
 }
 
 /// An algorithm, then bytes that are tried as each kind of key with no ASN.1 around it.

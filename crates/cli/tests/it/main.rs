@@ -9,6 +9,7 @@ mod ca_records;
 mod ca_upkeep;
 mod cert;
 mod cert_tls;
+mod chain_files;
 mod durability;
 mod early_data;
 mod fleet;

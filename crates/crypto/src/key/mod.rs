@@ -1,5 +1,6 @@
 //! The keys that callers hold, and their encodings.
 
+mod curve;
 mod ephemeral;
 mod private;
 mod public;
@@ -40,9 +41,4 @@ fn dotted(oid: AnyRef<'_>) -> Option<String> {
     let joined = arcs.next()??;
     let first = (joined / 40).min(2);
     arcs.try_fold(format!("{first}.{}", joined - 40 * first), |text, arc| Some(format!("{text}.{}", arc?)))
-}
-
-/// `algorithm`'s AlgorithmIdentifier.
-fn identifier_of(algorithm: KeyAlgorithm) -> der::Result<AnyRef<'static>> {
-    AnyRef::new(Tag::Sequence, algorithm.id())
 }

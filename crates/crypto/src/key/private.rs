@@ -2,9 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use der::asn1::AnyRef;
-use der::{Decode, Encode, Tag, TagNumber, Tagged};
+use der::{Decode, Tag, TagNumber, Tagged};
 
-use super::{PublicKey, algorithm_of, identifier_of};
+use super::curve::{self, EC_PUBLIC_KEY};
+use super::public::{PublicKey, restricted_id};
 use crate::secret::encode_secret;
 use crate::traits::{FOREIGN_PUBLIC_KEY, Loaded, Operation};
 use crate::{Error, KeyAlgorithm, KeyForm, Secret, SignatureScheme};
@@ -26,7 +27,7 @@ impl PrivateKey {
     /// Makes a new key.
     pub fn generate(algorithm: KeyAlgorithm) -> Result<Self, Error> {
         let loaded = algorithm.key_type()?.generate()?;
-        Ok(Self::new(KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm), loaded))
+        Ok(Self::new(KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm), loaded, None))
     }
 
     /// Reads a DER key in PKCS#8, PKCS#1 or SEC 1 form, whichever it is. Parts of a key that can
@@ -34,37 +35,55 @@ impl PrivateKey {
     pub fn from_der(der: &[u8]) -> Result<Self, Error> {
         let fields = Vec::<AnyRef<'_>>::from_der(der).map_err(|_| UNREADABLE)?;
         match &fields[..] {
-            [_, id, ..] if id.tag() == Tag::Sequence => Self::from_pkcs8(algorithm_of(id.value())?, &fields),
+            [_, id, ..] if id.tag() == Tag::Sequence => Self::from_pkcs8(&fields),
             [_, modulus, ..] if modulus.tag() == Tag::Integer => Self::load(KeyAlgorithm::RSA, der),
-            [_, scalar, rest @ ..] if scalar.tag() == Tag::OctetString => Self::load(sec1_curve(rest)?, der),
+            [_, scalar, ..] if scalar.tag() == Tag::OctetString => Self::from_sec1(der, None),
             _ => Err(UNREADABLE),
         }
     }
 
     /// RFC 5958, section 2. The `pkcs8` crate cannot read the 128-bit arc of our private OIDs.
-    fn from_pkcs8(algorithm: KeyAlgorithm, fields: &[AnyRef<'_>]) -> Result<Self, Error> {
-        const PUBLIC_KEY: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(1) };
-        let [version, _, private_key, optional @ ..] = fields else { return Err(UNREADABLE) };
-        let stated = optional.iter().find(|field| field.tag() == PUBLIC_KEY);
-        if version.decode_as() != Ok(u8::from(stated.is_some()))
+    fn from_pkcs8(fields: &[AnyRef<'_>]) -> Result<Self, Error> {
+        let [version, id, private_key, optional @ ..] = fields else { return Err(UNREADABLE) };
+        // A curve may be named inside the private key alone.
+        let (id, encoded) = (id.value(), private_key.value());
+        let named = (id != EC_PUBLIC_KEY).then(|| curve::algorithm_with_any_parameters(id)).transpose()?;
+        if !matches!(version.decode_as(), Ok(0u8 | 1))
             || private_key.tag() != Tag::OctetString
             || !optional.iter().all(|field| field.tag().is_context_specific())
         {
             return Err(UNREADABLE);
         }
-        let key = Self::load(algorithm, private_key.value())?;
-        if stated.is_some_and(|bits| bits.value().strip_prefix(&[0]) != Some(key.public_key().as_bytes())) {
-            return Err(FOREIGN_PUBLIC_KEY);
+        let key = match named.filter(|_| !id.starts_with(EC_PUBLIC_KEY)) {
+            Some(algorithm) => Self::new(algorithm, algorithm.key_type()?.load(encoded)?, restricted_id(id)),
+            None => Self::from_sec1(encoded, named)?,
+        };
+        for field in optional.iter().filter(|field| field.tag().number() == TagNumber(1)) {
+            // Early writers of version 2 tagged the public key explicitly.
+            let bits = match field.tag().is_constructed() {
+                true => AnyRef::from_der(field.value()).map_err(|_| UNREADABLE)?.value(),
+                false => field.value(),
+            };
+            let stated =
+                bits.strip_prefix(&[0]).and_then(|bytes| curve::decompress(key.algorithm(), bytes).ok());
+            if stated.as_deref() != Some(key.public_key().as_bytes()) {
+                return Err(FOREIGN_PUBLIC_KEY);
+            }
         }
         Ok(key)
     }
 
-    pub(super) fn load(algorithm: KeyAlgorithm, private_key: &[u8]) -> Result<Self, Error> {
-        Ok(Self::new(algorithm, algorithm.key_type()?.load(private_key)?))
+    fn from_sec1(der: &[u8], named: Option<KeyAlgorithm>) -> Result<Self, Error> {
+        let (curve, key) = curve::split_sec1(der, named)?;
+        Self::load(curve, key.expose())
     }
 
-    fn new(algorithm: KeyAlgorithm, loaded: Loaded) -> Self {
-        let public_key = PublicKey { algorithm, bytes: loaded.public_key };
+    pub(super) fn load(algorithm: KeyAlgorithm, private_key: &[u8]) -> Result<Self, Error> {
+        Ok(Self::new(algorithm, algorithm.key_type()?.load(private_key)?, None))
+    }
+
+    fn new(algorithm: KeyAlgorithm, loaded: Loaded, restricted_id: Option<Vec<u8>>) -> Self {
+        let public_key = PublicKey { algorithm, bytes: loaded.public_key, restricted_id };
         Self(Arc::new(Inner { operation: loaded.operation, public_key, encoded: loaded.private_key }))
     }
 
@@ -87,7 +106,7 @@ impl PrivateKey {
         let encode = || {
             let version = AnyRef::new(Tag::Integer, &[0])?;
             let key = AnyRef::new(Tag::OctetString, private_key.expose())?;
-            encode_secret(&[version, identifier_of(self.algorithm())?, key])
+            encode_secret(&[version, self.public_key().identifier()?, key])
         };
         encode().expect("a key is far below DER's length limit")
     }
@@ -104,7 +123,9 @@ impl PrivateKey {
 
     /// [`KeyAlgorithm::try_default_scheme`] for this key.
     pub fn try_default_scheme(&self) -> Result<SignatureScheme, Error> {
-        self.algorithm().try_default_scheme()
+        let (usual, key) = (self.algorithm().try_default_scheme()?, self.public_key());
+        let mut schemes = [usual].into_iter().chain(self.algorithm().schemes());
+        schemes.find(|&scheme| key.allows(scheme)).ok_or(Error::WrongScheme)
     }
 
     /// [`try_default_scheme`](Self::try_default_scheme), for a key that is about to sign. For a KEM
@@ -128,7 +149,7 @@ impl PrivateKey {
         context: &[u8],
     ) -> Result<Vec<u8>, Error> {
         let signer = self.0.operation.signer()?;
-        if scheme.key_algorithm() != self.algorithm() {
+        if !self.public_key().allows(scheme) {
             return Err(Error::WrongScheme);
         }
         scheme.check_context(context)?;
@@ -141,17 +162,6 @@ impl PrivateKey {
         let Operation::Decapsulate(kem, key) = &self.0.operation else { return Err(Error::NotKem) };
         kem.decapsulate_with(key.as_ref(), ciphertext)
     }
-}
-
-/// The curve that the optional fields of a SEC 1 key name.
-fn sec1_curve(fields: &[AnyRef<'_>]) -> Result<KeyAlgorithm, Error> {
-    const PARAMETERS: Tag = Tag::ContextSpecific { constructed: true, number: TagNumber(0) };
-    const EC_PUBLIC_KEY: pkcs8::ObjectIdentifier = pkcs8::ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
-    let curve = fields.iter().find(|field| field.tag() == PARAMETERS);
-    let curve = curve.ok_or(Error::InvalidPrivateKey("it does not name its curve"))?;
-    let mut id = EC_PUBLIC_KEY.to_der().map_err(|_| UNREADABLE)?;
-    id.extend_from_slice(curve.value());
-    algorithm_of(&id)
 }
 
 impl fmt::Debug for PrivateKey {

@@ -3,7 +3,8 @@ use std::fmt;
 use der::asn1::{AnyRef, BitStringRef};
 use der::{Decode, Encode, Sequence, Tag, Tagged};
 
-use super::{algorithm_of, identifier_of};
+use super::{algorithm_of, curve};
+use crate::sign::pss::Pss;
 use crate::{Error, KeyAlgorithm, Secret, SignatureScheme};
 
 #[derive(Sequence)]
@@ -17,24 +18,51 @@ struct SubjectPublicKeyInfo<'a> {
 pub struct PublicKey {
     pub(super) algorithm: KeyAlgorithm,
     pub(super) bytes: Vec<u8>,
+    /// The contents of the AlgorithmIdentifier of an RSA-PSS key whose parameters limit its signatures.
+    pub(super) restricted_id: Option<Vec<u8>>,
+}
+
+pub(super) fn restricted_id(id: &[u8]) -> Option<Vec<u8>> {
+    Pss::from_id(id).map(|_| id.to_vec())
 }
 
 impl PublicKey {
     /// Reads a DER SubjectPublicKeyInfo. The key's form is checked here, and its value when it is used.
     pub fn from_spki(der: &[u8]) -> Result<Self, Error> {
+        Self::read(der, algorithm_of)
+    }
+
+    /// Like [`from_spki`](Self::from_spki), for a key that is not in a certificate. Such a key may spell out a known
+    /// curve as explicit parameters, which RFC 5480 forbids in a certificate.
+    pub fn from_der(der: &[u8]) -> Result<Self, Error> {
+        Self::read(der, curve::algorithm_with_any_parameters)
+    }
+
+    fn read(der: &[u8], algorithm_of: fn(&[u8]) -> Result<KeyAlgorithm, Error>) -> Result<Self, Error> {
         let info = SubjectPublicKeyInfo::from_der(der).map_err(|_| Error::InvalidPublicKey)?;
         let bytes = info.key.as_bytes().filter(|_| info.algorithm.tag() == Tag::Sequence);
-        let bytes = bytes.ok_or(Error::InvalidPublicKey)?.to_vec();
-        let algorithm = algorithm_of(info.algorithm.value())?;
-        algorithm.key_type()?.check_public_key(&bytes)?;
-        Ok(Self { algorithm, bytes })
+        let (id, bytes) = (info.algorithm.value(), bytes.ok_or(Error::InvalidPublicKey)?);
+        let algorithm = algorithm_of(id)?;
+        algorithm.key_type()?.check_public_key(bytes)?;
+        Ok(Self { algorithm, bytes: curve::decompress(algorithm, bytes)?, restricted_id: restricted_id(id) })
+    }
+
+    pub(super) fn identifier(&self) -> der::Result<AnyRef<'_>> {
+        AnyRef::new(Tag::Sequence, self.restricted_id.as_deref().unwrap_or(self.algorithm.id()))
+    }
+
+    /// Whether the key may sign with `scheme`. The parameters of an RSA-PSS key can rule out some of its algorithm's.
+    pub fn allows(&self, scheme: SignatureScheme) -> bool {
+        let fits = |limit: Pss| Pss::from_id(scheme.certificate_id()).is_some_and(|used| limit.allows(used));
+        scheme.key_algorithm() == self.algorithm
+            && self.restricted_id.as_deref().and_then(Pss::from_id).is_none_or(fits)
     }
 
     /// The key as a DER SubjectPublicKeyInfo.
     pub fn to_spki(&self) -> Vec<u8> {
         let encode = || {
             SubjectPublicKeyInfo {
-                algorithm: identifier_of(self.algorithm)?,
+                algorithm: self.identifier()?,
                 key: BitStringRef::from_bytes(&self.bytes)?,
             }
             .to_der()
@@ -66,7 +94,7 @@ impl PublicKey {
         context: &[u8],
         signature: &[u8],
     ) -> Result<(), Error> {
-        if scheme.key_algorithm() != self.algorithm {
+        if !self.allows(scheme) {
             return Err(Error::WrongScheme);
         }
         scheme.check_context(context)?;

@@ -31,6 +31,7 @@ impl PublicKey {
         Ok(Self {
             algorithm: KeyAlgorithm::from_id(algorithm.id()).unwrap_or(algorithm),
             bytes: bytes.to_vec(),
+            restricted_id: None,
         })
     }
 

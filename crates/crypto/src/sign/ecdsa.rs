@@ -9,10 +9,10 @@ use crate::Error;
 use crate::traits::{KeyType, Loaded, RsaPadding, Sign};
 
 pub(crate) struct Ecdsa {
-    pub(super) algorithm: &'static EcdsaSigningAlgorithm,
+    pub(crate) algorithm: &'static EcdsaSigningAlgorithm,
     pub(super) id: AlgorithmIdentifier,
     /// The length of an uncompressed point.
-    pub(super) point_len: usize,
+    pub(crate) point_len: usize,
 }
 
 pub(crate) static P256: Ecdsa =

@@ -8,6 +8,7 @@ pub(crate) mod ed25519;
 pub(crate) mod falcon;
 pub(crate) mod lms;
 pub(crate) mod ml_dsa;
+pub(crate) mod pss;
 pub(crate) mod rsa;
 pub(crate) mod slh_dsa;
 

@@ -10,6 +10,9 @@ use crate::sign::rsa;
 use crate::traits::Verifier;
 use crate::{Error, KeyAlgorithm, SignatureScheme};
 
+/// The parameters that some identifiers must have and others must lack, and that encoders mix up.
+pub(super) const NULL: &[u8] = &[5, 0];
+
 #[derive(Clone, Copy)]
 pub(crate) struct CertificateVerifier {
     pub(crate) key: KeyAlgorithm,
@@ -49,11 +52,13 @@ fn unnamed() -> [CertificateVerifier; 9] {
     ]
 }
 
-/// Every signature algorithm that a certificate may be signed with.
+pub(super) static ROWS: LazyLock<Vec<CertificateVerifier>> = LazyLock::new(|| {
+    SignatureScheme::all().iter().map(|scheme| scheme.certificate_verifier()).chain(unnamed()).collect()
+});
+
+/// Every signature algorithm that a certificate may be signed with, in its usual encodings.
+/// [`SignatureAlgorithm`](crate::SignatureAlgorithm) reads the others too.
 pub fn certificate_verifiers() -> &'static [&'static dyn SignatureVerificationAlgorithm] {
-    static ROWS: LazyLock<Vec<CertificateVerifier>> = LazyLock::new(|| {
-        SignatureScheme::all().iter().map(|scheme| scheme.certificate_verifier()).chain(unnamed()).collect()
-    });
     static OBJECTS: LazyLock<Vec<&dyn SignatureVerificationAlgorithm>> =
         LazyLock::new(|| ROWS.iter().map(|row| row as _).collect());
     &OBJECTS

@@ -3,7 +3,9 @@ use std::fmt;
 use aws_lc_rs::rsa::KeySize;
 use rustls_pki_types::{AlgorithmIdentifier, alg_id};
 
+use super::certificate::NULL;
 use super::kem_keys;
+use crate::sign::pss::{Pss, RSASSA_PSS};
 use crate::sign::{ecdsa, ed25519, ml_dsa, rsa};
 use crate::traits::KeyType;
 use crate::{Error, SignatureScheme};
@@ -83,10 +85,6 @@ impl KeySizes {
     }
 }
 
-/// id-RSASSA-PSS with no parameters (RFC 4055, section 3.1).
-const RSASSA_PSS: AlgorithmIdentifier =
-    AlgorithmIdentifier::from_slice(b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0a");
-
 table! { KeyAlgorithm, "key algorithm", super::signatures::KEYS, kem_keys::ROWS, super::research::KEYS;
     /// ML-DSA-65 (FIPS 204).
     ML_DSA_65 = Row {
@@ -150,7 +148,7 @@ table! { KeyAlgorithm, "key algorithm", super::signatures::KEYS, kem_keys::ROWS,
     };
     /// An RSA key that is marked for PSS signatures only, with any hash. A new key has 3,072 bits.
     RSA_PSS = Row {
-        name: "RSA-PSS", aliases: &["RSASSA-PSS"], id: RSASSA_PSS,
+        name: "RSA-PSS", aliases: &["RSASSA-PSS"], id: AlgorithmIdentifier::from_slice(RSASSA_PSS),
         standing: Standing::Classical, level: None, sizes: KeySizes::signing(398, 1770, 384), slow: true,
         key_type: &rsa::Rsa(KeySize::Rsa3072),
     };
@@ -202,13 +200,17 @@ impl KeyAlgorithm {
         &self.0.id
     }
 
-    /// Finds the algorithm whose [`id`](Self::id) this is.
+    /// Finds the algorithm whose [`id`](Self::id) this is. RSA's NULL may be absent, and RSA-PSS may have parameters.
     pub fn from_id(id: &[u8]) -> Option<Self> {
         Self::declared_with_id(id)?.offered().ok()
     }
 
     pub(crate) fn declared_with_id(id: &[u8]) -> Option<Self> {
-        Self::declared().find(|algorithm| !id.is_empty() && algorithm.id() == id)
+        Self::declared().find(|algorithm| !id.is_empty() && algorithm.id() == id).or_else(|| {
+            let is_pss = id.strip_suffix(NULL) == Some(Self::RSA_PSS.id()) || Pss::from_id(id).is_some();
+            let is_rsa = Self::RSA.id().strip_suffix(NULL) == Some(id);
+            is_pss.then_some(Self::RSA_PSS).or(is_rsa.then_some(Self::RSA))
+        })
     }
 
     /// The scheme to sign certificates with. For RSA that is PKCS#1, which every verifier knows.

@@ -122,6 +122,7 @@ mod research {
     pub const AUTHENTICATION_CODES: &[(u16, crate::KeyAlgorithm)] = &[];
 }
 mod schemes;
+mod signature_algorithm;
 mod signatures;
 mod suites;
 
@@ -129,4 +130,5 @@ pub use certificate::certificate_verifiers;
 pub use groups::Group;
 pub use keys::{KeyAlgorithm, KeySizes, Standing};
 pub use schemes::SignatureScheme;
+pub use signature_algorithm::SignatureAlgorithm;
 pub use suites::CipherSuite;

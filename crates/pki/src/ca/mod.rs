@@ -28,7 +28,9 @@ pub use self::request::{Leaf, Options};
 pub use self::revocation::{Reason, Revocation};
 pub use self::signing_request::SigningRequest;
 use crate::files::{self, IfExists, PassphraseSource};
+use crate::text::DAY;
 use crate::x509::cert::{Cert, Validity};
+use crate::x509::purpose::Purpose;
 use crate::{Credential, Error, Trust};
 
 /// A certificate authority, in memory or in a folder. It holds the intermediate's key, not the root's.
@@ -170,6 +172,19 @@ impl Authority {
 /// Says so if a chain, leaf first, will overflow TCP's first window or a common peer's cap.
 pub fn size_warning(chain: &[CertificateDer<'_>]) -> Option<String> {
     crate::x509::chain::size_warning(&chain.iter().filter_map(|der| parse(der).ok()).collect::<Vec<_>>())
+}
+
+/// Says so if a server's certificate lasts longer than macOS and iOS accept, even under a private root.
+pub fn lifetime_warning(leaf: &CertificateDer<'_>) -> Option<String> {
+    const MAX_DAYS: u32 = 825;
+    let leaf = parse(leaf).ok().filter(|leaf| leaf.extensions.allows_purpose(Purpose::Server.oid()))?;
+    let lifetime = leaf.validity.not_after.duration_since(leaf.validity.not_before).ok()?;
+    (lifetime > MAX_DAYS * DAY).then(|| {
+        format!(
+            "counted from its backdated start, the certificate lasts over {MAX_DAYS} days, so Apple's clients \
+             (macOS, iOS and Safari) will refuse it"
+        )
+    })
 }
 
 fn check_free(path: &Path, if_exists: IfExists) -> Result<(), Error> {

@@ -77,9 +77,9 @@ impl SigningRequest {
 
     fn read(der: Vec<u8>) -> Result<Self, String> {
         let signed = Signed::read(&der).ok_or(files::MALFORMED_REQUEST)?;
-        let (spki, asked) = read_contents(signed.contents.children()).ok_or(files::MALFORMED_REQUEST)?;
-        let key = PublicKey::from_spki(spki).map_err(|error| error.to_string())?;
-        match signed.verify(spki) {
+        let (spki, asked) = read_contents(signed.contents.children())?;
+        let key = PublicKey::from_der(spki).map_err(|error| error.to_string())?;
+        match signed.verify_possession(&key) {
             Ok(()) => Ok(Self { der, key, asked }),
             Err(_) if key.algorithm().is_kem() => {
                 Err(format!("an {} key cannot sign a request; send the public key itself", key.algorithm()))
@@ -112,19 +112,22 @@ impl SigningRequest {
 }
 
 /// The SubjectPublicKeyInfo, and what is asked for it.
-fn read_contents(mut fields: Values<'_>) -> Option<(&[u8], RequestedExtensions)> {
-    fields.tagged(INTEGER).filter(|version| version.contents == [0])?;
-    let (subject, spki) = (fields.tagged(SEQUENCE)?, fields.tagged(SEQUENCE)?.whole);
+fn read_contents(mut fields: Values<'_>) -> Result<(&[u8], RequestedExtensions), &'static str> {
+    let version = fields.tagged(INTEGER).map(|version| version.contents);
+    let (Some([0]), Some(subject), Some(spki)) = (version, fields.tagged(SEQUENCE), fields.tagged(SEQUENCE))
+    else {
+        return Err(files::MALFORMED_REQUEST);
+    };
     let mut asked = RequestedExtensions::default();
     if let Some(extensions) = requested_extensions(fields)? {
-        asked.read(extensions.children())?;
+        asked.read(extensions.children()).ok_or(files::MALFORMED_REQUEST)?;
     }
     if asked.names.is_empty() {
         asked.names.extend(common_name(subject).map(|host| host.to_string()));
     }
     asked.left_out.sort_unstable();
     asked.left_out.dedup();
-    Some((spki, asked))
+    Ok((spki.whole, asked))
 }
 
 impl RequestedExtensions {
@@ -188,5 +191,44 @@ mod tests {
         ] {
             assert_eq!(read(doubled).unwrap_err(), files::MALFORMED_REQUEST);
         }
+    }
+
+    #[test]
+    fn attributes_and_names_are_read_as_windows_writes_them() {
+        let key = PrivateKey::generate(KeyAlgorithm::P256).unwrap();
+        let [web, bank] = ["web.example", "bank.example"].map(|name| {
+            let names = encode::alternative_names(&Leaf::server([name]).names().unwrap()).unwrap();
+            tlv(SEQUENCE, &names.to_der().unwrap())
+        });
+        let attribute = |id: &str, values: &[u8]| {
+            tlv(SEQUENCE, &[ObjectIdentifier::new_unwrap(id).to_der().unwrap(), tlv(SET, values)].concat())
+        };
+        let standard = |values: &[u8]| attribute("1.2.840.113549.1.9.14", values);
+        let microsoft = |values: &[u8]| attribute("1.3.6.1.4.1.311.2.1.14", values);
+        let os_version = attribute("1.3.6.1.4.1.311.13.2.3", &tlv(0x16, b"10.0"));
+        let names = |common_name: &str, attributes: Option<Vec<u8>>| {
+            let bmp: Vec<_> = common_name.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            let name = tlv(SEQUENCE, &[&[6, 3, 0x55, 4, 3], &tlv(0x1e, &bmp)[..]].concat());
+            let attributes = attributes.map(|list| tlv(0xa0, &list)).unwrap_or_default();
+            let fields =
+                [tlv(INTEGER, &[0]), tlv(SEQUENCE, &tlv(SET, &name)), key.public_key().to_spki(), attributes];
+            let der = encode::signed(&key, |_| Ok(tlv(SEQUENCE, &fields.concat()))).unwrap();
+            SigningRequest::read(der).map(|request| request.names().join(" "))
+        };
+        for attributes in [
+            [microsoft(&web), os_version],
+            [microsoft(&web), standard(&web)],
+            [standard(&[]), microsoft(&web)],
+            [standard(&web), microsoft(&tlv(SEQUENCE, &[]))],
+        ] {
+            assert_eq!(names("cn.example", Some(attributes.concat())).unwrap(), "web.example");
+        }
+        assert_eq!(names("cn.example", None).unwrap(), "cn.example");
+        // The low byte of this letter is an ASCII "a".
+        assert_eq!(names("b\u{161}nk.example", None).unwrap(), "");
+        assert!(
+            names("a", Some([microsoft(&bank), standard(&web)].concat())).unwrap_err().contains("two lists")
+        );
+        assert!(names("a", Some([microsoft(&bank), microsoft(&web)].concat())).is_err());
     }
 }

@@ -102,8 +102,8 @@ pub(crate) fn public_key(block: &Block, der: &[u8]) -> Result<PublicKey, String>
         _ if der.starts_with(GLASSLESS) => PublicKey::from_glassless(der),
         label if let Some(algorithm) = hybrid(label, PUBLIC_KEY)? => PublicKey::from_raw(algorithm, der),
         RSA_PUBLIC_KEY => PublicKey::from_spki(&rsa_spki(der).map_err(|error| error.to_string())?),
-        REQUEST => PublicKey::from_spki(request_spki(der).ok_or(super::MALFORMED_REQUEST)?),
-        _ => PublicKey::from_spki(der),
+        REQUEST => PublicKey::from_der(request_spki(der).ok_or(super::MALFORMED_REQUEST)?),
+        _ => PublicKey::from_der(der),
     };
     key.map_err(|error| error.to_string())
 }

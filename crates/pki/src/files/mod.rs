@@ -39,13 +39,13 @@ pub use self::write::{
 pub(crate) use self::write::{create_private_folder, lock_folder, place, recover_pair, write_pair};
 use crate::Error;
 use crate::x509::cert::Cert;
+pub(crate) use crate::x509::csr::MALFORMED_REQUEST;
 use crate::x509::purpose::TrustSettings;
 
 const MAX_FILE_SIZE: usize = 4 << 20;
 pub(crate) const MAX_CRL_FILE_SIZE: usize = 256 << 20;
 
 pub(crate) const MALFORMED_CRL: &str = "it is not a well-formed CRL";
-pub(crate) const MALFORMED_REQUEST: &str = "it is not a well-formed signing request";
 
 pub(crate) type TrustedCertificate = (CertificateDer<'static>, TrustSettings);
 

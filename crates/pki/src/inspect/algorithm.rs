@@ -3,7 +3,7 @@
 use const_oid::db::DB;
 use der::asn1::{AnyRef, ObjectIdentifier};
 use der::{Decode, Encode, Tag};
-use kemward_crypto::{Error, KeyAlgorithm, PublicKey, SignatureScheme, certificate_verifiers};
+use kemward_crypto::{Error, KeyAlgorithm, PublicKey, SignatureAlgorithm, SignatureScheme};
 
 use crate::x509::tlv::{OID, Values};
 
@@ -45,10 +45,7 @@ impl Algorithm {
         match scheme.map(|scheme| scheme.key_algorithm()) {
             Some(key) if key.is_quantum_safe() || key.id() == id => key.into(),
             // A classical identifier names a hash, and leaves the curve or the size to the issuer's key.
-            _ => Self {
-                is_supported: certificate_verifiers().iter().any(|known| *known.signature_alg_id() == *id),
-                ..Self::from_oids(id)
-            },
+            _ => Self { is_supported: SignatureAlgorithm::from_id(id).is_some(), ..Self::from_oids(id) },
         }
     }
 

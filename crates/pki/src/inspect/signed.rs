@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use kemward_crypto::{PublicKey, SignatureAlgorithm};
+
 use super::algorithm::Algorithm;
 use super::{Fact, Item, extensions, keys};
 use crate::files::{MALFORMED_CRL, MALFORMED_REQUEST};
@@ -30,7 +32,11 @@ pub(super) fn certificate(der: &[u8], now: SystemTime) -> Result<Item, String> {
     let wrapper = signed.contents.children().find(|field| field.tag == 0xa3);
     extensions::add(&mut item, wrapper.and_then(|wrapper| wrapper.children().next()));
     keys::add_spki(&mut item, &format!("the key of \"{subject}\""), cert.spki);
-    add_signature(&mut item, &format!("the signature on \"{subject}\""), &signed);
+    add_signature(
+        &mut item,
+        &format!("the signature on \"{subject}\""),
+        &Algorithm::of_signature(signed.algorithm),
+    );
     item.text("serial", serial(cert.serial));
     item.text("sha256", keys::sha256(der));
     item.facts.push(("bytes", Fact::Number(der.len())));
@@ -50,10 +56,17 @@ pub(super) fn request(der: &[u8]) -> Result<Item, String> {
     item.text("subject", text::whole_distinguished_name(subject.whole));
     // The subject may show it as hexadecimal, yet `ca sign` certifies it where there is no usable SAN.
     item.facts.extend(common_name(subject).map(|host| ("host_in_subject", Fact::Text(host.to_string()))));
-    extensions::add(&mut item, requested_extensions(fields).ok_or(MALFORMED_REQUEST)?);
-    keys::add_spki(&mut item, "the request's key", spki.whole);
-    add_signature(&mut item, "the request's signature", &signed);
-    if let Err(ChainError::BadSignature) = signed.verify(spki.whole) {
+    extensions::add(&mut item, requested_extensions(fields)?);
+    let key = PublicKey::from_der(spki.whole).ok();
+    keys::add_spki(
+        &mut item,
+        "the request's key",
+        &key.as_ref().map_or(spki.whole.to_vec(), PublicKey::to_spki),
+    );
+    let is_supported = SignatureAlgorithm::for_proof_of_possession(signed.algorithm).is_some();
+    let algorithm = Algorithm { is_supported, ..Algorithm::of_signature(signed.algorithm) };
+    add_signature(&mut item, "the request's signature", &algorithm);
+    if let Some(Err(ChainError::BadSignature)) = key.map(|key| signed.verify_possession(&key)) {
         item.warnings.push("the request's signature does not match its key".into());
     }
     Ok(item)
@@ -73,7 +86,11 @@ pub(super) fn crl(der: &[u8], now: SystemTime) -> Result<Item, String> {
     item.text("issuer", &issuer);
     item.text("this_update", text::date(&this_update));
     item.facts.extend(fields.time().map(|date| ("next_update", Fact::Text(text::date(&date)))));
-    add_signature(&mut item, &format!("the signature on the CRL of \"{issuer}\""), &signed);
+    add_signature(
+        &mut item,
+        &format!("the signature on the CRL of \"{issuer}\""),
+        &Algorithm::of_signature(signed.algorithm),
+    );
     let entries = fields.tagged(SEQUENCE).into_iter().flat_map(Value::children);
     let serials = entries.map(|entry| Some(serial(entry.children().tagged(INTEGER)?.contents)));
     let serials = serials.collect::<Option<Vec<_>>>().ok_or(MALFORMED_CRL)?;
@@ -84,10 +101,9 @@ pub(super) fn crl(der: &[u8], now: SystemTime) -> Result<Item, String> {
     Ok(item)
 }
 
-fn add_signature(item: &mut Item, link: &str, signed: &Signed<'_>) {
-    let algorithm = Algorithm::of_signature(signed.algorithm);
+fn add_signature(item: &mut Item, link: &str, algorithm: &Algorithm) {
     item.text("signature_algorithm", &algorithm.name);
-    item.depends_on(link, &algorithm);
+    item.depends_on(link, algorithm);
     if !algorithm.is_supported {
         item.warnings.push(format!("{link} cannot be checked: {} is not supported", algorithm.name));
     }

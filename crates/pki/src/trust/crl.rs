@@ -4,11 +4,12 @@ use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use kemward_crypto::Hash;
 
+use super::crl_signers::Signers;
 use super::summary::{IssuerTag, Serial};
 use crate::files::blocks::CRL;
 use crate::files::{self, KeyFile, MALFORMED_CRL as MALFORMED};
@@ -33,8 +34,7 @@ struct Inner {
     /// When each serial number was revoked.
     revoked: HashMap<Serial, SystemTime>,
     scope: Scope,
-    /// The key that the signature is known to match, so that handshakes do not verify it again.
-    signer: OnceLock<Vec<u8>>,
+    signers: Signers,
 }
 
 /// Which of its issuer's certificates a list speaks for.
@@ -91,7 +91,7 @@ impl Crl {
             validity: Validity { not_before, not_after },
             revoked,
             scope,
-            signer: OnceLock::new(),
+            signers: Signers::default(),
         })))
     }
 
@@ -183,15 +183,28 @@ impl Crl {
 
     pub(crate) fn check_signed_by(&self, issuer: &Cert<'_>) -> Result<(), String> {
         issuer.check_signs_crls().map_err(|error| error.to_string())?;
-        if self.0.signer.get().is_some_and(|known| known == issuer.spki) {
-            return Ok(());
+        match self.is_signed_by(issuer.spki) {
+            true => Ok(()),
+            false => Err(format!("the signature on {} does not match that issuer's key", self.describe())),
         }
-        let signed = Signed::read(&self.0.der).ok_or(MALFORMED)?;
-        signed
-            .verify(issuer.spki)
-            .map_err(|_| format!("the signature on {} does not match that issuer's key", self.describe()))?;
-        self.0.signer.get_or_init(|| issuer.spki.to_vec());
-        Ok(())
+    }
+
+    fn is_signed_by(&self, spki: &[u8]) -> bool {
+        self.0
+            .signers
+            .include(spki, || Signed::read(&self.0.der).is_some_and(|list| list.verify(spki).is_ok()))
+    }
+
+    /// Checks the signature now with the key that signed `earlier`, if that list has the same issuer.
+    ///
+    /// An intermediate's key may be known only from peers' chains. The first handshake after a reload would then wait
+    /// while the whole list is hashed. This changes no verdict.
+    pub fn prepare_to_replace(&self, earlier: &Self) {
+        if let Some(key) =
+            earlier.0.signers.known().filter(|_| self.0.issuer_tag.matches(&earlier.0.issuer_tag))
+        {
+            self.is_signed_by(key);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use der::Decode;
-use kemward_crypto::{KeyAlgorithm, PublicKey, SignatureScheme};
+use kemward_crypto::{KeyAlgorithm, PublicKey, SignatureAlgorithm, SignatureScheme};
 
 use super::purpose::{ANY_PURPOSE, Purpose};
 use super::tlv::{BIT_STRING, BOOLEAN, INTEGER, OCTET_STRING, OID, SEQUENCE, Value, Values};
@@ -62,28 +62,36 @@ impl<'a> Signed<'a> {
     }
 
     pub fn has_known_algorithm(&self) -> bool {
-        kemward_crypto::certificate_verifiers()
-            .iter()
-            .any(|known| *known.signature_alg_id() == *self.algorithm)
+        SignatureAlgorithm::from_id(self.algorithm).is_some()
     }
 
     /// Checks the signature with the key in a SubjectPublicKeyInfo.
     pub fn verify(&self, spki: &[u8]) -> Result<(), ChainError> {
+        self.verify_as(SignatureAlgorithm::from_id(self.algorithm), spki)
+    }
+
+    /// Checks a signing request's signature, which may use SHA-1 because it vouches for nothing.
+    pub fn verify_possession(&self, key: &PublicKey) -> Result<(), ChainError> {
+        self.verify_as(SignatureAlgorithm::for_proof_of_possession(self.algorithm), &key.to_spki())
+    }
+
+    fn verify_as(&self, algorithm: Option<SignatureAlgorithm>, spki: &[u8]) -> Result<(), ChainError> {
         let mut spki = Value::only(spki, SEQUENCE).ok_or(ChainError::BadSignature)?.children();
         let (Some(key_algorithm), Some([0, key @ ..])) =
             (spki.tagged(SEQUENCE), spki.tagged(BIT_STRING).map(|bits| bits.contents))
         else {
             return Err(ChainError::BadSignature);
         };
-        kemward_crypto::certificate_verifiers()
-            .iter()
-            .find(|verifier| {
-                *verifier.signature_alg_id() == *self.algorithm
-                    && *verifier.public_key_alg_id() == *key_algorithm.contents
-            })
-            .ok_or_else(|| ChainError::unsupported_signature(self.algorithm))?
-            .verify_signature(key, self.contents.whole, self.signature)
-            .map_err(|_| ChainError::BadSignature)
+        let unsupported = || ChainError::unsupported_signature(self.algorithm);
+        match algorithm.ok_or_else(unsupported)?.verify(
+            key_algorithm.contents,
+            key,
+            self.contents.whole,
+            self.signature,
+        ) {
+            Err(kemward_crypto::Error::WrongScheme) => Err(unsupported()),
+            outcome => outcome.map_err(|_| ChainError::BadSignature),
+        }
     }
 }
 
@@ -433,7 +441,7 @@ impl<'a> Cert<'a> {
 }
 
 fn schemes_for(identifier: &[u8]) -> impl Iterator<Item = SignatureScheme> {
-    SignatureScheme::all().iter().copied().filter(move |scheme| scheme.certificate_id() == identifier)
+    SignatureAlgorithm::from_id(identifier).into_iter().flat_map(SignatureAlgorithm::schemes)
 }
 
 /// An unknown algorithm is not quantum-safe.

@@ -3,8 +3,11 @@
 mod authority;
 mod company;
 mod credential;
+mod encodings;
+mod extras;
 mod files;
 mod key_files;
+mod large_crls;
 mod limits;
 mod local;
 mod ocsp;

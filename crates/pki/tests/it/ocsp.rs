@@ -95,3 +95,16 @@ fn the_issuer_may_come_with_the_response_if_it_signed_the_leaf() {
         assert_refused(mint.status(&mint.respond(GOOD, signer, flags), "leaf"), "add that to the chain file");
     }
 }
+
+#[test]
+fn a_pss_signature_may_have_any_salt() {
+    let Some(mint) = Mint::new() else { return };
+    mint.with_numbered_leaf("-newkey rsa:2048");
+    let flags = "-resp_no_certs -rsigopt rsa_padding_mode:pss -rsigopt rsa_pss_saltlen:max";
+    let response = mint.respond(GOOD, "middle", flags);
+    assert_eq!(mint.status(&response, "leaf middle").unwrap().status, CertStatus::Good);
+    let mut der = response.der().to_vec().into();
+    spoil_signature(&mut der);
+    let spoiled = OcspResponse::load(mint.write("response", der)).unwrap();
+    assert_refused(mint.status(&spoiled, "leaf middle"), "bad signature");
+}

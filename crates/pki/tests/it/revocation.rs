@@ -207,3 +207,14 @@ fn a_kem_leaf_needs_key_encipherment() {
         assert_eq!(VerifiedChain::vouch_for(mint.chain("kem middle")).is_ok(), accepted);
     }
 }
+
+#[test]
+fn a_list_that_replaces_another_is_judged_by_its_own_signature() {
+    let Some(mint) = Mint::with_chain() else { return };
+    let (earlier, later) = (mint.crl("middle", &[], "", ""), mint.crl("middle", &[], "", ""));
+    mint.check(&[&earlier]).unwrap();
+    let forged = spoiled(&later);
+    [&later, &forged].into_iter().for_each(|list| list.prepare_to_replace(&earlier));
+    mint.check(&[&later]).unwrap();
+    assert_refused(mint.check(&[&forged]), "does not match");
+}

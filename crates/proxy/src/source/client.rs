@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use kemward_pki::Credential;
 use kemward_pki::{ChainError, ServerName, Trust};
 use kemward_tls::ticket::SessionStore;
 use kemward_tls::{Builder, ClientConfig, ClientSide, ServerKey};
@@ -53,7 +54,8 @@ fn client(
         .resume_with_kem(remote.resume_with_kem == Some(true))
         .write_before_confirmation(true)
         .sessions(sessions);
-    let config = tls::credentials(tls, attempt)?.into_iter().fold(builder, Builder::credential).build()?;
+    let credentials = tls::credentials(tls, Credential::client_usage_warning, attempt)?;
+    let config = credentials.into_iter().fold(builder, Builder::credential).build()?;
     if settings.early_data == Some(true) {
         config.check_early_data()?;
     }

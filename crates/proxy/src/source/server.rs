@@ -78,7 +78,7 @@ fn config(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'
 
 /// The certificates that the settings name, or else the local CA's.
 fn credentials(serve: &Serve, attempt: &mut Attempt<'_>) -> Result<Vec<Credential>> {
-    let mut credentials = tls::credentials(&serve.tls, attempt)?;
+    let mut credentials = tls::credentials(&serve.tls, Credential::server_usage_warning, attempt)?;
     let needs_none = serve.tls.kemtls == Some(Preference::Require) && !serve.kem_key.is_empty();
     if credentials.is_empty() && !needs_none {
         let local = attempt.loader.local_ca.get(&attempt.loader.files, (), local_ca::open)?;

@@ -45,10 +45,20 @@ pub(super) fn apply<Side>(tls: &Tls, builder: Builder<Side>, loader: &mut Loader
     Ok(builder)
 }
 
-/// Each `--cert` with its `--key`.
-pub(super) fn credentials(tls: &Tls, attempt: &mut Attempt<'_>) -> Result<Vec<Credential>> {
-    let pairs = tls.cert.iter().cloned().zip(tls.key.iter().cloned());
-    pairs.map(|paths| credential(tls, paths, attempt)).collect()
+/// Each `--cert` with its `--key`. `usage_warning` says whether one is unfit for this side.
+pub(super) fn credentials(
+    tls: &Tls,
+    usage_warning: fn(&Credential) -> Option<String>,
+    attempt: &mut Attempt<'_>,
+) -> Result<Vec<Credential>> {
+    let load = |(chain, key): (&PathBuf, &PathBuf)| {
+        let credential = credential(tls, (chain.clone(), key.clone()), attempt)?;
+        if let Some(warning) = usage_warning(&credential) {
+            attempt.warn(format_args!("{}: {warning}", chain.display()));
+        }
+        Ok(credential)
+    };
+    tls.cert.iter().zip(&tls.key).map(load).collect()
 }
 
 fn credential(tls: &Tls, paths: (PathBuf, PathBuf), attempt: &mut Attempt<'_>) -> Result<Credential> {

@@ -50,6 +50,9 @@ fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl
         lists.iter().try_for_each(|list| list.check_dates(SystemTime::now()))?;
         Ok(lists)
     })?;
+    for used in attempt.before.crls.values().flatten() {
+        found.iter().for_each(|list| list.prepare_to_replace(used));
+    }
     let (lists, error) = match (roots.with_crls(found.clone()), attempt.before.crls.get(path)) {
         (Err(error), Some(before)) => (before.clone(), Some(error.to_string())),
         (Err(error), None) => return Err(error.into()),

@@ -9,6 +9,10 @@ use std::path::{Path, PathBuf};
 use zeroize::Zeroizing;
 
 const MAX_HASHED: u64 = 256 << 20;
+/// A larger file is not hashed while its metadata stays the same.
+const MAX_ALWAYS_HASHED: u64 = 1 << 20;
+/// Two writes within a tick of the file system's clock leave the same times, so hashing goes on for this many polls.
+const POLLS_PER_TICK: u8 = 6;
 /// A file that is rewritten again and again is read after this many polls, or it would never be.
 const MAX_UNSETTLED_POLLS: u8 = 4;
 
@@ -31,6 +35,36 @@ struct Watched {
     is_unsettled: bool,
     unsettled_polls: u8,
     is_wanted: bool,
+    stamp: Option<Stamp>,
+    /// How many polls in a row have found `stamp`.
+    stamp_polls: u8,
+}
+
+/// A large file's device, inode, size and time of last change. No program can set that time back.
+type Stamp = (u64, u64, u64, i64, i64);
+
+impl Watched {
+    /// The version that is there now, from `hash` unless the file is large and untouched.
+    fn look(&mut self, path: &Path, hash: impl FnOnce(&Path) -> Version) -> Version {
+        let now = stamp(path);
+        let is_same = std::mem::replace(&mut self.stamp, now) == now && now.is_some();
+        self.stamp_polls = if is_same { self.stamp_polls.saturating_add(1) } else { 0 };
+        if self.stamp_polls > POLLS_PER_TICK && self.last_seen.is_ok() { self.last_seen } else { hash(path) }
+    }
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let about = fs::metadata(path).ok().filter(|about| about.len() > MAX_ALWAYS_HASHED)?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        Some((about.dev(), about.ino(), about.len(), about.ctime(), about.ctime_nsec()))
+    }
+    #[cfg(not(unix))]
+    {
+        drop(about);
+        None
+    }
 }
 
 impl Watch {
@@ -38,7 +72,15 @@ impl Watch {
     pub fn due(&mut self, path: &Path) -> Version {
         let file = self.files.entry(path.into()).or_insert_with(|| {
             let due = version(path);
-            Watched { due, last_seen: due, is_unsettled: false, unsettled_polls: 0, is_wanted: true }
+            Watched {
+                due,
+                last_seen: due,
+                is_unsettled: false,
+                unsettled_polls: 0,
+                is_wanted: true,
+                stamp: None,
+                stamp_polls: 0,
+            }
         });
         file.is_wanted = true;
         file.due
@@ -53,7 +95,7 @@ impl Watch {
     pub fn poll(&mut self, takes_any_change: bool) -> bool {
         let mut has_changes = false;
         for (path, file) in &mut self.files {
-            let now = version(path);
+            let now = if takes_any_change { version(path) } else { file.look(path, version) };
             let holds_still = std::mem::replace(&mut file.last_seen, now) == now;
             file.unsettled_polls = if now == file.due { 0 } else { file.unsettled_polls + 1 };
             if now != file.due
@@ -109,5 +151,33 @@ mod tests {
 
         fs::write(&calm, "ne").unwrap();
         assert!(watch.is_being_written(&calm));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_large_file_is_hashed_only_after_it_is_touched_even_if_its_size_and_date_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut watch) = (folder.path().join("large"), Watch::default());
+        let contents = |byte| vec![byte; MAX_ALWAYS_HASHED as usize + 1];
+        fs::write(&path, contents(1)).unwrap();
+        let (first, modified, mut hashes) =
+            (watch.due(&path), path.metadata().unwrap().modified().unwrap(), 0);
+        for _ in 0..300 {
+            let count = |_: &Path| {
+                hashes += 1;
+                first
+            };
+            assert_eq!(watch.files.get_mut(&path).unwrap().look(&path, count), first);
+        }
+        assert_eq!(hashes, POLLS_PER_TICK + 1);
+
+        // These polls took no time, so the clock may need a moment to tick.
+        let before = stamp(&path);
+        kemward_testkit::eventually(|| {
+            fs::write(&path, contents(2)).unwrap();
+            File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+            (stamp(&path) != before).then_some(())
+        });
+        assert_eq!([watch.poll(false), watch.poll(false)], [false, true]);
     }
 }

@@ -67,7 +67,11 @@ impl Choice {
         let candidates = config.credentials.iter().chain(more).filter_map(|own| {
             let key = own.credential.key().algorithm();
             let signatures = key.schemes().filter(|scheme| scheme.signs_handshakes() && accepted.signatures);
-            let signatures = signatures.filter(|&scheme| config.may_sign_with(scheme)).map(Method::Signature);
+            let signatures = signatures
+                .filter(|&scheme| {
+                    config.may_sign_with(scheme) && own.credential.key().public_key().allows(scheme)
+                })
+                .map(Method::Signature);
             let kem = (key.is_kem() && accepted.kems).then_some(Method::Kem(key));
             Some((own, signatures.chain(kem).find(|method| peer.schemes.contains(method.code()))?))
         });

@@ -315,6 +315,7 @@ fn announce(terms: &Terms, algorithm: KeyAlgorithm, leaf: &CertificateDer<'_>) -
     let Record { names, serial, not_after, .. } = Record::of_leaf(leaf)?;
     say(format_args!("Issued a {} certificate ({algorithm}) for {}.", terms.role(), names.join(", ")));
     say(format_args!("Its serial number is {serial}, and it is valid until {}.", cert::date(not_after)));
+    kemward_pki::ca::lifetime_warning(leaf).into_iter().for_each(warn);
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! A certificate chain with its private key.
 
+mod path;
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use crate::text::{self, DAY};
 use crate::x509::cert::Cert;
 use crate::x509::chain::{put_issuers_in_order, size_warning, split_leaf};
 use crate::x509::names::Host;
+use crate::x509::purpose::{ANY_PURPOSE, Purpose};
 use crate::{ChainError, Error, files};
 
 /// What one side presents: a certificate chain and the leaf's private key. Cloning is cheap.
@@ -21,8 +24,8 @@ pub struct Credential(Arc<Inner>);
 
 struct Inner {
     chain: Vec<CertificateDer<'static>>,
-    /// How many of `chain` are the leaf and its issuers. The others are spares, such as cross-certificates.
-    path_length: usize,
+    /// Where in `chain` the leaf and its intermediates are. The others are extras, such as roots and cross-certificates.
+    path: Vec<usize>,
     key: KeyHandle,
     file: Option<PathBuf>,
     names: Vec<String>,
@@ -88,20 +91,26 @@ impl Credential {
             return Err(mismatch(real_leaf, &key, paths));
         }
         certs[..=leaf].rotate_right(1);
-        let path_length = put_issuers_in_order(&mut certs);
+        put_issuers_in_order(&mut certs);
+        path::put_cross_signed_roots_last(&mut certs);
+        let now = SystemTime::now();
+        let path = path::needed(&certs, now);
+        let needed = || path.iter().map(|&at| &certs[at]);
+        let extras = (0..certs.len()).filter(|at| !path.contains(at)).map(|at| &certs[at]);
+        let other_ways = extras.filter(|cert| !cert.is_self_issued() && cert.check_dates(now).is_ok());
 
         let names = certs[0].names();
         Ok(Self(Arc::new(Inner {
             chain: certs.iter().map(|cert| cert.der.to_vec().into()).collect(),
-            path_length,
             hosts: names.iter().filter_map(|name| Host::parse(name).ok()).collect(),
             names,
             quantum_safe: key.public_key().algorithm().is_quantum_safe()
-                && certs.iter().all(Cert::has_quantum_safe_signature),
-            issuers: certs.iter().map(|cert| cert.issuer.to_vec()).collect(),
-            chain_schemes: (certs.iter().filter(|cert| !cert.is_self_issued()))
+                && needed().all(Cert::has_quantum_safe_signature),
+            issuers: other_ways.chain(needed()).map(|cert| cert.issuer.to_vec()).collect(),
+            chain_schemes: (needed().filter(|cert| !cert.is_self_issued()))
                 .map(|cert| cert.schemes().collect())
                 .collect(),
+            path,
             key,
             file,
         })))
@@ -139,14 +148,14 @@ impl Credential {
         &self.0.names
     }
 
-    /// Whether the leaf's key and every signature in the chain are post-quantum.
+    /// Whether the leaf's key and every signature on the path to its root are post-quantum.
     pub fn is_quantum_safe(&self) -> bool {
         self.0.quantum_safe
     }
 
-    /// Whether every key and signature in the chain is of one of these algorithms.
+    /// Whether every key and signature on the path to its root is of one of these algorithms.
     pub fn uses_only(&self, algorithms: &[KeyAlgorithm]) -> bool {
-        self.certs().all(|cert| cert.check_uses_only(algorithms).is_ok())
+        self.path().all(|cert| cert.check_uses_only(algorithms).is_ok())
     }
 
     /// Whether the leaf holds `name`, itself or through a wildcard.
@@ -154,36 +163,37 @@ impl Credential {
         self.0.hosts.iter().any(|host| host.matches(name))
     }
 
-    /// The DER name of each certificate's issuer, as TLS's `certificate_authorities` carries them.
+    /// The DER names of the CAs that the chain leads to, as TLS's `certificate_authorities` carries them. The last
+    /// is its own root's.
     pub fn issuers(&self) -> &[Vec<u8>] {
         &self.0.issuers
     }
 
-    /// For each certificate that is not self-signed, the schemes that name its signature algorithm.
+    /// For each certificate on the path that is not self-signed, the schemes that name its signature algorithm.
     pub fn chain_schemes(&self) -> &[Vec<SignatureScheme>] {
         &self.0.chain_schemes
     }
 
-    /// Fails if the leaf or one of its issuers is expired or not yet valid at `now`.
+    /// Fails if the leaf or an intermediate that it needs is expired or not yet valid at `now`.
     pub fn check_dates(&self, now: SystemTime) -> Result<(), Error> {
-        (self.certs().take(self.0.path_length))
+        self.path()
             .try_for_each(|cert| cert.check_dates(now))
             .map_err(|cause| Error::Chain { path: self.0.file.clone(), cause })
     }
 
-    /// When the first of the leaf and its issuers expires.
+    /// When the first of the leaf and the intermediates that it needs expires.
     pub fn expires(&self) -> SystemTime {
-        self.certs()
-            .take(self.0.path_length)
-            .map(|cert| cert.validity.not_after)
-            .min()
-            .unwrap_or(SystemTime::UNIX_EPOCH)
+        self.path().map(|cert| cert.validity.not_after).min().unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
     /// What an operator should know about a credential that otherwise works, a sentence each.
     pub fn warnings(&self, now: SystemTime) -> Vec<String> {
         let mut warnings = Vec::new();
-        for cert in self.certs().take(self.0.path_length) {
+        for (at, cert) in self.certs().enumerate() {
+            if let Some(error) = cert.check_dates(now).err().filter(|_| !self.0.path.contains(&at)) {
+                warnings
+                    .push(format!("{error}; only a peer whose path leads through it will refuse the chain"));
+            }
             let (not_before, not_after) = (cert.validity.not_before, cert.validity.not_after);
             // A short-lived certificate is not always "expiring soon".
             let soon = (not_after.duration_since(not_before).unwrap_or_default() / 3).min(30 * DAY);
@@ -193,10 +203,14 @@ impl Credential {
             }
         }
         let algorithm = self.key().public_key().algorithm();
-        let classical = self.certs().find(|cert| !cert.has_quantum_safe_signature());
-        if let Some(cert) = classical.filter(|_| algorithm.is_quantum_safe()) {
+        let classical = self.path().enumerate().find(|(_, cert)| !cert.has_quantum_safe_signature());
+        if let Some((at, cert)) = classical.filter(|_| algorithm.is_quantum_safe()) {
+            let advice = match at {
+                0 | 1 => "",
+                _ => "; if that is a cross-signed root, add the root's self-signed certificate to the file",
+            };
             warnings.push(format!(
-                "the key is {}, but \"{}\" has a classical signature, so authentication is not quantum-safe",
+                "the key is {}, but \"{}\" has a classical signature, so authentication is not quantum-safe{advice}",
                 algorithm.name(),
                 cert.describe()
             ));
@@ -206,6 +220,31 @@ impl Credential {
         }
         warnings.extend(size_warning(&self.certs().collect::<Vec<_>>()));
         warnings
+    }
+
+    /// Why clients will refuse this as a server's, if an extended key usage (EKU) on its path lacks serverAuth.
+    pub fn server_usage_warning(&self) -> Option<String> {
+        self.usage_warning(Purpose::Server, "clients")
+    }
+
+    /// Why servers will refuse this as a client's, if an extended key usage (EKU) on its path lacks clientAuth.
+    pub fn client_usage_warning(&self) -> Option<String> {
+        self.usage_warning(Purpose::Client, "servers")
+    }
+
+    fn usage_warning(&self, purpose: Purpose, peers: &str) -> Option<String> {
+        let (_, cert) = self.path().enumerate().find(|(at, cert)| {
+            let allows = |oid| cert.extensions.allows_purpose(oid);
+            !(allows(purpose.oid()) || *at > 0 && allows(ANY_PURPOSE))
+        })?;
+        let (subject, usage) = (cert.describe(), purpose.name());
+        Some(format!(
+            "the extended key usage (EKU) of \"{subject}\" lacks {usage}, so {peers} will refuse it"
+        ))
+    }
+
+    fn path(&self) -> impl Iterator<Item = Cert<'_>> {
+        self.0.path.iter().filter_map(|&at| Cert::parse(&self.0.chain[at]).ok())
     }
 
     /// No certificate is skipped here, because all of them parsed when the credential was made.
