@@ -60,6 +60,10 @@ fn check_names(path: &[&Cert<'_>], budget: &Budget) -> Result<(), ChainError> {
         for (at, cert) in
             path[..height].iter().enumerate().filter(|(at, cert)| *at == 0 || !cert.is_self_issued())
         {
+            // Normalizing a name costs by its length, and is done again for each path.
+            budget.compare(
+                4 * (cert.subject.len() + cert.extensions.alternative_names.map_or(0, <[u8]>::len)),
+            )?;
             let names = GeneralName::all_of(cert);
             budget.compare((names.len() + 1).saturating_mul(constraints.count() + 1))?;
             constraints.check(&names, at == 0).map_err(|reason| {
@@ -211,6 +215,8 @@ impl Trust {
         // A second CA of the same name, under the same parent, speaks only for what it issued itself.
         let beside = (search.intermediates.iter().filter(is_other_key))
             .filter(|cert| cert.is_self_issued() || !cert.is_ca())
+            // A peer's certificate that merely has its CA's name must not sign its CA's lists.
+            .filter(|cert| cert.is_ca() || cert.extensions.key_usage.is_some())
             .filter(|cert| check_alone(cert, now).is_ok() && self.check_algorithms(cert).is_ok())
             .filter(|cert| self.roots.check_settings(cert, None).is_ok())
             .filter(|cert| issuers.iter().any(|parent| is_certified_by(cert, parent)));

@@ -118,7 +118,7 @@ pub(crate) struct Cert<'a> {
 pub(crate) struct Extensions<'a> {
     pub key_id: Option<&'a [u8]>,
     pub authority_key_id: Option<&'a [u8]>,
-    key_usage: Option<u8>,
+    pub key_usage: Option<u8>,
     pub alternative_names: Option<&'a [u8]>,
     constraints: Option<BasicConstraints>,
     purposes: Option<&'a [u8]>,
@@ -218,7 +218,8 @@ fn constraints(contents: &[u8]) -> Option<BasicConstraints> {
     let mut fields = Values(contents);
     let is_ca = fields.tagged(BOOLEAN).is_some_and(|flag| flag.contents == [0xff]);
     let path_length = fields.tagged(INTEGER).map(|length| u32::from_der(length.whole)).transpose().ok()?;
-    Some((is_ca, path_length))
+    // A path length that cannot be read must not pass for none.
+    fields.is_empty().then_some((is_ca, path_length))
 }
 
 impl<'a> Cert<'a> {

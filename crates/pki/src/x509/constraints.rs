@@ -125,8 +125,9 @@ impl<'a> GeneralName<'a> {
         Some(match self.form {
             // Active Directory writes an empty base for every name of a form.
             _ if base.is_empty() => true,
+            // An excluded subtree such as `*.example.com` would match nothing, and so exclude nothing.
+            Form::Dns | Form::Uri if !is_domain(base) => return None,
             Form::Dns => is_host_within(name, base) || ends_with(name, &[b".", without_root(base)].concat()),
-            Form::Uri if base.contains(&b'/') => return None,
             Form::Uri => is_host_within(name, base),
             Form::Mail | Form::Principal => {
                 let (user, host) = split_mailbox(name);
@@ -136,6 +137,9 @@ impl<'a> GeneralName<'a> {
             Form::Ip if !matches!(base.len(), 8 | 32) => return None,
             Form::Ip => {
                 let (network, mask) = base.split_at(base.len() / 2);
+                if !mask.iter().flat_map(|byte| (0..8).map(move |bit| byte << bit & 0x80 == 0)).is_sorted() {
+                    return None;
+                }
                 network.len() == name.len()
                     && (0..name.len()).all(|at| (name[at] ^ network[at]) & mask[at] == 0)
             }
@@ -161,6 +165,11 @@ fn ends_with(name: &[u8], end: &[u8]) -> bool {
 }
 
 /// A base with a leading dot stands for the hosts under it, and any other for one host.
+fn is_domain(base: &[u8]) -> bool {
+    let base = str::from_utf8(without_root(base)).unwrap_or_default();
+    !base.contains('*') && super::names::is_dns(base.strip_prefix('.').unwrap_or(base))
+}
+
 fn is_host_within(host: &[u8], base: &[u8]) -> bool {
     let base = without_root(base);
     if base.starts_with(b".") { ends_with(host, base) } else { host.eq_ignore_ascii_case(base) }
@@ -230,7 +239,7 @@ impl<'a> Constraints<'a> {
     }
 
     fn allows_host_of(&self, uri: &GeneralName<'_>) -> bool {
-        self.permitted.iter().any(|base| base.form == Form::Uri)
+        self.permitted.iter().any(|base| base.form == Form::Uri && base.text() != Some(""))
             || match uri.text().and_then(host_of) {
                 Some(host) => self.allows(&GeneralName::typed(&Name::Host(host))),
                 None => !self.binds(Form::Dns) && !self.binds(Form::Ip),

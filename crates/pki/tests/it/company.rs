@@ -231,3 +231,32 @@ fn openssl_holds_a_stolen_key_to_the_uris_of_its_ca() {
         }
     }
 }
+
+#[test]
+fn a_restriction_that_is_malformed_or_empty_lets_no_more_through() {
+    let Some(mint) = Mint::with_chain() else { return };
+    // One subtree of DNS names, db.example, and an empty one of URIs.
+    let empty_uri = "nameConstraints=DER:3014a012300c820a64622e6578616d706c6530028600";
+    for (constraint, names, is_accepted) in [
+        ("nameConstraints=excluded;DNS:other.example", "", true),
+        ("nameConstraints=excluded;DNS:*.example", "", false),
+        ("nameConstraints=permitted;IP:10.0.0.0/255.0.0.0", ",IP:10.8.8.0", true),
+        ("nameConstraints=permitted;IP:10.0.0.0/0.0.0.255", ",IP:8.8.8.0", false),
+        (empty_uri, ",URI:spiffe://db.example/x", true),
+        (empty_uri, ",URI:spiffe://other.example/x", false),
+    ] {
+        mint.make("middle", "root", &[P256, CA, &format!("-addext {constraint}")]);
+        mint.make("leaf", "middle", &[P256, &format!("-addext subjectAltName=DNS:db.example{names}")]);
+        assert_eq!(mint.verify("leaf middle", "root").is_ok(), is_accepted, "{constraint} {names}");
+    }
+
+    // CA:TRUE, and then a path length of 0 that is not in DER.
+    mint.make("middle", "root", &[P256, "-addext basicConstraints=critical,DER:30070101ff02810100"]);
+    mint.make("lower", "middle", &[P256, CA]);
+    mint.make("leaf", "lower", &[P256, HOST]);
+    let chain = ["leaf", "lower", "middle"].map(|name| {
+        mint.openssl(&format!("x509 -in {name}.pem -outform DER -out {name}.der"));
+        std::fs::read(mint.path(&format!("{name}.der"))).unwrap().into()
+    });
+    assert!(verify(&mint.trust("root"), &chain, "db.example").is_err());
+}
