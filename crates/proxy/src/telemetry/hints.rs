@@ -96,7 +96,7 @@ pub(super) fn client_hint(error: &Error) -> Option<&'static str> {
         }
         Error::PeerAlert(Alert::UNRECOGNIZED_NAME) => "the server has no route for this --name and --alpn",
         Error::PeerAlert(Alert::ACCESS_DENIED) => {
-            "the server's access rules keep you out: check that it allows the name in your --cert"
+            "the server's access rules keep you out, as when it does not allow the name in your --cert"
         }
         Error::PeerAlert(Alert::INSUFFICIENT_SECURITY) => {
             "the server demands more: offer a post-quantum group in --groups and, if it asks, an ML-DSA --cert"
