@@ -61,7 +61,9 @@ pub fn serve_purpose(bound: &Bound) -> String {
         routes => format!("with {} routes", routes.len()),
     };
     purpose
-        + &bound.local_roots.as_ref().map(|roots| invitation(roots, bound.address)).unwrap_or_default()
+        + &(bound.local_roots.as_ref().zip(bound.address.tcp()))
+            .map(|(roots, at)| invitation(roots, at))
+            .unwrap_or_default()
         + &bound.browser_root.as_deref().map(browser_instructions).unwrap_or_default()
 }
 

@@ -36,6 +36,7 @@ pub(super) struct Entry<'a> {
     pub(super) signature_scheme: Option<String>,
     pub(super) authentication_kem: Option<String>,
     server_name: Option<String>,
+    #[serde(default, deserialize_with = "tcp_listener")]
     listener: Option<SocketAddr>,
     peer_address: Option<SocketAddr>,
     caller_address: Option<SocketAddr>,
@@ -45,6 +46,12 @@ pub(super) struct Entry<'a> {
     #[serde(default)]
     pub(super) probe: bool,
     pub(super) lines: Option<u64>,
+}
+
+/// A tunnel on a Unix socket counts as one whose address is unknown.
+fn tcp_listener<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    let text = Option::<String>::deserialize(from)?.filter(|text| !text.starts_with("unix:"));
+    text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
 }
 
 /// A handshake that failed early has nulls.

@@ -3,6 +3,7 @@
 pub(crate) mod listener;
 pub(crate) mod pending;
 pub(crate) mod proxy_protocol;
+pub(crate) mod unix;
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -11,11 +12,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use self::pending::{Pending, Slot};
+use self::unix::Listening;
+use crate::config::Address;
 use crate::telemetry::error::ConnectionError;
 use crate::telemetry::event::Event;
 use crate::telemetry::log::Log;
@@ -48,7 +51,7 @@ pub(crate) struct Incoming {
 
 /// One worker's loop for one address. `handle` must keep the permit for as long as the connection is open.
 pub(crate) struct AcceptLoop<H> {
-    pub(crate) address: SocketAddr,
+    pub(crate) address: Address,
     pub(crate) log: Arc<Log>,
     pub(crate) capacity: Arc<Capacity>,
     pub(crate) handle: H,
@@ -56,7 +59,7 @@ pub(crate) struct AcceptLoop<H> {
 
 impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
     /// Accepts until `closing` changes. Dropping that receiver tells the process that this loop is over.
-    pub(crate) async fn run(self, listener: TcpListener, mut closing: watch::Receiver<bool>) {
+    pub(crate) async fn run(self, listener: Listening, mut closing: watch::Receiver<bool>) {
         let mut quiet_until = Instant::now();
         let mut closing = std::pin::pin!(closing.changed());
         let mut queued = Vec::new();
@@ -102,7 +105,7 @@ impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
         (self.handle)(Incoming { socket, peer, slot: self.capacity.handshakes.admit().await }, permit);
     }
 
-    async fn accept(&self, listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    async fn accept(&self, listener: &Listening) -> (TcpStream, SocketAddr) {
         let mut pause = FIRST_BACK_OFF;
         loop {
             match listener.accept().await {

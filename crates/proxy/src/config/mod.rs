@@ -5,6 +5,7 @@
 mod address;
 mod error;
 pub(crate) mod file;
+mod listen;
 pub(crate) mod plan;
 mod process;
 mod serve;
@@ -15,11 +16,11 @@ mod value;
 
 use std::collections::HashSet;
 use std::hash::Hash;
-use std::net::SocketAddr;
 
 pub use address::{Backend, InvalidTarget, Target};
 pub use error::{Error, ErrorKind, Result};
 pub use ipnet::IpNet;
+pub use listen::{Address, SocketMode};
 pub use process::Process;
 pub use serve::{Fleet, Serve};
 pub(crate) use settings::spelled;
@@ -87,7 +88,12 @@ impl<S: Settings> Route<S> {
 pub(crate) trait Rules: Settings {
     const HAS_ROUTES: bool;
 
-    fn address(&self) -> SocketAddr;
+    fn address(&self) -> Address;
+
+    /// The permissions of the listener's file, if it is a Unix socket.
+    fn socket_mode(&self) -> SocketMode {
+        SocketMode::default()
+    }
 
     fn tls(&self) -> &Tls;
 

@@ -1,9 +1,10 @@
 //! A configuration with inheritance worked out: the effective settings of every route.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::SocketAddr;
 
-use super::{Config, Error, Key, Listener, Process, Protocol, Result, Rules, Settings, spelled};
+use super::{
+    Address, Config, Error, Key, Listener, Process, Protocol, Result, Rules, Settings, SocketMode, spelled,
+};
 
 /// These are settled before a client has said which route it wants.
 const LISTENER_WIDE: [Key; 4] = ["listen", "accept_proxy", "handshake_timeout", "idle_timeout"];
@@ -20,7 +21,9 @@ pub(crate) enum Level {
 /// A listener's address as it was asked for, and how many before it asked for the same, which port 0 allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ListenerId {
-    pub address: SocketAddr,
+    pub address: Address,
+    /// Like the address, it changes only at a restart.
+    pub socket_mode: SocketMode,
     ordinal: usize,
 }
 
@@ -85,19 +88,20 @@ impl<S: Rules> Plan<S> {
     pub fn new(config: &Config<S>, flags: &Config<S>, location: &str) -> Self {
         let top = RoutePlan::default().under(&config.settings, Level::Top);
         let only = [Listener { location: location.into(), ..Listener::default() }];
-        let mut taken = HashMap::<SocketAddr, usize>::new();
+        let mut taken = HashMap::<Address, usize>::new();
         let plan = |listener: &Listener<S>| {
             let shared = top.clone().under(&listener.settings, Level::Listener);
-            let address = shared.clone().under(&flags.settings, Level::CommandLine).settings.address();
+            let own = shared.clone().under(&flags.settings, Level::CommandLine).settings;
+            let (address, socket_mode) = (own.address(), own.socket_mode());
             let ordinal = *taken.entry(address).and_modify(|count| *count += 1).or_default();
-            let routes = match ordinal > 0 && address.port() != 0 {
+            let routes = match ordinal > 0 && address.tcp().is_none_or(|address| address.port() != 0) {
                 true => Err(Error::usage(format_args!("two listeners are on {address}"))
                     .with_hint("give each its own `listen`, or make them routes of one")
                     .at(&listener.location)),
                 false => routes(listener, &shared, &flags.settings),
             };
             let routes = listener.error.clone().map_or(routes, Err);
-            ListenerPlan { id: ListenerId { address, ordinal }, routes }
+            ListenerPlan { id: ListenerId { address, socket_mode, ordinal }, routes }
         };
         let listeners = if config.listeners.is_empty() { &only } else { &config.listeners[..] };
         let mut process = config.process.clone();

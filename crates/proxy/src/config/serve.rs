@@ -118,8 +118,8 @@ impl Serve {
 impl Rules for Serve {
     const HAS_ROUTES: bool = true;
 
-    fn address(&self) -> SocketAddr {
-        self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 8443).into())
+    fn address(&self) -> super::Address {
+        self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 8443).into()).into()
     }
 
     fn tls(&self) -> &Tls {

@@ -7,14 +7,20 @@ use ipnet::IpNet;
 use kemward_tls::{Preference, Require};
 
 use super::settings::settings;
-use super::{Backend, Error, HostName, HostPattern, Key, Result, Rules, Target, Tls, allows_more, refuse_if};
+use super::{
+    Address, Backend, Error, HostName, HostPattern, Key, Result, Rules, SocketMode, Target, Tls, allows_more,
+    refuse_if,
+};
 
 settings! {
     /// The settings of one listener of `tunnel`, or those that several inherit.
     pub struct Tunnel {
-        /// The address on which to accept plain TCP
+        /// The address on which to accept plain TCP, or unix:PATH for a Unix socket
         #[arg(value_name = "ADDR")]
-        pub listen: Option<SocketAddr>,
+        pub listen: Option<Address>,
+        /// The permissions of the Unix socket, in octal; 660 lets the group connect [default: 600]
+        #[arg(value_name = "MODE")]
+        pub socket_mode: Option<SocketMode>,
         /// The TLS server
         #[arg(value_name = "HOST:PORT")]
         pub to: Option<Target>,
@@ -74,8 +80,12 @@ impl Tunnel {
 impl Rules for Tunnel {
     const HAS_ROUTES: bool = false;
 
-    fn address(&self) -> SocketAddr {
-        self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())
+    fn address(&self) -> Address {
+        self.listen.unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())
+    }
+
+    fn socket_mode(&self) -> SocketMode {
+        self.socket_mode.unwrap_or_default()
     }
 
     fn tls(&self) -> &Tls {
@@ -98,7 +108,13 @@ impl Rules for Tunnel {
         refuse_if(self.listen.is_none(), "a tunnel needs --listen")?;
         refuse_if(self.to.is_none(), "a tunnel needs --to")?;
         self.check_client()?;
-        let address = self.address();
+        let Address::Tcp(address) = self.address() else {
+            return refuse_if(
+                !self.allow_from.is_empty(),
+                "--allow-from cannot guard a Unix socket, whose callers have no IP address; --socket-mode does",
+            );
+        };
+        refuse_if(self.socket_mode.is_some(), "--socket-mode guards only a --listen unix:PATH")?;
         if !address.ip().to_canonical().is_loopback()
             && !self.tls.cert.is_empty()
             && self.allow_from.is_empty()

@@ -172,7 +172,7 @@ impl<'a> Connection<'a> {
         let Err(cause) = end else { return [plain, tls].into_iter().for_each(Socket::close) };
         let (listener, limits) = (self.listener, self.limits);
         let hold = AbortedBackends::period(&plain, limits).filter(|_| !matches!(cause, RelayError::Plain(_)));
-        listener.record(describe(cause.explain(side).with_hold(hold)));
+        listener.record(describe(cause.explain(side).with_hold(hold, side)));
         let delivers = !matches!(cause, RelayError::Idle(_) | RelayError::Withdrawn(_));
         let plain = Box::pin(async {
             match hold {

@@ -15,7 +15,6 @@ mod route;
 mod serve;
 mod tunnel;
 
-use std::net::SocketAddr;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -26,7 +25,7 @@ use self::connection::{Connection, OpenConnections};
 use self::rollout::Fallbacks;
 use self::route::Routes;
 use crate::accept::Incoming;
-use crate::config::{Limits, Serve, Tunnel};
+use crate::config::{Address, Limits, Serve, Tunnel};
 use crate::source::{Load, Snapshot};
 use crate::telemetry::event::Event;
 use crate::telemetry::log::Log;
@@ -57,7 +56,7 @@ impl Handle for Tunnel {
 
 /// What the connections of one listener share.
 pub(crate) struct Listener {
-    pub(crate) address: SocketAddr,
+    pub(crate) address: Address,
     log: Arc<Log>,
     current: RwLock<Current>,
     open: OpenConnections,
@@ -80,7 +79,7 @@ impl Current {
 }
 
 impl Listener {
-    pub(crate) fn new<S: Handle>(address: SocketAddr, snapshot: &Snapshot<S>, log: Arc<Log>) -> Self {
+    pub(crate) fn new<S: Handle>(address: Address, snapshot: &Snapshot<S>, log: Arc<Log>) -> Self {
         let current = RwLock::new(Current::new(snapshot, 0));
         Self {
             address,

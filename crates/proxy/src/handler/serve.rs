@@ -271,7 +271,10 @@ async fn reject(
         .and_then(|backend| AbortedBackends::period(&backend, *limits).map(|period| (backend, period)));
     let is_withdrawn = error.withdrawn.is_some();
     if is_withdrawn || held.is_some() {
-        listener.record(Event::abort(peer, error.with_hold(held.as_ref().map(|(_, period)| *period))));
+        listener.record(Event::abort(
+            peer,
+            error.with_hold(held.as_ref().map(|(_, period)| *period), Side::Server),
+        ));
     }
     let client = async {
         match is_withdrawn {

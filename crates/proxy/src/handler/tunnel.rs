@@ -18,7 +18,7 @@ use crate::accept::Incoming;
 use crate::accept::pending::Slot;
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
-use crate::upstream::socket::Socket;
+use crate::upstream::socket::{Socket, Traffic};
 
 /// The wait for a caller's first bytes is short, since the protocol may be one in which the server speaks first.
 const FIRST_BYTES_WAIT: Duration = Duration::from_millis(25);
@@ -73,7 +73,12 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
         }
         Err(error) => Err(RelayError::Withdrawn(error)),
     };
-    let is_check = was_health_check(&mut caller, has_left, &end);
+    let traffic = caller.take_traffic();
+    // A Unix socket has no reset. A caller that has had nothing cannot mistake a part for the whole.
+    if listener.address.tcp().is_none() && traffic.sent && !traffic.half_closed {
+        caller.withhold_end();
+    }
+    let is_check = was_health_check(&caller, traffic, has_left, &end);
     if has_left && !is_check {
         listener.record(Event::handshake(Some(server), Ok(tls.protection())).called_from(from));
     } else if is_check && end.is_ok() {
@@ -97,8 +102,7 @@ async fn leaves_soon(caller: &mut Socket, slot: &mut Slot) -> bool {
 }
 
 /// Whether the caller of a relay that has ended sent nothing, and took nothing but perhaps a greeting.
-fn was_health_check(caller: &mut Socket, has_left: bool, end: &Result<(), RelayError>) -> bool {
-    let traffic = caller.take_traffic();
+fn was_health_check(caller: &Socket, traffic: Traffic, has_left: bool, end: &Result<(), RelayError>) -> bool {
     !traffic.received
         && traffic.sent_len <= LONGEST_GREETING
         && match end {

@@ -18,8 +18,9 @@ use tokio::sync::Semaphore;
 
 use self::workers::Workers;
 use crate::accept::pending::Pending;
+use crate::accept::unix::{self, SocketFile};
 use crate::accept::{Capacity, listener};
-use crate::config::{Backend, Error, Result, Serve, Tunnel};
+use crate::config::{Address, Backend, Error, Result, Serve, Tunnel};
 use crate::handler::admin::Admin;
 use crate::handler::{Handle, Listener};
 use crate::source::{Loaded, Purpose, Source};
@@ -47,6 +48,7 @@ impl Role for Tunnel {}
 pub struct Proxy {
     // The threads come first, so that they have ended when the log is dropped with `admin`.
     workers: Workers,
+    _socket_files: Vec<SocketFile>,
     reloads: Periodic,
     _pool_status: Option<Periodic>,
     admin: Arc<Admin>,
@@ -59,7 +61,7 @@ pub struct Proxy {
 #[non_exhaustive]
 pub struct Bound {
     /// With the port that the system chose for port 0.
-    pub address: SocketAddr,
+    pub address: Address,
     /// The backends of each route, or a tunnel's server. A route with none shows the report page.
     pub routes: Vec<Vec<Backend>>,
     /// The file of the local CA's roots, if a route has no certificate of its own.
@@ -88,12 +90,22 @@ impl Proxy {
                 .with_hint("try fewer --workers")
         };
         let log = Arc::new(Log::new(log_file, &process).map_err(cannot_start)?);
-        let addresses: Vec<_> = loaded.snapshots.iter().map(|snapshot| snapshot.id.address).collect();
+        let addresses: Vec<_> =
+            loaded.snapshots.iter().filter_map(|snapshot| snapshot.id.address.tcp()).collect();
+        let mut _socket_files = Vec::new();
         let (mut handlers, mut listeners) = (Vec::new(), Vec::new());
         let mut sockets_by_worker = Vec::from_iter((0..count).map(|_| Vec::new()));
         for snapshot in &loaded.snapshots {
-            let (sockets, address) = listener::bind(snapshot.id.address, &addresses, count)
-                .map_err(|error| cannot_listen("--listen", snapshot.id.address, &error))?;
+            let (sockets, address) = match snapshot.id.address {
+                Address::Tcp(address) => listener::bind(address, &addresses, count)
+                    .map(|(sockets, address)| (sockets, address.into()))
+                    .map_err(|error| cannot_listen("--listen", address, &error))?,
+                Address::Unix(path) => {
+                    let (sockets, file) = unix::bind(path, snapshot.id.socket_mode, count)?;
+                    _socket_files.push(file);
+                    (sockets, snapshot.id.address)
+                }
+            };
             let handler = Arc::new(Listener::new(address, snapshot, log.clone()));
             for (own, socket) in sockets_by_worker.iter_mut().zip(sockets) {
                 own.push((handler.clone(), socket));
@@ -121,7 +133,16 @@ impl Proxy {
         let _pool_status = watcher::watch_pools(loaded.qkd_pools(), log.clone()).map_err(cannot_start)?;
         let reloads = watcher::watch_files(loaded, handlers, log).map_err(cannot_start)?;
         let drain_timeout = process.drain_timeout.unwrap_or(DRAIN_TIMEOUT);
-        Ok(Self { workers, reloads, _pool_status, admin, admin_address, listeners, drain_timeout })
+        Ok(Self {
+            workers,
+            _socket_files,
+            reloads,
+            _pool_status,
+            admin,
+            admin_address,
+            listeners,
+            drain_timeout,
+        })
     }
 
     /// Loads and checks everything as [`Proxy::start`] does, and says what it found. It binds nothing.

@@ -249,7 +249,7 @@ impl<S: Load> Loaded<S> {
             || !plan.listeners.iter().all(|listener| self.is_bound(listener))
         {
             causes.push(
-                "adding, moving or removing a listener takes a restart; until then the old addresses are served".into(),
+                "adding, moving or removing a listener, or a new socket-mode, takes a restart; until then the old addresses are served".into(),
             );
         }
         if plan.process != self.process {

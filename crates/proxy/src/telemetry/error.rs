@@ -167,12 +167,14 @@ impl ConnectionError {
         Self { reason, ..self }
     }
 
-    /// Adds that the abort cannot be passed on to the backend.
-    pub(crate) fn with_hold(self, period: Option<Duration>) -> Self {
+    /// Adds that the abort cannot be passed on to the backend or the caller.
+    pub(crate) fn with_hold(self, period: Option<Duration>, side: Side) -> Self {
         let Some(period) = period else { return self };
+        let (who, streams) =
+            if side == Side::Server { ("backend", "uploads") } else { ("caller", "downloads") };
         let reason = format!(
-            "{}; the backend's Unix socket has no reset, so its end is withheld for up to {} s (unframed uploads need \
-             a TCP backend)",
+            "{}; the {who}'s Unix socket has no reset, so its end is withheld for up to {} s (unframed {streams} need \
+             a TCP {who})",
             self.reason,
             period.as_secs_f64()
         );

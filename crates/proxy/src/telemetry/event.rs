@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::cause::Cause;
 use super::error::ConnectionError;
+use crate::config::Address;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -42,7 +43,7 @@ pub(crate) enum EventKind {
 #[derive(Default)]
 pub(crate) struct Event<'a> {
     pub(crate) kind: EventKind,
-    pub(crate) listener: Option<SocketAddr>,
+    pub(crate) listener: Option<Address>,
     pub(crate) protection: Option<&'a Protection>,
     peer: Option<SocketAddr>,
     caller: Option<SocketAddr>,
@@ -85,8 +86,9 @@ impl<'a> Event<'a> {
         Self { is_probe, ..self }
     }
 
-    pub(crate) fn at(self, listener: SocketAddr) -> Self {
-        Self { listener: Some(listener), ..self }
+    pub(crate) fn at(self, listener: Address) -> Self {
+        // The callers of a Unix socket have no address.
+        Self { listener: Some(listener), caller: listener.tcp().and(self.caller), ..self }
     }
 
     pub(crate) fn abort(peer: SocketAddr, error: ConnectionError) -> Self {
@@ -200,7 +202,7 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     caller_address: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    listener: Option<SocketAddr>,
+    listener: Option<Address>,
     #[serde(skip_serializing_if = "Option::is_none")]
     connections: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,7 +1,6 @@
 //! The Prometheus metrics. A counter's label values are constants, so no peer can add a series.
 
 use std::fmt;
-use std::net::SocketAddr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,6 +10,7 @@ use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge}
 use prometheus_client::registry::{Metric, Registry};
 
 use super::event::{Event, EventKind};
+use crate::config::Address;
 use crate::sync::lock;
 
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
@@ -18,7 +18,7 @@ pub(super) type Gauges = Family<[(&'static str, String); 1], Gauge<u64, AtomicU6
 
 /// The listener, if the event has one, and `N` more labels. Counting with them allocates nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Labels<const N: usize>(Option<SocketAddr>, [(&'static str, &'static str); N]);
+struct Labels<const N: usize>(Option<Address>, [(&'static str, &'static str); N]);
 
 impl<const N: usize> EncodeLabelSet for Labels<N> {
     fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> fmt::Result {

@@ -67,6 +67,11 @@ impl Socket {
         Ok(socket)
     }
 
+    /// Marks an accepted socket as a Unix socket whose peer has had only part of a stream.
+    pub(crate) fn withhold_end(&mut self) {
+        self.lacks_reset = true;
+    }
+
     /// Whether this is a Unix socket whose peer would take a drop for the clean end that it still waits for.
     pub(crate) fn lacks_reset(&self) -> bool {
         self.lacks_reset

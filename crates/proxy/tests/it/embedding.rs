@@ -30,7 +30,7 @@ fn the_examples_carry_curl_through_a_tunnel_and_a_server() {
         io::copy(&mut stream, &mut io::sink())
     });
     let server = serve::start("127.0.0.1:0", &to, &files.path(CHAIN), &files.path("key")).unwrap();
-    let to = format!("localhost:{}", server.listeners()[0].address.port());
+    let to = format!("localhost:{}", server.listeners()[0].address.tcp().unwrap().port());
     let tunnel = tunnel::start("127.0.0.1:0", &to, &files.path("ca/root.pem")).unwrap();
     let url = format!("http://{}/", tunnel.listeners()[0].address);
     assert_eq!(succeed(curl.args(["--silent", "--noproxy", "*", &url])), "hello");

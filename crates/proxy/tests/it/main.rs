@@ -71,7 +71,7 @@ impl Site {
         let mut config = files.config(&["127.0.0.1:0"]);
         adjust(&mut config);
         let proxy = Proxy::start(config).unwrap();
-        Self { address: proxy.listeners()[0].address, proxy: Some(proxy), files }
+        Self { address: proxy.listeners()[0].address.tcp().unwrap(), proxy: Some(proxy), files }
     }
 
     fn dial(&self) -> TcpStream {

@@ -9,6 +9,7 @@ mod networks;
 mod reload;
 mod rollout;
 mod running;
+mod unix_listener;
 mod withdrawal;
 
 use std::io::{Read, Write};
