@@ -70,6 +70,11 @@ pub fn strace() -> Option<Command> {
     from_path(&["strace"])
 }
 
+/// One of systemd's tools, such as `analyze` for systemd-analyze. None needs systemd to be running.
+pub fn systemd(tool: &str) -> Option<Command> {
+    from_path(&[&format!("systemd-{tool}")])
+}
+
 /// The system's ssh-keygen.
 pub fn ssh_keygen() -> Option<Command> {
     from_path(&["ssh-keygen"])

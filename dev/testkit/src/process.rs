@@ -51,7 +51,13 @@ impl Process {
     /// Starts `command` with its three standard streams piped.
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        Self::spawn_reading(command, Stdio::piped())
+    }
+
+    /// Like [`Self::spawn`], with `input` as standard input.
+    #[track_caller]
+    pub fn spawn_reading(command: &mut Command, input: impl Into<Stdio>) -> Self {
+        let spawned = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = Capture::start(child.stdout.take().expect("standard output is piped"));
         let stderr = Capture::start(child.stderr.take().expect("standard error is piped"));

@@ -40,9 +40,10 @@ impl<S: Args + Role + Settings> Service<S> {
             return Ok(());
         }
 
+        let sockets = process::passed_sockets()?;
         // A process that serves must never wait for whoever reads its standard error.
         StandardError::queue()?;
-        let proxy = Proxy::start(source).map_err(Failure::of_proxy)?;
+        let proxy = Proxy::start_with_sockets(source, sockets).map_err(Failure::of_proxy)?;
         Ok(process::serve_until_signal(proxy, |proxy| greet(proxy, purpose))?)
     }
 }

@@ -1,5 +1,6 @@
-//! The life of a process that serves: its signals, and its notices to systemd.
+//! The life of a process that serves: its passed sockets, its signals, and its notices to systemd.
 
+mod activation;
 mod systemd;
 
 use std::io;
@@ -7,6 +8,8 @@ use std::io;
 use kemward_proxy::Proxy;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+
+pub use self::activation::passed_sockets;
 
 /// Reloads at SIGHUP, and drains at SIGINT or SIGTERM until a second one. `on_ready` runs once the signals are handled.
 pub fn serve_until_signal(proxy: Proxy, on_ready: impl FnOnce(&Proxy)) -> io::Result<()> {

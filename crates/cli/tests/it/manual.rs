@@ -21,8 +21,7 @@ const PROGRAMS: [&str; 6] = ["kemward ", "curl ", "printf ", "head ", "echo ", "
 const NOT_RUN: [(&str, &str); 3] =
     [("kemward lab", "lab::"), ("valkeys://", "fleet::"), ("--ocsp", "production::")];
 
-const LOCAL: [(&str, &str); 8] = [
-    ("--admin 127.0.0.1:9090", "--admin 127.0.0.1:0"),
+const LOCAL: [(&str, &str); 7] = [
     ("0.0.0.0:", "127.0.0.1:"),
     ("db.example:", "localhost:"),
     ("/etc/", "etc/"),
@@ -127,7 +126,16 @@ impl Reader {
         let places: Vec<_> = (1..words.len()).filter(|at| words[at - 1] == "--listen").collect();
         let written = words[places[0]].rsplit_once(':').unwrap().1;
         places.iter().for_each(|at| words[*at] = "127.0.0.1:0");
+        let admin = words
+            .iter()
+            .position(|word| *word == "--admin")
+            .map(|at| std::mem::replace(&mut words[at + 1], "127.0.0.1:0").rsplit_once(':').unwrap().1);
         let server = Process::spawn(&mut self.shell(&format!("exec {}", words.join(" "))));
+        if let Some(written) = admin {
+            let line = server.wait_for_line("/metrics");
+            let real = line.trim_end_matches("/metrics").rsplit_once(':').unwrap().1;
+            self.ports.insert(written.into(), (real.parse().unwrap(), None));
+        }
         self.ports.insert(written.into(), (server.wait_for_address("listening on ").port(), Some(server)));
     }
 }

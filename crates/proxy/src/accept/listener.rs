@@ -1,13 +1,18 @@
 //! Binds a listener's sockets.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
 use crate::upstream::socket::KEEP_ALIVE;
 
 const BACKLOG: i32 = 4096;
+/// A process that was signalled just before this one started has this long to close its ports.
+const RELEASE_WAIT: Duration = Duration::from_secs(1);
+const RELEASE_CHECK: Duration = Duration::from_millis(10);
 
 /// Returns a socket for each worker, and the address with the port that the system chose for port 0.
 ///
@@ -44,15 +49,32 @@ pub(crate) fn bind(
     Ok((sockets, address))
 }
 
+/// Tries `bind` again for a moment while its address is in use.
+pub(crate) fn once_released<T>(bind: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let deadline = Instant::now() + RELEASE_WAIT;
+    loop {
+        match bind() {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
+                thread::sleep(RELEASE_CHECK);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 fn new_socket(address: SocketAddr, only_v6: bool) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if only_v6 {
         socket.set_only_v6(true)?;
     }
     socket.set_reuse_address(true)?;
+    prepare(&socket).map(|()| socket)
+}
+
+/// Sets what every listening socket needs, whether it is bound here or passed in.
+pub(crate) fn prepare(socket: &Socket) -> io::Result<()> {
     socket.set_nonblocking(true)?;
     // Accepted sockets inherit these, which saves each the system calls.
     socket.set_tcp_nodelay(true)?;
-    socket.set_tcp_keepalive(&KEEP_ALIVE)?;
-    Ok(socket)
+    socket.set_tcp_keepalive(&KEEP_ALIVE)
 }

@@ -59,7 +59,7 @@ pub(crate) struct AcceptLoop<H> {
 
 impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
     /// Accepts until `closing` changes. Dropping that receiver tells the process that this loop is over.
-    pub(crate) async fn run(self, listener: Listening, mut closing: watch::Receiver<bool>) {
+    pub(crate) async fn run(self, listener: Listening, is_passed: bool, mut closing: watch::Receiver<bool>) {
         let mut quiet_until = Instant::now();
         let mut closing = std::pin::pin!(closing.changed());
         let mut queued = Vec::new();
@@ -79,9 +79,10 @@ impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
                 _ = &mut closing => break queued.push(accepted),
             }
         }
-        // Closing the socket would reset the clients that the kernel has already let in.
+        // Closing the socket would reset the clients that the kernel has already let in. A passed socket stays open
+        // in the service manager, and its queue is for the next process.
         let accept = || poll_fn(|cx| Poll::Ready(listener.poll_accept(cx)));
-        while let Poll::Ready(Ok(accepted)) = tokio::task::unconstrained(accept()).await {
+        while !is_passed && let Poll::Ready(Ok(accepted)) = tokio::task::unconstrained(accept()).await {
             queued.push(accepted);
         }
         drop(listener);

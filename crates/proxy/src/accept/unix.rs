@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 
+use super::listener::once_released;
 use crate::config::{Error, Result, SocketMode};
 
 const BACKLOG: i32 = 4096;
@@ -92,7 +93,7 @@ pub(crate) fn bind(
         socket.listen(BACKLOG)?;
         (0..workers).map(|_| socket.try_clone().map(Into::into)).collect::<io::Result<_>>()
     };
-    bind().map(|sockets| (sockets, SocketFile(path))).map_err(|error| explain(path, &error))
+    once_released(bind).map(|sockets| (sockets, SocketFile(path))).map_err(|error| explain(path, &error))
 }
 
 /// Removes the file of a socket that nobody has open any more. Anything else at `path` is an error.

@@ -58,7 +58,7 @@ pub struct Listener<S> {
 /// The settings for those clients of a [`Listener`] that ask for a `server_name` or offer an `alpn`.
 #[derive(Clone, Default)]
 pub struct Route<S> {
-    /// `listen`, `accept_proxy` and the two timeouts of `tls` belong in the listener.
+    /// `listen`, `accept_proxy`, `max_connection_age` and the two timeouts of `tls` belong in the listener.
     pub settings: S,
     location: String,
 }
@@ -96,6 +96,8 @@ pub(crate) trait Rules: Settings {
     }
 
     fn tls(&self) -> &Tls;
+
+    fn limits(&self) -> Limits;
 
     fn server_names(&self) -> &[HostPattern];
 

@@ -30,7 +30,10 @@ settings! {
         /// Drop the oldest unfinished handshake when there are this many [default: 4096]
         #[arg(value_name = "N")]
         pub max_handshakes: Option<NonZeroUsize>,
-        /// After SIGTERM or SIGINT, give open connections this long to end [default: 20]
+        /// After SIGTERM or SIGINT, fail /readyz and go on accepting for this long [default: 0]
+        #[arg(value_name = "SECONDS")]
+        pub shutdown_delay: Option<Duration>,
+        /// Then give open connections this long to end [default: 20, or 5 with socket activation]
         #[arg(value_name = "SECONDS")]
         pub drain_timeout: Option<Duration>,
     }

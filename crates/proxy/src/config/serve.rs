@@ -10,8 +10,8 @@ use kemward_tls::{NamePattern, Preference, Require};
 
 use super::settings::settings;
 use super::{
-    Backend, Error, HostPattern, Key, Number, Result, Rules, Settings, Timeout, Tls, allows_more, refuse_if,
-    spelled,
+    Backend, Error, HostPattern, Key, Limits, Number, Result, Rules, Settings, Timeout, Tls, allows_more,
+    refuse_if, spelled,
 };
 
 settings! {
@@ -71,6 +71,9 @@ settings! {
         /// Seal tickets with the keys from `kemward key generate --algorithm ticket` [default: keys in memory]
         #[arg(value_name = "FILE")]
         pub ticket_keys: Option<PathBuf>,
+        /// Reset each connection in the last tenth of this time, so that it meets new certificates and policy [default: never]
+        #[arg(value_name = "SECONDS")]
+        pub max_connection_age: Option<Timeout>,
     }
     includes {
         /// What both ends of a connection have.
@@ -124,6 +127,10 @@ impl Rules for Serve {
 
     fn tls(&self) -> &Tls {
         &self.tls
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { max_connection_age: self.max_connection_age, ..self.tls.limits() }
     }
 
     fn server_names(&self) -> &[HostPattern] {
@@ -185,6 +192,7 @@ impl Rules for Serve {
             ("ticket_lifetime", self.lifetime() > other.lifetime()),
             ("early_data", early_data_is_laxer),
             ("max_early_data", early_data_is_laxer),
+            ("max_connection_age", self.limits().lets_connections_outlive(&other.limits())),
         ];
         let own = laxer.into_iter().filter_map(|(key, is_laxer)| is_laxer.then_some(key));
         own.chain(self.tls.laxer_than(&other.tls, Require::None, Preference::Prefer)).collect()

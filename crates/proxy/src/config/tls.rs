@@ -75,6 +75,14 @@ settings! {
 pub(crate) struct Limits {
     pub handshake_timeout: Duration,
     pub idle_timeout: Duration,
+    pub max_connection_age: Option<Timeout>,
+}
+
+impl Limits {
+    pub(super) fn lets_connections_outlive(&self, other: &Self) -> bool {
+        let age = |limits: &Self| limits.max_connection_age.map_or(Duration::MAX, Timeout::get);
+        age(self) > age(other)
+    }
 }
 
 /// A higher rank demands more.
@@ -91,6 +99,7 @@ impl Tls {
         Limits {
             handshake_timeout: self.handshake_timeout.map_or(Duration::from_secs(10), Timeout::get),
             idle_timeout: self.idle_timeout.map_or(Duration::from_secs(600), Timeout::get),
+            max_connection_age: None,
         }
     }
 

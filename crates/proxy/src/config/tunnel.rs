@@ -8,8 +8,8 @@ use kemward_tls::{Preference, Require};
 
 use super::settings::settings;
 use super::{
-    Address, Backend, Error, HostName, HostPattern, Key, Result, Rules, SocketMode, Target, Tls, allows_more,
-    refuse_if,
+    Address, Backend, Error, HostName, HostPattern, Key, Limits, Result, Rules, SocketMode, Target, Timeout,
+    Tls, allows_more, refuse_if,
 };
 
 settings! {
@@ -30,6 +30,9 @@ settings! {
         /// Send each caller's first bytes as 0-RTT data; they must be safe to repeat
         #[arg(num_args = 0, default_missing_value = "true")]
         pub early_data: Option<bool>,
+        /// Reset each connection in the last tenth of this time, so that it meets new certificates and policy [default: never]
+        #[arg(value_name = "SECONDS")]
+        pub max_connection_age: Option<Timeout>,
     }
     includes {
         /// How the server is identified, and what the ClientHello offers.
@@ -92,6 +95,10 @@ impl Rules for Tunnel {
         &self.tls
     }
 
+    fn limits(&self) -> Limits {
+        Limits { max_connection_age: self.max_connection_age, ..self.tls.limits() }
+    }
+
     fn server_names(&self) -> &[HostPattern] {
         &[]
     }
@@ -139,6 +146,7 @@ impl Rules for Tunnel {
             ("name", before.name.is_some() && own.name != before.name),
             ("server_key", before.server_key.is_some() && own.server_key != before.server_key),
             ("resume_with_kem", before.resume_with_kem == Some(true) && own.resume_with_kem != Some(true)),
+            ("max_connection_age", self.limits().lets_connections_outlive(&other.limits())),
         ];
         let own = laxer.into_iter().filter_map(|(key, is_laxer)| is_laxer.then_some(key));
         own.chain(self.tls.laxer_than(&other.tls, Require::KeyExchange, Preference::Off)).collect()

@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 
 use super::aborted::AbortedBackends;
 use super::relay::RelayError;
-use super::{Listener, Service, route};
-use crate::config::Limits;
+use super::{Listener, Service, age, route};
+use crate::config::{Limits, Timeout};
 use crate::sync::lock;
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
@@ -150,13 +150,14 @@ impl<'a> Connection<'a> {
         })
     }
 
-    /// Runs `relay` until it ends, or a reload shuts the peer out.
+    /// Runs `relay` until it ends, reaches `--max-connection-age`, or a reload shuts the peer out.
     ///
     /// The page, the dial and 0-RTT data run outside it, each under [`Self::unless_withdrawn`].
     pub(super) async fn run_relay(
         &mut self,
         relay: impl Future<Output = Result<(), RelayError>> + Unpin,
     ) -> Result<(), RelayError> {
+        let relay = age::limit(self.limits.max_connection_age.map(Timeout::get), relay);
         self.unless_withdrawn(relay).await.map_err(|error| RelayError::Withdrawn(error.into()))?
     }
 

@@ -40,11 +40,22 @@ pub(super) async fn answer_one(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     page: impl Fn(&Request<Incoming>) -> Response<String> + Unpin,
 ) -> hyper::Result<()> {
+    answer_one_later(stream, move |request| ready(page(request))).await
+}
+
+/// Like [`answer_one`], for a page that takes time to make.
+pub(super) async fn answer_one_later<F: Future<Output = Response<String>>>(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    page: impl Fn(&Request<Incoming>) -> F + Unpin,
+) -> hyper::Result<()> {
     let service = service_fn(move |request| {
-        ready(Ok::<_, Infallible>(match *request.method() {
-            Method::GET | Method::HEAD => page(&request),
-            _ => response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "This server answers GET and HEAD.\n"),
-        }))
+        let page = matches!(*request.method(), Method::GET | Method::HEAD).then(|| page(&request));
+        Box::pin(async move {
+            Ok::<_, Infallible>(match page {
+                Some(page) => page.await,
+                None => response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "This server answers GET and HEAD.\n"),
+            })
+        })
     });
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).title_case_headers(true);

@@ -2,6 +2,7 @@
 
 mod aborted;
 pub(crate) mod admin;
+mod age;
 pub(crate) mod client;
 pub(crate) mod connect;
 mod connection;
@@ -9,6 +10,7 @@ mod early_data;
 mod http;
 mod no_data;
 mod page;
+mod readiness;
 pub(crate) mod relay;
 mod rollout;
 mod route;
@@ -16,6 +18,7 @@ mod serve;
 mod tunnel;
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::time::SystemTime;
 
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -68,13 +71,19 @@ pub(crate) struct Listener {
 struct Current {
     service: Service,
     limits: Limits,
+    certificates_end: Option<SystemTime>,
     /// How many reloads have replaced these settings.
     generation: u64,
 }
 
 impl Current {
     fn new<S: Handle>(snapshot: &Snapshot<S>, generation: u64) -> Self {
-        Self { service: S::service(snapshot), limits: snapshot.routes[0].settings.tls().limits(), generation }
+        Self {
+            service: S::service(snapshot),
+            limits: snapshot.routes[0].settings.limits(),
+            certificates_end: readiness::certificates_end(snapshot),
+            generation,
+        }
     }
 }
 
@@ -105,7 +114,7 @@ impl Listener {
 
     /// Starts the task that serves `incoming`.
     pub(crate) fn spawn(self: Arc<Self>, incoming: Incoming, permit: Option<OwnedSemaphorePermit>) {
-        let Current { service, limits, generation } = self.current().clone();
+        let Current { service, limits, generation, .. } = self.current().clone();
         match service {
             Service::Serve(routes) => tokio::spawn(async move {
                 serve::handle(routes, &mut Connection::new(&self, limits, generation), incoming).await;

@@ -38,6 +38,8 @@ pub(crate) enum RelayError {
     Undelivered(io::Error),
     Plain(io::Error),
     Idle(Duration),
+    /// It has reached this age, which is its share of `--max-connection-age`.
+    TooOld(Duration),
     /// A reload has shut the TLS peer out.
     Withdrawn(Box<ConnectionError>),
 }
@@ -69,6 +71,11 @@ impl RelayError {
                 ConnectionError::new(format_args!("the caller aborted: {error}")).because(Cause::Caller)
             }
             (Self::Withdrawn(error), _) => (**error).clone(),
+            (Self::TooOld(age), _) => ConnectionError::new(format_args!(
+                "the connection was reset after {:.1} s, for --max-connection-age",
+                age.as_secs_f64()
+            ))
+            .because(Cause::MaxAge),
             (Self::Idle(limit), _) => ConnectionError::hinted(
                 format_args!("the connection was idle for {} s", limit.as_secs_f64()),
                 "raise --idle-timeout if such pauses are normal",

@@ -53,12 +53,12 @@ impl Route {
 pub(crate) type Routes = Arc<[Route]>;
 
 pub(super) fn from_snapshot(snapshot: &Snapshot<Serve>) -> Routes {
-    let mut lookups = HashMap::new();
+    let mut endpoints = HashMap::new();
     let listener_has_rollout = snapshot.routes.iter().any(|plan| plan.settings.rollout.is_some());
     let route = |(plan, config): (&RoutePlan<Serve>, &ServerConfig)| Route {
         settings: plan.settings.clone(),
         config: config.clone(),
-        backends: Backends::new(&plan.settings.to, &mut lookups),
+        backends: Backends::new(&plan.settings.to, &mut endpoints),
         listener_has_rollout,
         protocols: plan.protocols.clone(),
     };

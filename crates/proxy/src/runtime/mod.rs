@@ -1,36 +1,38 @@
 //! A running `serve` or `tunnel`, from its configuration to its end.
 
 mod descriptors;
+mod expiry;
+mod handover;
+mod shutdown;
+mod sockets;
 mod watcher;
 mod workers;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread;
-use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
 use tokio::sync::Semaphore;
 
+use self::shutdown::Shutdown;
+use self::sockets::{Listening, Passed};
 use self::workers::Workers;
+use crate::accept::Capacity;
 use crate::accept::pending::Pending;
-use crate::accept::unix::{self, SocketFile};
-use crate::accept::{Capacity, listener};
+use crate::accept::unix::SocketFile;
 use crate::config::{Address, Backend, Error, Result, Serve, Tunnel};
 use crate::handler::admin::Admin;
 use crate::handler::{Handle, Listener};
 use crate::source::{Loaded, Purpose, Source};
 use crate::sync::Periodic;
-use crate::telemetry::event::Event;
 use crate::telemetry::log::Log;
 use crate::telemetry::log_file::LogFile;
 
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
-const DRAIN_CHECK: Duration = Duration::from_millis(20);
 const MAX_PENDING_HANDSHAKES: usize = 4096;
 
 /// [`Serve`] or [`Tunnel`].
@@ -54,7 +56,7 @@ pub struct Proxy {
     admin: Arc<Admin>,
     admin_address: Option<SocketAddr>,
     listeners: Vec<Bound>,
-    drain_timeout: Duration,
+    shutdown: Shutdown,
 }
 
 /// One listener of a [`Proxy`], as it started.
@@ -73,15 +75,16 @@ pub struct Bound {
 impl Proxy {
     /// Loads everything, binds the listeners and serves. It raises the process's limit on descriptors.
     pub fn start<S: Role>(source: impl Into<Source<S>>) -> Result<Self> {
+        Self::start_with_sockets(source, Vec::new())
+    }
+
+    /// Like [`Proxy::start`], with listening sockets such as systemd passes. Each serves the listener or `admin` that
+    /// has its address, and it is an error if none has. The other addresses are bound.
+    pub fn start_with_sockets<S: Role>(source: impl Into<Source<S>>, sockets: Vec<OwnedFd>) -> Result<Self> {
         descriptors::raise_limit();
         let loaded = Loaded::new(source.into(), Purpose::Serve)?;
         let process = loaded.process.clone();
         let log_file = process.log.as_deref().map(open_log).transpose()?;
-        let bind =
-            |address| TcpListener::bind(address).map_err(|error| cannot_listen("--admin", address, &error));
-        let admin_socket = process.admin.map(bind).transpose()?;
-        let admin_address =
-            admin_socket.as_ref().map(TcpListener::local_addr).transpose().map_err(Error::system)?;
 
         let cores = || thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let count = process.workers.map_or_else(cores, |count| count.get() as usize);
@@ -90,25 +93,21 @@ impl Proxy {
                 .with_hint("try fewer --workers")
         };
         let log = Arc::new(Log::new(log_file, &process).map_err(cannot_start)?);
-        let addresses: Vec<_> =
-            loaded.snapshots.iter().filter_map(|snapshot| snapshot.id.address.tcp()).collect();
+        let addresses = loaded.snapshots.iter().map(|snapshot| snapshot.id.address);
+        let neighbours: Vec<_> = addresses.clone().filter_map(Address::tcp).collect();
+        let mut passed =
+            Passed::new(sockets, &Vec::from_iter(addresses.chain(process.admin.map(Address::Tcp))))?;
         let mut _socket_files = Vec::new();
-        let (mut handlers, mut listeners) = (Vec::new(), Vec::new());
+        let (mut handlers, mut listeners, mut has_passed_listener) = (Vec::new(), Vec::new(), false);
         let mut sockets_by_worker = Vec::from_iter((0..count).map(|_| Vec::new()));
         for snapshot in &loaded.snapshots {
-            let (sockets, address) = match snapshot.id.address {
-                Address::Tcp(address) => listener::bind(address, &addresses, count)
-                    .map(|(sockets, address)| (sockets, address.into()))
-                    .map_err(|error| cannot_listen("--listen", address, &error))?,
-                Address::Unix(path) => {
-                    let (sockets, file) = unix::bind(path, snapshot.id.socket_mode, count)?;
-                    _socket_files.push(file);
-                    (sockets, snapshot.id.address)
-                }
-            };
+            let Listening { address, by_worker, is_passed, file } =
+                passed.listen(snapshot.id, &neighbours, count)?;
+            _socket_files.extend(file);
+            has_passed_listener |= is_passed;
             let handler = Arc::new(Listener::new(address, snapshot, log.clone()));
-            for (own, socket) in sockets_by_worker.iter_mut().zip(sockets) {
-                own.push((handler.clone(), socket));
+            for (own, sockets) in sockets_by_worker.iter_mut().zip(by_worker) {
+                own.extend(sockets.into_iter().map(|socket| (handler.clone(), socket, is_passed)));
             }
             let routes = snapshot.routes.iter().map(|route| route.settings.destinations()).collect();
             let (local_roots, browser_root) =
@@ -116,33 +115,36 @@ impl Proxy {
             listeners.push(Bound { address, routes, local_roots, browser_root });
             handlers.push(handler);
         }
+        // This comes last, so that a process which cannot start takes no admin port from one that drains.
+        let admin_sockets = process.admin.map(|address| passed.listen_for_admin(address)).transpose()?;
+        let admin_address = admin_sockets.as_ref().and_then(|admin| admin.address.tcp());
+        let own_admin =
+            admin_address.filter(|_| admin_sockets.as_ref().is_some_and(|admin| !admin.is_passed));
+        let shutdown = Shutdown::new(&process, has_passed_listener, own_admin.map(|address| address.port()));
 
         let total = descriptors::connection_capacity(count, listeners.len()).min(Semaphore::MAX_PERMITS);
         let total = process.max_connections.map_or(total, |most| total.min(most.get()));
         let handshakes =
             Pending::new(process.max_handshakes.map_or(MAX_PENDING_HANDSHAKES, NonZeroUsize::get));
         let capacity = Arc::new(Capacity { handshakes, permits: Arc::new(Semaphore::new(total)), total });
-        let admin = Arc::new(Admin { log: log.clone(), capacity, is_draining: false.into() });
+        let admin = Arc::new(Admin {
+            log: log.clone(),
+            capacity,
+            listeners: handlers.clone(),
+            is_stopping: false.into(),
+        });
         let mut workers = Workers::default();
-        if let Some(socket) = admin_socket {
-            workers.add_admin(admin.clone(), socket).map_err(cannot_start)?;
+        if let Some(sockets) = admin_sockets {
+            workers
+                .add_admin(admin.clone(), sockets.by_worker.into_iter().flatten().collect())
+                .map_err(cannot_start)?;
         }
         for sockets in sockets_by_worker {
             workers.add(&admin, sockets).map_err(cannot_start)?;
         }
         let _pool_status = watcher::watch_pools(loaded.qkd_pools(), log.clone()).map_err(cannot_start)?;
         let reloads = watcher::watch_files(loaded, handlers, log).map_err(cannot_start)?;
-        let drain_timeout = process.drain_timeout.unwrap_or(DRAIN_TIMEOUT);
-        Ok(Self {
-            workers,
-            _socket_files,
-            reloads,
-            _pool_status,
-            admin,
-            admin_address,
-            listeners,
-            drain_timeout,
-        })
+        Ok(Self { workers, _socket_files, reloads, _pool_status, admin, admin_address, listeners, shutdown })
     }
 
     /// Loads and checks everything as [`Proxy::start`] does, and says what it found. It binds nothing.
@@ -171,21 +173,6 @@ impl Proxy {
     pub fn reload(&self) {
         self.reloads.request();
     }
-
-    /// Closes the ports, and waits for open connections until `drain-timeout`, or until `is_urgent` says so.
-    pub fn shut_down(self, mut is_urgent: impl FnMut() -> bool) {
-        let deadline = Instant::now() + self.drain_timeout;
-        let Admin { log, capacity, is_draining } = &*self.admin;
-        is_draining.store(true, Ordering::Relaxed);
-        self.workers.closing.send_replace(true);
-        if let open @ 1.. = capacity.connections() {
-            log.record(&Event::drain(open));
-        }
-        let is_drained = || self.workers.closing.is_closed() && capacity.connections() == 0;
-        while !is_drained() && Instant::now() < deadline && !is_urgent() {
-            thread::sleep(DRAIN_CHECK);
-        }
-    }
 }
 
 fn open_log(path: &Path) -> Result<LogFile> {
@@ -194,17 +181,4 @@ fn open_log(path: &Path) -> Result<LogFile> {
 
 fn cannot_log(path: &Path, error: &io::Error) -> Error {
     Error::file(format_args!("cannot open the log {}: {error}", path.display()))
-}
-
-/// Explains why `address`, which `flag` gave, could not be bound.
-fn cannot_listen(flag: &str, address: SocketAddr, error: &io::Error) -> Error {
-    Error::system(format_args!("cannot listen on {address}: {error}")).with_hint(match error.kind() {
-        io::ErrorKind::AddrInUse => {
-            format!("stop the program that has this port, or choose another with {flag}")
-        }
-        io::ErrorKind::PermissionDenied => {
-            format!("a port below 1024 needs privileges: choose another with {flag}")
-        }
-        _ => format!("{flag} needs an address of this machine, such as 127.0.0.1:8443 or 0.0.0.0:8443"),
-    })
 }

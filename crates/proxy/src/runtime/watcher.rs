@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kemward_net::qkd::Pool;
 
+use super::expiry::Expired;
 use crate::handler::{Handle, Listener};
 use crate::source::{Loaded, Reloaded, Trigger};
 use crate::sync::Periodic;
@@ -23,7 +24,9 @@ pub(super) fn watch_files<S: Handle>(
     log: Arc<Log>,
 ) -> io::Result<Periodic> {
     log.metrics.iter().for_each(|metrics| metrics.update_files(&loaded));
+    let mut expired = Expired::default();
     Periodic::spawn("reload", FILE_PERIOD, move |is_requested| {
+        expired.log_new(&loaded.snapshots, &log);
         let trigger = if is_requested { Trigger::Operator } else { Trigger::Watcher };
         let Some(Reloaded { swapped, changes }) = loaded.reload(trigger) else { return };
         swapped.into_iter().for_each(|index| listeners[index].replace(&loaded.snapshots[index]));

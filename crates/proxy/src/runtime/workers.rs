@@ -25,31 +25,38 @@ pub(super) struct Workers {
     threads: Vec<thread::JoinHandle<()>>,
     /// Each accept loop holds a receiver until it is over.
     pub(super) closing: watch::Sender<bool>,
+    /// The same for the admin port, whose requests hold a receiver too.
+    pub(super) admin_closing: watch::Sender<bool>,
 }
 
 impl Workers {
-    pub(super) fn add_admin(&mut self, admin: Arc<Admin>, socket: TcpListener) -> io::Result<()> {
+    pub(super) fn add_admin(&mut self, admin: Arc<Admin>, sockets: Vec<TcpListener>) -> io::Result<()> {
+        let closing = self.admin_closing.subscribe();
         self.spawn("admin", move || {
-            socket.set_nonblocking(true)?;
-            tokio::spawn(admin.serve(socket.try_into()?));
+            for socket in sockets {
+                tokio::spawn(admin.clone().serve(socket.try_into()?, closing.clone()));
+            }
+            tokio::spawn(admin.retry_backends());
             Ok(())
         })
     }
 
-    /// Starts a worker that accepts from each of `sockets` for the listener beside it.
+    /// Starts a worker that accepts from each of `sockets` for the listener beside it. The flag marks a passed socket.
     pub(super) fn add(
         &mut self,
         admin: &Admin,
-        sockets: Vec<(Arc<Listener>, TcpListener)>,
+        sockets: Vec<(Arc<Listener>, TcpListener, bool)>,
     ) -> io::Result<()> {
         let (log, capacity, closing) = (admin.log.clone(), admin.capacity.clone(), self.closing.subscribe());
         self.spawn("worker", move || {
-            for (listener, socket) in sockets {
+            for (listener, socket, is_passed) in sockets {
                 let (address, log, capacity) = (listener.address, log.clone(), capacity.clone());
                 let handle = move |incoming, permit| listener.clone().spawn(incoming, permit);
-                tokio::spawn(
-                    AcceptLoop { address, log, capacity, handle }.run(socket.try_into()?, closing.clone()),
-                );
+                tokio::spawn(AcceptLoop { address, log, capacity, handle }.run(
+                    socket.try_into()?,
+                    is_passed,
+                    closing.clone(),
+                ));
             }
             tokio::spawn(keep_a_timer_near());
             Ok(())

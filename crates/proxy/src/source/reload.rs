@@ -254,7 +254,7 @@ impl<S: Load> Loaded<S> {
         }
         if plan.process != self.process {
             causes.push(
-                "workers, log, quiet, admin, drain-timeout and the max- limits change only at a restart"
+                "workers, log, quiet, admin, shutdown-delay, drain-timeout and the max- limits change only at a restart"
                     .into(),
             );
         }

@@ -41,6 +41,7 @@ pub(crate) enum Cause {
     Backend,
     Caller,
     Idle,
+    MaxAge,
     Withdrawn,
     Other,
 }

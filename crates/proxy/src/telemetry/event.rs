@@ -32,6 +32,8 @@ pub(crate) enum EventKind {
     Accept,
     /// A file was read again.
     Reload,
+    /// A certificate, CRL or OCSP response that is in use has expired.
+    Expired,
     /// A QKD key was mixed in, or could not be had.
     Qkd,
     /// The process is stopping, and waits for its connections.
@@ -123,6 +125,15 @@ impl<'a> Event<'a> {
         Self::backend(peer, error.because(Cause::NoBackend))
     }
 
+    /// A backend has failed a health check of this process's own.
+    pub(crate) fn backend_check(error: ConnectionError) -> Self {
+        Self::new(EventKind::Backend, None, Some(error))
+    }
+
+    pub(crate) fn expired(file: &'a str, error: ConnectionError) -> Self {
+        Self { file: Some(file), ..Self::new(EventKind::Expired, None, Some(error)) }
+    }
+
     pub(crate) fn accept(error: ConnectionError) -> Self {
         Self::new(EventKind::Accept, None, Some(error))
     }
@@ -145,6 +156,7 @@ impl<'a> Event<'a> {
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
     pub(crate) fn concerns_the_service(&self) -> bool {
         matches!(self.kind, EventKind::Backend | EventKind::Accept | EventKind::Reload | EventKind::Drain)
+            || self.kind == EventKind::Expired
             || self.withdrawn_names().is_some()
     }
 
@@ -280,6 +292,7 @@ impl fmt::Display for Event<'_> {
         let word = match self.kind {
             EventKind::Abort => "aborted",
             EventKind::Unused => "unused",
+            EventKind::Expired => "expired",
             EventKind::Rollout => "rollout",
             _ => self.outcome(),
         };

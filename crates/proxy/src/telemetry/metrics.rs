@@ -107,7 +107,7 @@ impl Metrics {
             EventKind::Backend => add(&self.backend_failures, event, []),
             EventKind::Accept => add(&self.accept_failures, event, []),
             EventKind::Reload => add(&self.reloads, event, [("outcome", event.outcome())]),
-            EventKind::Drain => {}
+            EventKind::Drain | EventKind::Expired => {}
         }
     }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Type};
@@ -23,20 +23,69 @@ const PENALTY: Duration = Duration::from_secs(5);
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Member {
-    backend: Backend,
-    lookup: Lookup,
-    penalty_end: Mutex<Option<Instant>>,
+/// What the last attempt to reach a backend showed. A later one is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Health {
+    Down,
+    Untried,
+    Live,
 }
 
-impl Member {
-    async fn connect(&self, header: &[u8], first_write: FirstWrite) -> io::Result<Socket> {
-        let mut socket = match &self.backend {
-            Backend::Tcp(target) => dial::connect(target, &self.lookup, first_write).await?.0,
-            Backend::Unix(path) => connect_unix(path).await?,
-        };
-        socket.write_all(header).await.map(|()| socket)
+/// One backend, which all routes of a listener share.
+pub(crate) struct Endpoint {
+    backend: Backend,
+    lookup: Lookup,
+    health: Mutex<Health>,
+    is_being_checked: AtomicBool,
+}
+
+impl Endpoint {
+    pub(crate) fn health(&self) -> Health {
+        *lock(&self.health)
     }
+
+    async fn connect(&self, header: &[u8], first_write: FirstWrite, limit: Duration) -> io::Result<Socket> {
+        let attempt = timeout(limit, async {
+            let mut socket = match &self.backend {
+                Backend::Tcp(target) => dial::connect(target, &self.lookup, first_write).await?.0,
+                Backend::Unix(path) => connect_unix(path).await?,
+            };
+            socket.write_all(header).await.map(|()| socket)
+        });
+        let outcome = attempt.await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()));
+        match &outcome {
+            Ok(_) => *lock(&self.health) = Health::Live,
+            Err(error) if is_out_of_descriptors(error) => {}
+            Err(_) => *lock(&self.health) = Health::Down,
+        }
+        outcome
+    }
+
+    /// A health check, unless one is under way. It gives the failure of a backend that was not known to be down.
+    ///
+    /// It ends with a reset, so that the backend does not take it for a client's empty upload.
+    pub(crate) fn check(
+        self: &Arc<Self>,
+        settings: &Serve,
+        header: &'static [u8],
+    ) -> Option<impl Future<Output = Option<ConnectionError>> + use<>> {
+        let (endpoint, limit, before) = (self.clone(), connect_timeout(settings), self.health());
+        (!self.is_being_checked.swap(true, Ordering::Relaxed)).then_some(async move {
+            let error = endpoint.connect(header, FirstWrite::Unknown, limit).await.err();
+            endpoint.is_being_checked.store(false, Ordering::Relaxed);
+            let error = error.filter(|_| before != Health::Down && endpoint.health() == Health::Down)?;
+            Some(ConnectionError::backend(&endpoint.backend, &error))
+        })
+    }
+}
+
+fn connect_timeout(settings: &Serve) -> Duration {
+    settings.connect_timeout.map_or(CONNECT_TIMEOUT, Timeout::get)
+}
+
+struct Member {
+    endpoint: Arc<Endpoint>,
+    penalty_end: Mutex<Option<Instant>>,
 }
 
 /// Nothing is awaited once the backend has the connection, so giving up cannot show it an empty stream.
@@ -61,14 +110,26 @@ pub(crate) struct Backends {
 }
 
 impl Backends {
-    /// Routes that are given the same `lookups` share each name's DNS look-up.
-    pub(crate) fn new(backends: &[Backend], lookups: &mut HashMap<String, Lookup>) -> Self {
-        let member = |backend: &Backend| Member {
+    /// Routes that are given the same `endpoints` share each backend's DNS look-up and health.
+    pub(crate) fn new(backends: &[Backend], endpoints: &mut HashMap<String, Arc<Endpoint>>) -> Self {
+        let endpoint = |backend: &Backend| Endpoint {
             backend: backend.clone(),
-            lookup: lookups.entry(backend.to_string()).or_default().clone(),
+            lookup: Lookup::default(),
+            health: Health::Untried.into(),
+            is_being_checked: false.into(),
+        };
+        let member = |backend: &Backend| Member {
+            endpoint: endpoints
+                .entry(backend.to_string())
+                .or_insert_with(|| endpoint(backend).into())
+                .clone(),
             penalty_end: Mutex::default(),
         };
         Self { members: backends.iter().map(member).collect(), turns: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.members.iter().map(|member| &member.endpoint)
     }
 
     /// Connects to the first backend that answers, and sends it `header`.
@@ -81,7 +142,7 @@ impl Backends {
         first_write: FirstWrite,
         on_failover: impl Fn(ConnectionError),
     ) -> Result<Socket, ConnectionError> {
-        let limit = settings.connect_timeout.map_or(CONNECT_TIMEOUT, Timeout::get);
+        let limit = connect_timeout(settings);
         let (mut order, now) = (Vec::from_iter(&self.members), Instant::now());
         if settings.round_robin == Some(true) {
             let turn = self.turns.fetch_add(1, Ordering::Relaxed);
@@ -89,15 +150,15 @@ impl Backends {
         }
         order.sort_by_cached_key(|member| lock(&member.penalty_end).is_some_and(|end| now < end));
         let (mut failure, mut is_new) = (ConnectionError::new("the route has no backend"), false);
-        for member @ Member { backend, penalty_end, .. } in order {
+        for Member { endpoint, penalty_end } in order {
+            let backend = &endpoint.backend;
             if is_new {
                 on_failover(failure);
             }
             // When a penalty has ended, this client alone finds out whether the backend is back.
             let ended =
                 lock(penalty_end).as_mut().filter(|end| **end <= now).map(|end| *end = now + limit + PENALTY);
-            let attempt = timeout(limit, member.connect(header, first_write)).await;
-            match attempt.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
+            match endpoint.connect(header, first_write, limit).await {
                 Ok(socket) => {
                     *lock(penalty_end) = None;
                     return Ok(socket);

@@ -1,12 +1,15 @@
 //! `serve` and `tunnel` as an operator runs them.
 
+mod age;
 mod bypass;
 mod config;
 mod connected;
 mod load;
 mod neighbours;
 mod networks;
+mod readiness;
 mod reload;
+mod restarts;
 mod rollout;
 mod running;
 mod unix_listener;
