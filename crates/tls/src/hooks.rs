@@ -41,6 +41,9 @@ pub trait Client: Handshake {
 }
 
 pub trait Server: Handshake {
+    /// Whether a client that was asked for a certificate may show none.
+    fn admits_anonymous(&self) -> bool;
+
     /// Sends the server's Finished, and changes to the server's application key.
     fn send_finished(&mut self, finished: &FinishedKeys, cx: &mut Context<'_>) -> Result<ExporterSecret>;
 

@@ -46,6 +46,20 @@ pub fn nginx() -> Option<Command> {
     from_conda("nginx")
 }
 
+/// The system's nginx, and the file of its stream module.
+pub fn system_nginx_stream() -> Option<(Command, &'static str)> {
+    let module = "/usr/lib/nginx/modules/ngx_stream_module.so";
+    if !Path::new(module).is_file() {
+        return skip(&format!("{module} is missing; it is in libnginx-mod-stream"));
+    }
+    Some((system_server("nginx")?, module))
+}
+
+/// An HTTP server behind go-proxyproto, from `dev/testkit/goproxyproto`.
+pub fn go_proxyproto() -> Option<Command> {
+    installed(conda_programs().with_file_name("go").join("goproxyproto"))
+}
+
 /// The system's HAProxy.
 pub fn haproxy() -> Option<Command> {
     from_path(&["haproxy"])

@@ -13,6 +13,7 @@ use kemward_testkit::{Process, peers, run, succeed};
 
 use crate::support::Scene;
 use crate::support::backend::Backend;
+use crate::support::nginx;
 
 /// A command counts if it starts with one of these. The others build, install or measure.
 const PROGRAMS: [&str; 6] = ["kemward ", "curl ", "printf ", "head ", "echo ", "mv "];
@@ -60,6 +61,7 @@ fn given(page: &str) -> Vec<&'static str> {
             "echo localhost:5433 > hosts.txt && mkdir -p etc/ssl/private && kemward ca issue given localhost --out new",
             "kemward ca init old --algorithm P-256 && rm web.* && kemward ca issue old localhost --algorithm P-256 --out web",
         ],
+        "nginx" => vec![WEB],
         "production" => vec![
             WEB,
             "kemward ca issue given localhost --algorithm P-256 --out web-p256
@@ -112,6 +114,15 @@ impl Reader {
         shell
     }
 
+    /// Starts nginx with the guide's site, in front of the service.
+    fn start_nginx(&mut self, program: Command) {
+        let (port, server) = nginx::on_a_port(|port| {
+            let site = nginx::site_of_the_guide(port, self.ports["8080"].0, true);
+            self.scene.nginx(program, &self.scene.nginx_http(&site))
+        });
+        self.ports.insert("8081".into(), (port, Some(server)));
+    }
+
     fn follow(&mut self, line: &str) {
         let serves = ["kemward serve", "kemward tunnel", "kemward qkd simulate"];
         if !serves.iter().any(|start| line.starts_with(start)) || line.contains("--check") {
@@ -159,6 +170,10 @@ fn the_commands_of_every_page_work() {
         let ports = BTreeMap::from([("8080".into(), (service.address.port(), None))]);
         let mut reader = Reader { scene: Scene::new(), ports };
         reader.scene.write("page.md", &page);
+        if name == "nginx" {
+            let Some(program) = peers::nginx() else { continue };
+            reader.start_nginx(program);
+        }
         given(name).into_iter().flat_map(str::lines).for_each(|line| reader.follow(line.trim()));
         count += commands(&page).iter().map(|line| reader.follow(line)).count();
     }

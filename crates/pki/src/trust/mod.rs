@@ -2,6 +2,7 @@
 
 mod budget;
 mod crl;
+mod crl_coverage;
 mod crl_signers;
 mod issuance;
 mod ocsp;

@@ -10,7 +10,7 @@ use super::{Cbom, Csv};
 use crate::Report;
 
 /// These and the next are names of JSON fields.
-const CLIENT_FIELDS: [&str; 13] = [
+const CLIENT_FIELDS: [&str; 14] = [
     "connections",
     "quantum_safe",
     "key_exchange_only",
@@ -24,6 +24,7 @@ const CLIENT_FIELDS: [&str; 13] = [
     "last_seen",
     "reasons",
     "causes",
+    "anonymous",
 ];
 const TOTALS: [&str; 8] =
     ["headline", "since", "connections", "refused", "failed", "excluded", "damaged_lines", "dropped_lines"];

@@ -37,7 +37,11 @@ pub(super) fn plural(count: u64, what: &str) -> String {
 
 impl Blocker<'_> {
     pub(super) fn state(&self) -> &'static str {
-        if self.cause.is_failure() { "Failing" } else { "Would be refused" }
+        match self.cause {
+            Cause::Anonymous => "Would be refused without --client-optional",
+            cause if cause.is_failure() => "Failing",
+            _ => "Would be refused",
+        }
     }
 
     pub(super) fn extent(&self) -> String {
@@ -108,6 +112,13 @@ impl Report {
         if standing == Standing::Clear {
             let nobody = if self.level.is_some() { ", and the policy would refuse nobody" } else { "" };
             grounds.push(format!("{} connected, none is failing{nobody}", clients(Counts::is_clear).1));
+        }
+        if let (1.., anonymous) = clients(|counts| counts.anonymous > 0) {
+            grounds.push(format!("{anonymous} showed no certificate, so --client-optional is still needed"));
+        } else if self.total.client_optional > 0 && self.lost_lines() == 0 {
+            grounds.push(
+                "every client that got in showed a certificate, so none needed --client-optional".into(),
+            );
         }
         let answer = match (self.level, standing) {
             (Some(level), Standing::Clear) => format!("Ready for --require {level}"),

@@ -84,6 +84,8 @@ causes! {
         "Have the client trust your ML-DSA root, upgrade it if it has no ML-DSA, and bring in that chain with --rollout.";
     ClassicalClientChain = "classical-client-chain", "Showed a classical client chain",
         "Issue it an ML-DSA certificate under an ML-DSA root, with `kemward ca issue --client`.";
+    Anonymous = "anonymous", "Showed no client certificate",
+        "Give it a certificate under a root in --client-ca before you drop --client-optional.";
 }
 
 /// Kemward 0.1.0 wrote no `cause`. The first of these that its `reason` holds decides.
@@ -133,8 +135,13 @@ impl Cause {
         .unwrap_or(Self::Other)
     }
 
-    /// Whether the client fails now. Otherwise, it is only the stricter policy that would refuse it.
+    /// Whether the client fails now. Otherwise, it is only a stricter setting that would refuse it.
     pub(super) fn is_failure(self) -> bool {
         self <= Self::Other
+    }
+
+    /// Whether it is `--would-require` that would refuse the client.
+    pub(super) fn is_shortfall(self) -> bool {
+        !self.is_failure() && self != Self::Anonymous
     }
 }

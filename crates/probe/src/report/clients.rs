@@ -42,7 +42,7 @@ pub(super) struct Obstacle {
 
 impl Client {
     fn meet(&mut self, cause: Cause, detail: String, time: &str, group: Option<&String>) {
-        if !cause.is_failure() && self.reasons.len() < MAX_REASONS {
+        if cause.is_shortfall() && self.reasons.len() < MAX_REASONS {
             self.reasons.insert(detail.clone());
         }
         let index = self.obstacles.iter().position(|known| known.cause == cause).unwrap_or_else(|| {
@@ -70,7 +70,8 @@ impl Client {
 
     /// The last time that it failed, or else that it would have been refused.
     pub(super) fn last(&self, failed: bool) -> Option<&str> {
-        self.obstacles.iter().filter(|met| met.cause.is_failure() == failed).map(|met| &*met.last).max()
+        let is_meant = if failed { Cause::is_failure } else { Cause::is_shortfall };
+        self.obstacles.iter().filter(|met| is_meant(met.cause)).map(|met| &*met.last).max()
     }
 }
 

@@ -17,6 +17,10 @@ pub(super) struct Counts {
     /// Times that a client fell back to the old chain under `--rollout`.
     pub(super) fell_back: u64,
     pub(super) would_refuse: u64,
+    /// Of `connections`, those under `--client-optional`.
+    pub(super) client_optional: u64,
+    /// Of those, the ones with no client certificate.
+    pub(super) anonymous: u64,
 }
 
 impl Counts {
@@ -31,6 +35,8 @@ impl Counts {
         self.abandoned += other.abandoned;
         self.fell_back += other.fell_back;
         self.would_refuse += other.would_refuse;
+        self.client_optional += other.client_optional;
+        self.anonymous += other.anonymous;
     }
 
     pub(super) fn handshakes(&self) -> u64 {

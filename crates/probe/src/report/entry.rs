@@ -43,6 +43,7 @@ pub(super) struct Entry<'a> {
     peer_names: Option<Vec<String>>,
     quantum_safe: Option<Verdicts>,
     unknown_ticket: Option<bool>,
+    anonymous: Option<bool>,
     #[serde(default)]
     pub(super) probe: bool,
     pub(super) lines: Option<u64>,
@@ -161,6 +162,10 @@ impl Entry<'_> {
         {
             causes = shortfalls(level, *verdicts, self.group.as_deref());
             counts.would_refuse = (!causes.is_empty()).into();
+        }
+        if let Some(is_anonymous) = self.anonymous {
+            (counts.client_optional, counts.anonymous) = (1, is_anonymous.into());
+            causes.extend(is_anonymous.then(|| (Cause::Anonymous, "no client certificate".into())));
         }
         // A shortfall says more than the refusal that it led to.
         if counts.connections == 0 && (causes.is_empty() || self.cause() != Cause::Policy) {

@@ -6,6 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use kemward_net::Protection;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::config::ProxyFields;
+
 const SIGNATURE: &[u8; 12] = b"\r\n\r\n\0\r\nQUIT\n";
 const LOCAL: u8 = 0x20;
 /// Starts a connection that is the proxy's own, such as a health check: the command LOCAL, and no addresses.
@@ -27,11 +29,17 @@ const SSL_SIG_SCHEME: u8 = 0x27;
 /// The first of the types that are left to applications.
 const QUANTUM_SAFE: u8 = 0xe0;
 const VERDICT: u8 = 0xe1;
+const PEER_NAMES: u8 = 0xe2;
 const CLIENT_SSL: u8 = 1;
 const CLIENT_CERT_CONN: u8 = 2;
 const CLIENT_CERT_SESS: u8 = 4;
-/// nginx takes a header of 4 KiB. A longer name is left out, since a cut one could be someone else's.
+/// SPIFFE's limit. A longer name is left out, since a cut one could be someone else's.
 const LONGEST_NAME: usize = 2048;
+/// The longest headers that Apache's mod_remoteip and nginx's http module read.
+const APACHE_HEADER_LEN: usize = 232;
+const NGINX_HEADER_LEN: usize = 1024;
+const FIXED_PART_LEN: usize = SIGNATURE.len() + 4;
+const FIELD_OVERHEAD: usize = 3;
 
 /// The two ends of the connection that a client made.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +56,11 @@ fn put(out: &mut Vec<u8>, kind: u8, value: Option<impl AsRef<[u8]>>) {
     }
 }
 
-pub(crate) fn header(Addresses { client, server }: Addresses, protection: &Protection) -> Vec<u8> {
+pub(crate) fn header(
+    Addresses { client, server }: Addresses,
+    protection: &Protection,
+    fields: ProxyFields,
+) -> Vec<u8> {
     let wide = |address| match address {
         IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
         IpAddr::V6(address) => address.octets(),
@@ -58,14 +70,32 @@ pub(crate) fn header(Addresses { client, server }: Addresses, protection: &Prote
         (client, server) => (TCP6, [wide(client), wide(server)].concat()),
     };
     body.extend([client.port(), server.port()].map(u16::to_be_bytes).as_flattened());
-    put(&mut body, ALPN, protection.alpn.as_ref());
-    put(&mut body, AUTHORITY, protection.server_name.as_ref());
-    put(&mut body, SSL, Some(tls_details(protection)));
-    put(&mut body, QUANTUM_SAFE, serde_json::to_vec(&protection.quantum_safe).ok());
-    put(&mut body, VERDICT, Some(protection.verdict.name()));
+    if fields != ProxyFields::None {
+        put_fields(&mut body, protection, fields);
+    }
     let mut header = [&SIGNATURE[..], &[PROXY]].concat();
     put(&mut header, family, Some(body));
     header
+}
+
+fn put_fields(body: &mut Vec<u8>, protection: &Protection, fields: ProxyFields) {
+    put(body, ALPN, protection.alpn.as_ref());
+    put(body, AUTHORITY, protection.server_name.as_ref());
+    put(body, SSL, Some(tls_details(protection)));
+    if fields == ProxyFields::All {
+        put(body, QUANTUM_SAFE, serde_json::to_vec(&protection.quantum_safe).ok());
+    }
+    put(body, VERDICT, Some(protection.verdict.name()));
+    if protection.quantum_safe.client_authentication.is_some() {
+        // A client with many names must still get through. A part of the list could pass for the whole, so none is sent.
+        let limit = if fields == ProxyFields::All { NGINX_HEADER_LEN } else { APACHE_HEADER_LEN };
+        let room = limit.saturating_sub(FIXED_PART_LEN + body.len() + FIELD_OVERHEAD);
+        put(
+            body,
+            PEER_NAMES,
+            serde_json::to_vec(&protection.peer_names).ok().filter(|names| names.len() <= room),
+        );
+    }
 }
 
 fn tls_details(protection: &Protection) -> Vec<u8> {

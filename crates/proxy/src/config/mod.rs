@@ -8,6 +8,7 @@ pub(crate) mod file;
 mod listen;
 pub(crate) mod plan;
 mod process;
+mod proxy_fields;
 mod serve;
 mod settings;
 mod tls;
@@ -22,6 +23,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ipnet::IpNet;
 pub use listen::{Address, SocketMode};
 pub use process::Process;
+pub use proxy_fields::ProxyFields;
 pub use serve::{Fleet, Serve};
 pub(crate) use settings::spelled;
 pub use settings::{Key, Settings};
@@ -105,6 +107,11 @@ pub(crate) trait Rules: Settings {
 
     /// Whether only some peers get through.
     fn is_guarded(&self) -> bool;
+
+    /// The setting that lets peers past that guard, if it is on.
+    fn waiver(&self) -> Option<Key> {
+        None
+    }
 
     /// Refuses settings that are incomplete or rule each other out.
     fn check(&self) -> Result;

@@ -10,8 +10,8 @@ use kemward_tls::{NamePattern, Preference, Require};
 
 use super::settings::settings;
 use super::{
-    Backend, Error, HostPattern, Key, Limits, Number, Result, Rules, Settings, Timeout, Tls, allows_more,
-    refuse_if, spelled,
+    Backend, Error, HostPattern, Key, Limits, Number, ProxyFields, Result, Rules, Settings, Timeout, Tls,
+    allows_more, refuse_if, spelled,
 };
 
 settings! {
@@ -35,6 +35,9 @@ settings! {
         /// Tell the backend who the client is and what protects it, with PROXY protocol v2
         #[arg(num_args = 0, default_missing_value = "true")]
         pub proxy_protocol: Option<bool>,
+        /// What that header holds besides the addresses: none, tls (short enough for Apache) or all [default: all]
+        #[arg(value_name = "FIELDS")]
+        pub proxy_fields: Option<ProxyFields>,
         /// Expect the PROXY protocol from load balancers in this network; repeat it for more
         #[arg(value_name = "NETWORK")]
         pub accept_proxy: Vec<IpNet>,
@@ -50,6 +53,9 @@ settings! {
         /// Require a client certificate (mTLS) under one of these roots
         #[arg(value_name = "FILE")]
         pub client_ca: Option<PathBuf>,
+        /// Also let in clients that show no certificate, while a service moves to mTLS
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub client_optional: Option<bool>,
         /// Let in only clients whose certificate holds this name, such as '*.example.com' or 'spiffe://example.org/**'; repeat it for more
         #[arg(value_name = "NAME")]
         pub allow: Vec<NamePattern>,
@@ -104,6 +110,24 @@ settings! {
 }
 
 impl Serve {
+    pub(crate) fn is_client_optional(&self) -> bool {
+        self.client_optional == Some(true)
+    }
+
+    fn check_client_optional(&self) -> Result {
+        refuse_if(self.client_ca.is_none(), "--client-optional needs --client-ca")?;
+        if !self.allow.is_empty() {
+            return Err(Error::usage(
+                "--client-optional cannot be combined with --allow: a client could skip the list by showing no certificate",
+            )
+            .with_hint("add --allow once --client-optional is gone; a route that inherits it can say `client-optional = false`"));
+        }
+        refuse_if(
+            self.tls.qkd == Some(Preference::Require),
+            "--client-optional cannot be combined with --qkd require, which needs a certificate from every client",
+        )
+    }
+
     pub(crate) fn ticket_count(&self) -> u8 {
         self.tickets.map_or(2, |count| count.get() as u8)
     }
@@ -145,12 +169,23 @@ impl Rules for Serve {
         self.client_ca.is_some()
     }
 
+    fn waiver(&self) -> Option<Key> {
+        self.is_client_optional().then_some("client_optional")
+    }
+
     fn check(&self) -> Result {
         let Self { fleet, .. } = self;
         let (has_backend, has_early_data) = (!self.to.is_empty(), self.early_data == Some(true));
         self.tls.check()?;
         refuse_if(self.round_robin == Some(true) && !has_backend, "--round-robin needs --to")?;
         refuse_if(self.proxy_protocol == Some(true) && !has_backend, "--proxy-protocol needs --to")?;
+        refuse_if(
+            self.proxy_fields.is_some() && self.proxy_protocol != Some(true),
+            "--proxy-fields needs --proxy-protocol",
+        )?;
+        if self.is_client_optional() {
+            self.check_client_optional()?;
+        }
         refuse_if(!self.allow.is_empty() && self.client_ca.is_none(), "--allow needs --client-ca")?;
         refuse_if(self.max_early_data.is_some() && !has_early_data, "--max-early-data needs --early-data")?;
         if let (None, Some(key)) = (&fleet.valkey, fleet.written().first()) {
@@ -184,9 +219,15 @@ impl Rules for Serve {
         let early_data_is_laxer = self.early_data_limit() > other.early_data_limit();
         // With no rollout every client gets the new chain, which `require = "all"` asks for in so many words.
         let share = |serve: &Self| serve.rollout.map_or(u32::MAX, Number::get);
+        let client_optional_is_laxer = match other.is_client_optional() {
+            // A lost `client_ca` that is kept without it would shut out every client that has no certificate.
+            true => self.client_ca.is_none(),
+            false => self.is_client_optional() && other.client_ca.is_some(),
+        };
         let laxer = [
             ("rollout", share(self) > share(other) && self.tls.require != Some(Require::All)),
             ("client_ca", other.client_ca.is_some() && self.client_ca != other.client_ca),
+            ("client_optional", client_optional_is_laxer),
             ("allow", allows_more(&self.allow, &other.allow, NamePattern::covers)),
             ("tickets", self.ticket_count() > 0 && other.ticket_count() == 0),
             ("ticket_lifetime", self.lifetime() > other.lifetime()),

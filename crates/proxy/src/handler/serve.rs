@@ -36,6 +36,8 @@ struct ClientInfo<'l> {
     destination: Option<SocketAddr>,
     /// Whether its hello says that it is `kemward probe`.
     is_probe: bool,
+    /// Whether its route has `client-optional`.
+    is_certificate_optional: bool,
     /// The protection of its 0-RTT data, if that was accepted.
     early: Option<Box<Protection>>,
     /// This stays `None` on a route that serves the page.
@@ -54,6 +56,7 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
         address: peer,
         destination: None,
         is_probe: false,
+        is_certificate_optional: false,
         early: None,
         upstream: None,
         trial: None,
@@ -78,8 +81,8 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
         drop(info);
         return Box::pin(reject(connection, Incoming { socket, peer, slot }, upstream, error)).await;
     };
+    listener.record(Event::admitted(peer, tls.protection(), info.is_certificate_optional).by_probe(is_probe));
     drop(info);
-    listener.record(Event::handshake(Some(peer), Ok(tls.protection())).by_probe(is_probe));
     let shown = ChainShown::now(tls.protection(), is_probe);
     // With 0-RTT data the client was registered earlier, so no backend has been reached if this fails.
     let registered = connection.register(|| tls.peer(), kind);
@@ -192,7 +195,11 @@ async fn handshake<'a, 'l>(
         let (client, mut header) = (info.address, Vec::new());
         if route.settings.proxy_protocol == Some(true) {
             let server = info.destination.map_or_else(|| socket.local_address(), Ok).map_err(failed)?;
-            header = proxy_protocol::header(Addresses { client, server }, protection);
+            header = proxy_protocol::header(
+                Addresses { client, server },
+                protection,
+                route.settings.proxy_fields.unwrap_or_default(),
+            );
         }
         let routes = routes.clone();
         Ok(Some(Upstream::Dialling(Box::pin(async move {
@@ -205,6 +212,7 @@ async fn handshake<'a, 'l>(
         }))))
     };
     let kind = route.kind();
+    info.is_certificate_optional = route.settings.is_client_optional();
     match accepted {
         Accepted::Established(mut tls) => {
             let first_write = peek_request(&mut tls).await;

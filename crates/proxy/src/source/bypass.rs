@@ -31,6 +31,7 @@ pub(super) struct RouteAccess {
 #[derive(PartialEq, Eq, Hash)]
 struct AccessRules {
     roots: Option<[u8; 32]>,
+    is_client_optional: bool,
     allow: Vec<NamePattern>,
     crls: BTreeSet<std::result::Result<u64, PathBuf>>,
     require: u8,
@@ -45,6 +46,7 @@ impl RouteAccess {
         let contents = |path: &PathBuf| attempt.loader.files.watch.due(path).map_err(|_| path.clone());
         let rules = AccessRules {
             roots: roots.as_ref().map(|roots| *roots.fingerprint()),
+            is_client_optional: serve.is_client_optional(),
             allow: serve.allow.clone(),
             crls: serve.tls.crl.iter().map(contents).collect(),
             require: rank(serve.tls.require.unwrap_or(Require::None)),
@@ -56,7 +58,8 @@ impl RouteAccess {
     /// A guard of `other` that a client can skip by taking this route.
     fn skipped_guard(&self, other: &Self) -> Option<&'static str> {
         let is_within = |wide| self.roots.as_ref().is_some_and(|own| own.is_within(wide));
-        if other.roots.as_ref().is_some_and(|roots| !is_within(roots)) {
+        let waives = self.rules.is_client_optional && !other.rules.is_client_optional;
+        if other.roots.as_ref().is_some_and(|roots| waives || !is_within(roots)) {
             Some("client-ca")
         } else if allows_more(&self.rules.allow, &other.rules.allow, NamePattern::covers) {
             Some("allow")

@@ -6,12 +6,12 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
-use crate::config::plan::{RoutePlan, RouteState};
+use crate::config::plan::{Level, RoutePlan, RouteState};
 use crate::config::{HostPattern, Key, Rules, spelled};
 
 /// These guard nothing by themselves, but without them a route takes other clients, or hands them to another
-/// backend, or lets them write the PROXY header that its backend believes.
-const ROUTING_KEYS: [Key; 3] = ["server_name", "to", "proxy_protocol"];
+/// backend, or lets them write the PROXY header that its backend believes, or sends one that it cannot read.
+const ROUTING_KEYS: [Key; 4] = ["server_name", "to", "proxy_protocol", "proxy_fields"];
 
 /// Why the routes in the file are not simply taken.
 #[derive(Clone, Copy, PartialEq)]
@@ -135,13 +135,19 @@ fn is_gone<S>(key: Key, old: &RoutePlan<S>, new: &RoutePlan<S>) -> bool {
     new.levels.get(key) < old.levels.get(key)
 }
 
+/// The route's waiver, if it comes from further out than its own table, where a line to undo it may be still to come.
+fn inherited_waiver<S: Rules>(route: &RoutePlan<S>) -> Option<Key> {
+    let own = route.levels.values().filter(|level| **level != Level::CommandLine).max();
+    route.settings.waiver().filter(|key| route.levels.get(key) < own)
+}
+
 /// The settings of `old` that `new` must not change yet.
 fn loosened<S: Rules>(old: &RoutePlan<S>, new: &RoutePlan<S>, reason: HoldReason) -> Vec<Key> {
     // A value that shuts some peers out while it admits others is a revocation too, so a moved listener takes it.
     let only_loosens =
         |key| reason == HoldReason::Moved && !old.settings.laxer_than(&new.settings).contains(&key);
     let mut keys = new.settings.laxer_than(&old.settings);
-    keys.retain(|&key| is_gone(key, old, new) || only_loosens(key));
+    keys.retain(|&key| is_gone(key, old, new) || only_loosens(key) || inherited_waiver(new) == Some(key));
     keys.extend(
         ROUTING_KEYS.into_iter().filter(|&key| is_gone(key, old, new) || reason == HoldReason::Moved),
     );
@@ -205,6 +211,7 @@ impl<'a, S: Rules> Guards<'a, S> {
         };
         let lacks_policy = self.any_policy && new.settings.tls().require.is_none();
         !new.settings.is_guarded() && (self.any_guard || lacks_policy)
+            || self.any_guard && inherited_waiver(new).is_some()
             || backends(new).iter().filter_map(|backend| self.by_backend.get(backend)).flatten().any(has_more)
     }
 }

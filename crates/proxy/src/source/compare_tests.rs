@@ -37,6 +37,20 @@ fn applies(before: &str, after: &str) {
 }
 
 #[test]
+fn client_optional_opens_a_route_at_once_only_from_that_routes_own_table() {
+    let (optional, route) =
+        ("client-optional = true\n", "[[listener.route]]\nto = 'a:1'\nclient-ca = 'ca'\n");
+    let (mandatory, inherited) =
+        (format!("[[listener]]\n{route}"), format!("[[listener]]\n{optional}{route}"));
+    applies(&mandatory, &format!("{mandatory}{optional}"));
+    applies(&format!("{mandatory}{optional}"), &mandatory);
+    applies("client-ca = 'ca'", "client-ca = 'ca'\nclient-optional = true");
+    waits(&mandatory, &inherited);
+    waits(&format!("{inherited}client-optional = false"), &inherited);
+    waits(&inherited, &format!("{inherited}{}server-name = 'b'", route.replace("a:1", "b:1")));
+}
+
+#[test]
 fn each_guard_and_policy_stays_when_its_line_is_gone_and_can_be_added() {
     let lines = [
         "client-ca = 'ca'",
@@ -58,6 +72,8 @@ fn each_guard_and_policy_stays_when_its_line_is_gone_and_can_be_added() {
         "ticket-lifetime = 60",
         "server-name = 'api'",
         "proxy-protocol = true",
+        "proxy-protocol = true\nproxy-fields = 'tls'",
+        "client-ca = 'ca'\nclient-optional = true",
         "cert = 'chain'\nkey = 'key'",
     ];
     for line in lines {

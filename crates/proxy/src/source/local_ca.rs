@@ -1,10 +1,12 @@
 //! The CA that `serve` keeps for when it is given no certificate.
 
 use std::env;
+use std::net::SocketAddr;
 use std::path::{self, PathBuf};
 
 use kemward_pki::ca;
 
+use super::loader::Attempt;
 use crate::config::{Error, Result};
 
 pub(super) fn open() -> Result<ca::Local> {
@@ -12,6 +14,16 @@ pub(super) fn open() -> Result<ca::Local> {
         Error::file(error)
             .with_hint("pass --cert and --key, or set KEMWARD_HOME to a folder for a new local CA")
     })
+}
+
+/// This is no error, since a container's port that is published on the host's loopback has such an address too.
+pub(super) fn warn_if_public(address: SocketAddr, attempt: &mut Attempt<'_>) {
+    if !address.ip().to_canonical().is_loopback() {
+        attempt.warn(format_args!(
+            "other machines can reach {address}, but with no --cert it presents the local CA's certificate, which \
+             is only for localhost, so their clients will reject it; pass --cert and --key"
+        ));
+    }
 }
 
 fn home() -> Result<PathBuf> {

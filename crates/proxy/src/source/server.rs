@@ -27,6 +27,9 @@ impl Load for Serve {
             config(listener, plan, attempt).map_err(|error| error.at(&plan.location))
         };
         let loaded = routes.iter().map(load).collect::<Result<_>>()?;
+        if let Some(address) = listener.address.tcp().filter(|_| attempt.now.local_roots.is_some()) {
+            local_ca::warn_if_public(address, attempt);
+        }
         let mut chains: Vec<_> = attempt.now.credentials.iter().collect();
         chains.sort_by_key(|(paths, _)| *paths);
         for ((path, _), credential) in chains {
@@ -63,6 +66,7 @@ fn config(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'
     }
     if let Some(path) = &serve.client_ca {
         builder = builder.client_trust(trust::load(Some(path), &serve.tls, attempt)?);
+        builder = builder.admit_anonymous(serve.is_client_optional());
         builder = serve.allow.iter().map(ToString::to_string).fold(builder, Builder::allow);
     }
     let config = with_tickets(builder, listener, serve, attempt.loader)?.build()?;

@@ -40,6 +40,11 @@ pub(super) fn load(path: Option<&Path>, tls: &Tls, attempt: &mut Attempt<'_>) ->
         lists.extend(crls(path, &roots, attempt)?);
     }
     let trust = roots.with_crls(lists)?;
+    if let Some(path) = path.filter(|_| attempt.loader.is_check) {
+        trust
+            .missing_crl_warning()
+            .inspect(|warning| attempt.warn(format_args!("{}: {warning}", path.display())));
+    }
     attempt.trusts.insert(key, trust.clone());
     Ok(trust)
 }

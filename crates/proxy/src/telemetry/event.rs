@@ -52,6 +52,8 @@ pub(crate) struct Event<'a> {
     file: Option<&'a str>,
     pub(crate) rekey: Option<&'a Status>,
     pub(crate) is_probe: bool,
+    /// Whether the client showed no certificate, on a route where that is its choice.
+    is_anonymous: Option<bool>,
     connections: Option<usize>,
     error: Option<Cow<'a, ConnectionError>>,
 }
@@ -67,6 +69,17 @@ impl<'a> Event<'a> {
     ) -> Self {
         let protection = ended.map_or_else(|error| error.refused.as_deref(), Some);
         Self { protection, error: ended.err().map(Cow::Borrowed), peer, ..Self::default() }
+    }
+
+    /// A handshake that `serve` completed.
+    pub(crate) fn admitted(
+        peer: SocketAddr,
+        protection: &'a Protection,
+        is_certificate_optional: bool,
+    ) -> Self {
+        let is_anonymous =
+            is_certificate_optional.then_some(protection.quantum_safe.client_authentication.is_none());
+        Self { is_anonymous, ..Self::handshake(Some(peer), Ok(protection)) }
     }
 
     /// A handshake that failed after its protection was known: a server turned the client down, or a client
@@ -185,6 +198,7 @@ impl<'a> Event<'a> {
             connections: self.connections,
             file: self.file,
             probe: self.is_probe.then_some(true),
+            anonymous: self.is_anonymous,
             outcome: (is_handshake || self.kind == EventKind::Reload).then(|| self.outcome()),
             cause: self
                 .error
@@ -221,6 +235,8 @@ struct Line<'a> {
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anonymous: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -302,7 +318,10 @@ impl fmt::Display for Event<'_> {
                 error.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
             }
             (None, None) => self.file.map_or(Ok(()), |file| write!(f, "reloaded {}", file.escape_debug())),
-            (None, Some(protection)) => summarise(protection, f),
+            (None, Some(protection)) => {
+                summarise(protection, f)?;
+                f.write_str(if self.is_anonymous == Some(true) { "; no client certificate" } else { "" })
+            }
         }
     }
 }

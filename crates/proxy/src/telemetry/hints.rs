@@ -135,7 +135,7 @@ pub(super) fn server_hint(error: &Error) -> Option<&'static str> {
             "the client must keep its own direction open for as long as the reply needs pad"
         }
         Error::CertificateRequired => {
-            "with --client-ca, each client needs a certificate under one of those roots"
+            "with --client-ca, each client needs a certificate under one of those roots; --client-optional lets the others in"
         }
         Error::MissingExtension(name) if name.eq_ignore_ascii_case("hqrt") => {
             "the client needs --hqrt prefer and one of --hqrt-kems; or lower --hqrt here to prefer"

@@ -95,7 +95,7 @@ impl Builder<ServerSide> {
         self
     }
 
-    /// Also admits a client that answers with no certificate. Under KEMTLS it is still refused.
+    /// Also admits a client that shows no certificate. A certificate that is shown must still be good.
     pub fn admit_anonymous(mut self, admits: bool) -> Self {
         self.side.admits_anonymous = admits;
         self

@@ -36,6 +36,10 @@ impl Finishing {
 }
 
 impl Server for ServerHandshake {
+    fn admits_anonymous(&self) -> bool {
+        self.config.side().admits_anonymous
+    }
+
     fn send_finished(&mut self, finished: &FinishedKeys, cx: &mut Context<'_>) -> Result<ExporterSecret> {
         self.keys.send_finished(&finished.server, cx);
         let (traffic, exporter) = self.keys.server_application(&finished.main);

@@ -2,11 +2,11 @@
 
 use std::time::SystemTime;
 
-use kemward_tls::{Alert, Error, Event, Incompatible, KeyAlgorithm, Request, ServerConfig};
+use kemward_tls::{Alert, Authentication, Error, Event, Incompatible, KeyAlgorithm, Request, ServerConfig};
 
 use crate::resumption::shared_keys;
 use crate::support::pair::perform;
-use crate::support::{Built, ML_DSA, NAME, P256, Pair, Side};
+use crate::support::{Built, KEM, ML_DSA, NAME, P256, Pair, Pki, QUICK_KEM, Side};
 
 #[test]
 fn the_hello_chooses_the_configuration_once() {
@@ -27,6 +27,26 @@ fn the_hello_chooses_the_configuration_once() {
     let pair = Pair::attempt(P256.client(), &server);
     assert_eq!(pair.server.error, Some(Incompatible::ServerName.into()));
     assert_eq!(pair.client.error, Some(Error::PeerAlert(Alert::UNRECOGNIZED_NAME)));
+}
+
+#[test]
+fn a_kemtls_client_may_be_anonymous_where_any_other_may() {
+    let pki = &QUICK_KEM;
+    let server = |admits| pki.mutual_server().admit_anonymous(admits);
+    for (client, method) in
+        [(Pki::kem_client as fn(&Pki) -> _, Authentication::Kem), (Pki::pdk_client, Authentication::KemPdk)]
+    {
+        let anonymous = Pair::connect(client(pki), server(true));
+        let report = anonymous.report();
+        assert_eq!((report.authentication, report.quantum_safe.client_authentication), (method, None));
+        assert_eq!(Pair::attempt(client(pki), server(false)).server.error, Some(Error::CertificateRequired));
+        assert!(!Pair::attempt(client(pki), server(true).allow("app.example")).server.was_established);
+
+        let known = Pair::connect(client(pki).credential(pki.client.clone()), server(true));
+        assert_eq!((known.report().authentication, known.report().peer_names.len()), (method, 1));
+        let stranger = client(pki).credential(KEM.client.clone());
+        assert!(matches!(Pair::attempt(stranger, server(true)).server.error, Some(Error::Certificate(_))));
+    }
 }
 
 #[test]

@@ -40,6 +40,7 @@ fn a_way_round_a_guard_is_an_error_unless_the_laxer_side_shares_the_backend() {
         ("client-ca = 'ca.pem'", "to = ['127.0.0.2:1', '[::1]:1']", "client-ca"),
         ("client-ca = 'ca.pem'; to = 'unix:app'", "to = 'unix:./x/../app'", "client-ca"),
         ("client-ca = 'ca.pem'", "client-ca = 'both.pem'", "client-ca"),
+        ("client-ca = 'ca.pem'", "client-ca = 'ca.pem'; client-optional = true", "client-ca"),
         ("client-ca = 'ca.pem'; allow = 'a.example'", "client-ca = 'ca.pem'", "allow"),
         (
             "client-ca = 'ca.pem'; allow = 'a.example'",

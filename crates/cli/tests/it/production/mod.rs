@@ -2,11 +2,14 @@
 
 mod age;
 mod bypass;
+mod check;
 mod config;
 mod connected;
 mod load;
 mod neighbours;
 mod networks;
+mod optional;
+mod proxy_header;
 mod readiness;
 mod reload;
 mod restarts;

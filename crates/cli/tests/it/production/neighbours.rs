@@ -11,13 +11,9 @@ use crate::support::{Scene, assert_mentions, assert_outcome};
 /// Answers each request on `nginx.sock` with `reply`.
 fn nginx(scene: &Scene, listen: &str, reply: &str) -> Option<Process> {
     let (program, folder) = (peers::nginx()?, scene.path("").display().to_string());
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path {folder};"))
-        .concat();
-    let server = format!("listen unix:{folder}nginx.sock {listen}; http2 on; return 200 '{reply}';");
-    scene.write("nginx.conf", format!("user root; daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {temporary} server {{ {server} }} }}"));
-    let process =
-        Process::spawn(&mut scene.command(program, &format!("-e stderr -p {folder} -c nginx.conf")));
+    let server =
+        format!("server {{ listen unix:{folder}nginx.sock {listen}; http2 on; return 200 '{reply}'; }}");
+    let process = scene.nginx(program, &scene.nginx_http(&server));
     assert!(
         eventually(|| UnixStream::connect(scene.path("nginx.sock")).ok()).is_some(),
         "{}",

@@ -4,6 +4,7 @@ pub mod backend;
 pub mod chains;
 pub mod desk;
 pub mod hello;
+pub mod nginx;
 pub mod openssl;
 pub mod resumption;
 pub mod rustls_client;

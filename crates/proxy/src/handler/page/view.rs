@@ -71,7 +71,7 @@ impl View {
             ),
             (
                 "Client authentication",
-                "Your certificate, if one was asked for",
+                "Your certificate, if you showed one",
                 badge(safe.client_authentication),
             ),
             ("Early data", "Sent as 0-RTT data, under a ticket's key", early_data),

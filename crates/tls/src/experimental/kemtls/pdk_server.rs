@@ -57,7 +57,9 @@ impl Acceptance {
         if extensions.has(Extension::PreSharedKey) || extensions.has(Extension::EarlyData) {
             return Err(Error::Illegal("it offers a stored key beside a ticket or early data"));
         }
-        let client_trust = config.side().client_trust.clone();
+        // A client that has pinned the key and has no certificate could not fall back to a full handshake.
+        let is_anonymous = config.side().admits_anonymous && !has_early_auth;
+        let client_trust = config.side().client_trust.clone().filter(|_| !is_anonymous);
         if client_trust.is_some() && (is_second_hello || early_suite(config, hello).is_none()) {
             return Ok(None);
         }

@@ -10,6 +10,7 @@ use crate::handshake::{Authenticated, Context, Established, FinishedKeys, Next, 
 use crate::hooks::Server;
 use crate::identity::Identities;
 use crate::wire::HandshakeType;
+use crate::wire::certificate::parse_chain;
 use crate::{Error, Protection};
 
 pub fn after_certificate(
@@ -41,6 +42,10 @@ fn expect_certificate(
 ) -> Result<Next> {
     expect(&[HandshakeType::CERTIFICATE], move |message, cx| {
         handshake.keys().transcript.add(message.bytes);
+        if handshake.admits_anonymous() && parse_chain(message)?.is_empty() {
+            let finished = finished_keys(secret.main_secret(None));
+            return expect_finished(handshake, finished, Authenticated::anonymous_client(identities));
+        }
         check_client(message, trust, cx, move |chain, cx| {
             let (authenticated, client_kem) = challenge(&mut *handshake, identities, chain, cx)?;
             let finished = finished_keys(secret.main_secret(Some(&client_kem)));
