@@ -58,6 +58,11 @@ impl Alert {
         self.0
     }
 
+    /// The alert with this code point, known or not.
+    pub fn from_code(code: u8) -> Self {
+        Self(code)
+    }
+
     /// The alert as a record holds it. Only the closure alerts are warnings.
     pub(crate) fn encode(self) -> [u8; 2] {
         [if self == Self::CLOSE_NOTIFY { 1 } else { 2 }, self.0]

@@ -1,5 +1,7 @@
 //! Why a connection failed, and the one mapping from that to an alert.
 
+use std::sync::Arc;
+
 use kemward_pki::ChainError;
 
 use crate::{Alert, Protection, Refusal, Shortfall};
@@ -28,6 +30,14 @@ pub enum Error {
     /// The two sides have no version, algorithm or protocol in common.
     #[error(transparent)]
     Incompatible(#[from] Incompatible),
+    /// Under [`Builder::tls12`](crate::Builder::tls12), the client offers TLS 1.2 and no TLS 1.3.
+    ///
+    /// This is its whole ClientHello message. Nothing has been sent, so [another library](crate::tls12) can answer it.
+    #[error("the client's hello is for TLS 1.2")]
+    Tls12Hello(Arc<[u8]>),
+    /// The library that runs TLS 1.2 ended the connection, for a reason that has no variant here.
+    #[error("TLS 1.2 failed: {0}")]
+    Tls12Failed(String),
     /// The named message or extension cannot be parsed.
     #[error("the peer sent a malformed {0}")]
     Malformed(&'static str),
@@ -130,6 +140,20 @@ pub enum Incompatible {
     /// A configuration for the name and protocols that a client asks for.
     #[error("nothing is served for the name and protocols that the client asks for")]
     ServerName,
+    /// Under TLS 1.2, a suite with ECDHE and an AEAD.
+    #[error("the TLS 1.2 client offers no cipher suite with ECDHE and an enabled AEAD")]
+    Tls12CipherSuite,
+    /// Under TLS 1.2, any chain at all.
+    #[error(
+        "the client has only TLS 1.2, which needs an ECDSA, Ed25519 or RSA certificate, and this side has none"
+    )]
+    Tls12Certificate,
+    /// Under TLS 1.2, the extended master secret (RFC 7627).
+    #[error("the TLS 1.2 client does not offer the extended master secret (EMS)")]
+    ExtendedMasterSecret,
+    /// The client signals that it offers less than it can, after an attempt that failed (RFC 7507).
+    #[error("the client fell back to TLS 1.2, though both sides have a later version")]
+    Fallback,
 }
 
 /// A mistake by the caller.
@@ -165,9 +189,9 @@ impl Error {
     /// The alert that tells the peer about this error, if one is sent.
     pub fn alert(&self) -> Option<Alert> {
         Some(match self {
-            Self::PeerAlert(_) | Self::EarlyDataProtocolChanged => return None,
+            Self::PeerAlert(_) | Self::EarlyDataProtocolChanged | Self::Tls12Hello(_) => return None,
             Self::RememberedKeyFailed(cause) => return cause.alert(),
-            Self::StaleServerKey => Alert::HANDSHAKE_FAILURE,
+            Self::StaleServerKey | Self::Tls12Failed(_) => Alert::HANDSHAKE_FAILURE,
             Self::Refused(refusal) if refusal.cause == Shortfall::NotAllowed => Alert::ACCESS_DENIED,
             Self::Refused(_) => Alert::INSUFFICIENT_SECURITY,
             Self::Certificate(ChainError::UnknownIssuer { .. }) => Alert::UNKNOWN_CA,
@@ -182,6 +206,7 @@ impl Error {
             Self::Certificate(_) => Alert::BAD_CERTIFICATE,
             Self::CertificateRequired => Alert::CERTIFICATE_REQUIRED,
             Self::Incompatible(Incompatible::Version) => Alert::PROTOCOL_VERSION,
+            Self::Incompatible(Incompatible::Fallback) => Alert::INAPPROPRIATE_FALLBACK,
             Self::Incompatible(Incompatible::Alpn) => Alert::NO_APPLICATION_PROTOCOL,
             Self::Incompatible(Incompatible::ServerName) => Alert::UNRECOGNIZED_NAME,
             Self::Incompatible(_) => Alert::HANDSHAKE_FAILURE,

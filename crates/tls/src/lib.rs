@@ -27,7 +27,7 @@
 //! }
 //! ```
 
-// Each module imports only from those after it in this order: conn; client and server; experimental; hooks;
+// Each module imports only from those after it in this order: tls12; conn; client and server; experimental; hooks;
 // handshake; config; ticket; identity; record; schedule; wire; limits; error; protection; alert.
 mod alert;
 mod client;
@@ -44,6 +44,7 @@ mod record;
 mod schedule;
 mod server;
 pub mod ticket;
+pub mod tls12;
 mod wire;
 
 pub use alert::Alert;

@@ -137,6 +137,9 @@ pub enum Version {
     /// TLS 1.3.
     #[serde(rename = "TLSv1.3")]
     Tls13,
+    /// TLS 1.2, which [another library runs](crate::tls12). It is always classical.
+    #[serde(rename = "TLSv1.2")]
+    Tls12,
 }
 
 impl Version {
@@ -144,6 +147,7 @@ impl Version {
     pub fn name(self) -> &'static str {
         match self {
             Self::Tls13 => "TLSv1.3",
+            Self::Tls12 => "TLSv1.2",
         }
     }
 }
@@ -297,8 +301,11 @@ pub enum Shortfall {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Protection { group, peer_names, .. } = &self.protection;
+        let Protection { version, group, peer_names, .. } = &self.protection;
         match self.cause {
+            Shortfall::KeyExchange if *version == Version::Tls12 => {
+                write!(f, "the client has only TLS 1.2, whose key exchange, {group}, is not quantum-safe")
+            }
             Shortfall::KeyExchange => write!(f, "the key exchange, {group}, is not quantum-safe"),
             Shortfall::ServerAuthentication => {
                 f.write_str("the server's certificate chain is not quantum-safe")

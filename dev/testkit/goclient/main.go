@@ -17,6 +17,7 @@ var (
 	certFile = flag.String("cert", "", "the client's chain")
 	keyFile  = flag.String("key", "", "the client's key")
 	group    = flag.Uint("group", 0, "the code point of the only group to offer; 0 keeps Go's defaults")
+	tls12    = flag.Bool("tls12", false, "offer no version after TLS 1.2")
 )
 
 func main() {
@@ -59,6 +60,9 @@ func configure() (*tls.Config, error) {
 	config := &tls.Config{ServerName: "localhost", RootCAs: x509.NewCertPool()}
 	if !config.RootCAs.AppendCertsFromPEM(root) {
 		return nil, fmt.Errorf("no certificate in %s", *rootFile)
+	}
+	if *tls12 {
+		config.MaxVersion = tls.VersionTLS12
 	}
 	if *group != 0 {
 		config.CurvePreferences = []tls.CurveID{tls.CurveID(*group)}

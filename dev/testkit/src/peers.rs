@@ -99,6 +99,23 @@ pub fn keytool() -> Option<Command> {
     from_path(&["keytool"])
 }
 
+/// The system's Java, which must be a JDK to run a source file.
+pub fn java() -> Option<Command> {
+    from_path(&["java"])
+}
+
+/// A TLS 1.2 client for [`java`] to run.
+pub fn java_tls12_client_source() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("java/Tls12Client.java")
+}
+
+/// A TLS 1.2 client on Python's `ssl` module.
+pub fn python_tls12_client() -> Option<Command> {
+    let mut python = python()?;
+    python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("python/tls12_client.py"));
+    Some(python)
+}
+
 /// CycloneDX's own strict validator, which takes a CBOM's path and also checks its references.
 pub fn cyclonedx_validator() -> Option<Command> {
     let mut python = python()?;

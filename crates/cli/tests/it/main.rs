@@ -36,6 +36,7 @@ mod qkd_simulator;
 mod stock_clients;
 mod stored;
 mod tickets;
+mod tls12;
 mod trust_files;
 mod unix_backend;
 mod verdicts;

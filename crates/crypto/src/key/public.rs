@@ -85,6 +85,21 @@ impl PublicKey {
         self.verify_with_context(scheme, message, &[], signature)
     }
 
+    /// As [`Self::verify`], but an ECDSA scheme names only the hash, whatever the curve (RFC 5246, section 7.4.1.4.1).
+    pub fn verify_under_tls12(
+        &self,
+        scheme: SignatureScheme,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), Error> {
+        let is_ecdsa = |key| [KeyAlgorithm::P256, KeyAlgorithm::P384, KeyAlgorithm::P521].contains(&key);
+        if !is_ecdsa(self.algorithm) || !is_ecdsa(scheme.key_algorithm()) {
+            return self.verify(scheme, message, signature);
+        }
+        let verifier = scheme.verifier_for(self.algorithm).ok_or(Error::WrongScheme)?;
+        verifier.verify(&self.bytes, message, &[], signature)
+    }
+
     /// Checks a signature of `message` that was made under `context`. An empty context is the same
     /// as none.
     pub fn verify_with_context(

@@ -56,6 +56,13 @@ pub(super) static ROWS: LazyLock<Vec<CertificateVerifier>> = LazyLock::new(|| {
     SignatureScheme::all().iter().map(|scheme| scheme.certificate_verifier()).chain(unnamed()).collect()
 });
 
+impl SignatureScheme {
+    /// This scheme's signature algorithm with another kind of `key`.
+    pub(crate) fn verifier_for(self, key: KeyAlgorithm) -> Option<CertificateVerifier> {
+        ROWS.iter().copied().find(|row| row.key == key && *row.signature_id == *self.certificate_id())
+    }
+}
+
 /// Every signature algorithm that a certificate may be signed with, in its usual encodings.
 /// [`SignatureAlgorithm`](crate::SignatureAlgorithm) reads the others too.
 pub fn certificate_verifiers() -> &'static [&'static dyn SignatureVerificationAlgorithm] {

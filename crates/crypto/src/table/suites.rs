@@ -1,6 +1,6 @@
-use crate::{Aead, Hash};
+use crate::{Aead, Hash, KeyAlgorithm};
 
-/// A TLS 1.3 cipher suite.
+/// A cipher suite. All are of TLS 1.3, except those from [`CipherSuite::under_tls12`].
 #[derive(Clone, Copy)]
 pub struct CipherSuite(&'static Row);
 
@@ -35,7 +35,36 @@ table! { CipherSuite, "cipher suite";
 }
 code_points!(CipherSuite);
 
+/// A suite of TLS 1.2 with the cipher and the hash of `like`.
+const fn tls12(name: &'static str, code: u16, like: CipherSuite) -> Row {
+    Row { name, aliases: &[], code, ..*like.0 }
+}
+
+/// The ECDHE suites for a server with an ECDSA or EdDSA key (RFC 5289 and RFC 7905).
+static ECDHE_ECDSA: [Row; 3] = [
+    tls12("TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384", 0xc02c, CipherSuite::AES_256_GCM),
+    tls12("TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256", 0xcca9, CipherSuite::CHACHA20_POLY1305),
+    tls12("TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256", 0xc02b, CipherSuite::AES_128_GCM),
+];
+
+static ECDHE_RSA: [Row; 3] = [
+    tls12("TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384", 0xc030, CipherSuite::AES_256_GCM),
+    tls12("TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256", 0xcca8, CipherSuite::CHACHA20_POLY1305),
+    tls12("TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", 0xc02f, CipherSuite::AES_128_GCM),
+];
+
 impl CipherSuite {
+    /// The TLS 1.2 suite that has ECDHE and this one's cipher, for a server with this `key`.
+    pub fn under_tls12(self, key: KeyAlgorithm) -> Option<Self> {
+        let rows = if key == KeyAlgorithm::RSA { &ECDHE_RSA } else { &ECDHE_ECDSA };
+        rows.iter().find(|row| row.aead == self.0.aead).map(Self)
+    }
+
+    /// Every suite that [`Self::under_tls12`] can give. A configuration takes none of them.
+    pub fn of_tls12() -> impl Iterator<Item = Self> {
+        ECDHE_ECDSA.iter().chain(&ECDHE_RSA).map(Self)
+    }
+
     /// The cipher that protects records.
     pub fn aead(self) -> Aead {
         self.0.aead

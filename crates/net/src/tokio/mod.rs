@@ -90,27 +90,30 @@ pub async fn accept_early<T>(config: &ServerConfig, transport: T) -> io::Result<
 where
     T: AsyncRead + AsyncWrite + Unpin,
 {
-    accept_observed(config, transport, |_| {}).await
+    accept_observed(config, transport, |_| {}).await.map_err(|(error, _)| error)
 }
 
 /// As [`accept_early`], and shows `observe` the connection each time the handshake waits, and when it ends.
 ///
 /// So the caller keeps what the hello said, such as [`Connection::is_from_probe`], even if this fails or is cancelled.
+/// A failure gives the transport back, so that a [TLS 1.2 hello](crate::Error::Tls12Hello) can still be answered.
 pub async fn accept_observed<T>(
     config: &ServerConfig,
     transport: T,
     mut observe: impl FnMut(&Connection),
-) -> io::Result<Accepted<T>>
+) -> Result<Accepted<T>, (io::Error, T)>
 where
     T: AsyncRead + AsyncWrite + Unpin,
 {
     let mut stream = TlsStream::new(Stream::server(config), transport);
-    poll_fn(|cx| {
+    let handshake = poll_fn(|cx| {
         let progress = stream.poll_handshake(cx, Stage::Writable);
         observe(&stream.inner.driver.connection);
         progress
-    })
-    .await?;
+    });
+    if let Err(error) = handshake.await {
+        return Err((error, stream.transport));
+    }
     Ok(match stream.protection().early_data {
         EarlyData::Accepted => Accepted::Early(EarlyStream(stream)),
         _ => Accepted::Established(stream),

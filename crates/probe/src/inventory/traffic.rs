@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kemward_crypto::CipherSuite;
 use serde_json::json;
 
 use super::cyclonedx::Occurrence;
@@ -58,8 +59,9 @@ impl Cbom {
             }
             let mut suites = BTreeMap::new();
             for (suite, count) in &observed.cipher_suites {
-                let primitive =
-                    if kemward_crypto::CipherSuite::from_name(suite).is_ok() { "ae" } else { "unknown" };
+                let is_known = CipherSuite::from_name(suite).is_ok()
+                    || CipherSuite::of_tls12().any(|known| known.name() == suite);
+                let primitive = if is_known { "ae" } else { "unknown" };
                 suites.insert(suite.clone(), cbom.add_algorithm(suite, primitive, None, &seen(count)));
             }
             let mut uses: Vec<_> = algorithms.iter().chain(suites.values()).cloned().collect();

@@ -27,7 +27,8 @@ macro_rules! causes {
 
 causes! {
     OldVersion = "old-version", "No TLS 1.3",
-        "Upgrade the client's TLS library, or put `kemward tunnel` beside it. TLS 1.2 cannot be made quantum-safe.";
+        "Upgrade the client's TLS library, or put `kemward tunnel` beside it. TLS 1.2 cannot be made quantum-safe, \
+         but until then `serve --tls12` lets in a client that has the extended master secret.";
     CertificateRejected = "certificate-rejected", "Rejected the server's certificate",
         "Install the root of the server's chain on the client, and check that the certificate is in date and holds \
          the name that the client uses. If the chain is new, put the old one first until then.";
@@ -46,7 +47,7 @@ causes! {
     Group = "no-common-group", "No key exchange group in common",
         "Upgrade the client to one with X25519MLKEM768, or add one of its groups to --groups.";
     CipherSuite = "no-common-cipher-suite", "No cipher suite in common",
-        "Add one of the client's suites to --cipher-suites.";
+        "Add one of the client's suites to --cipher-suites. A TLS 1.2 client needs ECDHE with AES-GCM or ChaCha20.";
     SignatureScheme = "no-common-signature-scheme", "Can verify none of the server's certificates",
         "Add a P-256 or RSA chain as a second --cert and --key, or upgrade the client to one with ML-DSA.";
     Alpn = "no-common-alpn", "No ALPN protocol in common", "Add one of the client's protocols to --alpn.";
@@ -76,6 +77,9 @@ causes! {
     Protocol = "protocol", "Broke the TLS protocol",
         "Upgrade the client, or look for a middlebox that changes its traffic.";
     Other = "other", "Failed for another reason", "Read the `reason` and `hint` of its lines in the log.";
+    Tls12 = "tls12", "Only TLS 1.2",
+        "Upgrade the client to TLS 1.3 with X25519MLKEM768, or put `kemward tunnel` beside it. TLS 1.2 cannot be made \
+         quantum-safe.";
     ClassicalKeyExchange = "classical-key-exchange", "Classical key exchange",
         "Upgrade the client to one with X25519MLKEM768, or put `kemward tunnel` beside it.";
     ClassicalEarlyData = "classical-early-data", "Early data on a classical ticket",

@@ -6,7 +6,7 @@ use std::mem;
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, SystemTime};
 
-use kemward_tls::{QuantumSafe, Require, Shortfall, Verdict};
+use kemward_tls::{QuantumSafe, Require, Shortfall, Verdict, Version};
 use serde::Deserialize;
 
 use super::cause::Cause;
@@ -161,6 +161,11 @@ impl Entry<'_> {
         if let (Some(level), Some(Verdicts::Known(verdicts)), 0) = (level, &self.quantum_safe, counts.failed)
         {
             causes = shortfalls(level, *verdicts, self.group.as_deref());
+            // No group or chain would help this client, so the other fixes would mislead.
+            if !causes.is_empty() && self.version.as_deref() == Some(Version::Tls12.name()) {
+                causes.retain(|(cause, _)| *cause == Cause::ClassicalClientChain);
+                causes.insert(0, (Cause::Tls12, "only TLS 1.2".into()));
+            }
             counts.would_refuse = (!causes.is_empty()).into();
         }
         if let Some(is_anonymous) = self.anonymous {

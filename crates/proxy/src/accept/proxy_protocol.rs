@@ -109,7 +109,7 @@ fn tls_details(protection: &Protection) -> Vec<u8> {
     let mut details = vec![flags, 0, 0, 0, (!has_certificate).into()];
     let is_plain =
         |name: &&String| name.len() <= LONGEST_NAME && name.bytes().all(|byte| byte.is_ascii_graphic());
-    put(&mut details, SSL_VERSION, Some("TLSv1.3"));
+    put(&mut details, SSL_VERSION, Some(protection.version.name()));
     put(&mut details, SSL_CN, protection.peer_names.first().filter(is_plain));
     put(&mut details, SSL_CIPHER, Some(protection.cipher_suite.name()));
     put(&mut details, SSL_GROUP, Some(protection.group.name()));

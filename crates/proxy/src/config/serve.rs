@@ -47,6 +47,9 @@ settings! {
         /// Send the first --cert to this share of the clients that do not name its root, and fall back for any that turn it down
         #[arg(value_name = "PERCENT")]
         pub rollout: Option<Number<0, 100>>,
+        /// Also let in clients that have only TLS 1.2, which is never quantum-safe, and report on them
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub tls12: Option<bool>,
         /// Staple this OCSP response to the --cert that it is about; repeat it for more
         #[arg(value_name = "FILE")]
         pub ocsp: Vec<PathBuf>,
@@ -126,6 +129,10 @@ impl Serve {
             self.tls.qkd == Some(Preference::Require),
             "--client-optional cannot be combined with --qkd require, which needs a certificate from every client",
         )
+    }
+
+    pub(crate) fn takes_tls12(&self) -> bool {
+        self.tls12 == Some(true)
     }
 
     pub(crate) fn ticket_count(&self) -> u8 {
@@ -229,6 +236,7 @@ impl Rules for Serve {
             ("client_ca", other.client_ca.is_some() && self.client_ca != other.client_ca),
             ("client_optional", client_optional_is_laxer),
             ("allow", allows_more(&self.allow, &other.allow, NamePattern::covers)),
+            ("tls12", self.takes_tls12() && !other.takes_tls12()),
             ("tickets", self.ticket_count() > 0 && other.ticket_count() == 0),
             ("ticket_lifetime", self.lifetime() > other.lifetime()),
             ("early_data", early_data_is_laxer),

@@ -4,6 +4,7 @@ mod aborted;
 pub(crate) mod admin;
 mod age;
 pub(crate) mod client;
+mod client_stream;
 pub(crate) mod connect;
 mod connection;
 mod early_data;
@@ -15,6 +16,7 @@ pub(crate) mod relay;
 mod rollout;
 mod route;
 mod serve;
+mod tls12;
 mod tunnel;
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};

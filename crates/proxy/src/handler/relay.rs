@@ -97,8 +97,45 @@ enum Flow {
     Done,
 }
 
+/// The TLS side of a relay. The methods are those of [`TlsStream`].
+pub(crate) trait TlsSide: AsyncBufRead + AsyncWrite + Unpin {
+    fn socket(&mut self) -> &mut Socket;
+    fn holds_tickets(&self) -> bool;
+    fn send_tickets_after(&mut self, pause: Duration);
+    fn qkd_status(&self) -> Option<&Status>;
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>>;
+    /// Sends `close_notify`, and leaves the socket open.
+    fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
+}
+
+impl<T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin> TlsSide for TlsStream<T> {
+    fn socket(&mut self) -> &mut Socket {
+        self.get_mut().borrow_mut()
+    }
+
+    fn holds_tickets(&self) -> bool {
+        TlsStream::holds_tickets(self)
+    }
+
+    fn send_tickets_after(&mut self, pause: Duration) {
+        TlsStream::send_tickets_after(self, pause);
+    }
+
+    fn qkd_status(&self) -> Option<&Status> {
+        TlsStream::qkd_status(self)
+    }
+
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        TlsStream::poll_room(self, cx)
+    }
+
+    fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        pin!(self.close()).poll(cx)
+    }
+}
+
 struct Relay<'a, T, P> {
-    tls: &'a mut TlsStream<T>,
+    tls: &'a mut T,
     plain: &'a mut P,
     /// The direction from the TLS peer to the plain side.
     inbound: Flow,
@@ -112,14 +149,14 @@ struct Relay<'a, T, P> {
 
 /// On success, the caller must close both transports: the last direction to end leaves its FIN to that.
 pub(crate) async fn relay<T, P>(
-    tls: &mut TlsStream<T>,
+    tls: &mut T,
     plain: &mut P,
     idle: Duration,
     trial: Option<&Trial<'_>>,
     mut on_rekey: impl FnMut(&Status),
 ) -> Result<(), RelayError>
 where
-    T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
+    T: TlsSide,
     P: AsyncRead + AsyncWrite + Unpin,
 {
     // Part of a reply to 0-RTT data may still be buffered, unless tickets are being held back.
@@ -198,7 +235,7 @@ pub(crate) fn seal_available(
 /// A step is `Ready` when it has made progress.
 impl<T, P> Relay<'_, T, P>
 where
-    T: BorrowMut<Socket> + AsyncRead + AsyncWrite + Unpin,
+    T: TlsSide,
     P: AsyncRead + AsyncWrite + Unpin,
 {
     fn step_inbound(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), RelayError>> {
@@ -243,12 +280,12 @@ where
             Flow::Closing => {
                 // Under QKD the close may wait for messages, which must not be held back with it.
                 if self.tls.qkd_status().is_none() {
-                    self.tls.get_mut().borrow_mut().expect_fin();
+                    self.tls.socket().expect_fin();
                 }
                 // All data has gone. Whether a peer that misses our close_notify had ended cleanly
                 // itself is for the other direction to find.
                 let _ = match self.inbound {
-                    Flow::Done => ready!(pin!(self.tls.close()).poll(cx)),
+                    Flow::Done => ready!(self.tls.poll_close(cx)),
                     _ => ready!(Pin::new(&mut *self.tls).poll_shutdown(cx)),
                 };
                 Ok(Flow::Done)

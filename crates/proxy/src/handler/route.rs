@@ -19,6 +19,8 @@ pub(crate) struct Route {
     pub(super) backends: Backends,
     /// Whether any route of the listener has a rollout.
     pub(super) listener_has_rollout: bool,
+    /// Whether any route of the listener takes TLS 1.2.
+    pub(super) listener_has_tls12: bool,
     /// A client must offer one of these, if there are any.
     protocols: Vec<Protocol>,
 }
@@ -55,11 +57,13 @@ pub(crate) type Routes = Arc<[Route]>;
 pub(super) fn from_snapshot(snapshot: &Snapshot<Serve>) -> Routes {
     let mut endpoints = HashMap::new();
     let listener_has_rollout = snapshot.routes.iter().any(|plan| plan.settings.rollout.is_some());
+    let listener_has_tls12 = snapshot.routes.iter().any(|plan| plan.settings.takes_tls12());
     let route = |(plan, config): (&RoutePlan<Serve>, &ServerConfig)| Route {
         settings: plan.settings.clone(),
         config: config.clone(),
         backends: Backends::new(&plan.settings.to, &mut endpoints),
         listener_has_rollout,
+        listener_has_tls12,
         protocols: plan.protocols.clone(),
     };
     snapshot.routes.iter().zip(&snapshot.tls).map(route).collect()

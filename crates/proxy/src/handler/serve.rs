@@ -1,5 +1,6 @@
 //! `serve`: one connection from its handshake to the backend.
 
+use std::borrow::Cow;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
@@ -7,14 +8,15 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
-use kemward_net::tokio::{Accepted, TlsStream, accept_observed};
-use kemward_net::{Protection, ServerConfig};
-use kemward_tls::RolloutClient;
+use kemward_net::tokio::{self as net, EarlyStream, accept_observed};
+use kemward_net::{Protection, ServerConfig, tls_error};
+use kemward_tls::{Error, Incompatible, RolloutClient};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::time::timeout;
 
 use super::Listener;
 use super::aborted::AbortedBackends;
+use super::client_stream::ClientStream;
 use super::connection::{Connection, PeerKind};
 use super::early_data::Upstream;
 use super::no_data::ChainShown;
@@ -22,6 +24,7 @@ use super::page;
 use super::relay::{RelayError, relay};
 use super::rollout::Trial;
 use super::route::{self, Route, Routes};
+use super::tls12;
 use crate::accept::Incoming;
 use crate::accept::pending::Stopped;
 use crate::accept::proxy_protocol::{self, Addresses};
@@ -46,7 +49,13 @@ struct ClientInfo<'l> {
     trial: Option<Box<Trial<'l>>>,
 }
 
-type Tls<'a> = TlsStream<&'a mut Socket>;
+type Tls<'a> = ClientStream<'a>;
+
+/// How far a handshake has come when a backend can be reached.
+enum Accepted<'a> {
+    Early(EarlyStream<&'a mut Socket>),
+    Established(Tls<'a>),
+}
 
 /// What is not needed while relaying is boxed, so that an idle connection keeps no room for it.
 pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, incoming: Incoming) {
@@ -227,7 +236,7 @@ async fn handshake<'a, 'l>(
                 if let Some(upstream) = &mut info.upstream {
                     upstream.exchange_until_finished(&mut tls).await?;
                 }
-                tls.finish().await
+                tls.finish().await.map(Tls::Tls13)
             });
             Ok((
                 connection
@@ -247,22 +256,40 @@ async fn accept<'a>(
     socket: &'a mut Socket,
     client: Option<Arc<RolloutClient>>,
     observe: impl FnMut(&kemward_tls::Connection),
-) -> io::Result<(Accepted<&'a mut Socket>, usize)> {
-    if let [only] = &**routes
-        && only.matches_all()
-    {
-        return Ok((accept_observed(&only.config_for(client.as_ref()), socket, observe).await?, 0));
-    }
-    let (routes, chosen) = (routes.clone(), Arc::new(OnceLock::new()));
-    let noted = chosen.clone();
-    let config = ServerConfig::selecting(move |offer| {
-        let index = route::choose(&routes, offer.server_name.as_deref(), |protocol| {
-            offer.alpn.iter().any(|offered| offered == protocol)
-        })?;
-        noted.set(index).ok().map(|()| routes[index].config_for(client.as_ref()).into_owned())
+) -> io::Result<(Accepted<'a>, usize)> {
+    let (config, chosen) = match &**routes {
+        [only] if only.matches_all() => (only.config_for(client.as_ref()), None),
+        _ => {
+            let (routes, client, chosen) = (routes.clone(), client.clone(), Arc::new(OnceLock::new()));
+            let noted = chosen.clone();
+            let config = ServerConfig::selecting_or_tls12(routes[0].listener_has_tls12, move |offer| {
+                let index = route::choose(&routes, offer.server_name.as_deref(), |protocol| {
+                    offer.alpn.iter().any(|offered| offered == protocol)
+                })?;
+                noted.set(index).ok().map(|()| routes[index].config_for(client.as_ref()).into_owned())
+            });
+            (Cow::Owned(config), Some(chosen))
+        }
+    };
+    let (error, socket) = match accept_observed(&config, socket, observe).await {
+        Ok(accepted) => {
+            let index = chosen.map_or(Some(0), |chosen| chosen.get().copied());
+            let accepted = match accepted {
+                net::Accepted::Early(tls) => Accepted::Early(tls),
+                net::Accepted::Established(tls) => Accepted::Established(Tls::Tls13(tls)),
+            };
+            return Ok((accepted, index.ok_or_else(|| io::Error::other("no route was chosen"))?));
+        }
+        Err(failed) => failed,
+    };
+    let Some(Error::Tls12Hello(hello)) = tls_error(&error) else { return Err(error) };
+    let handshake = tls12::accept(hello, socket, |hello| {
+        let index = route::choose(routes, hello.server_name(), |protocol| hello.offers(protocol));
+        let index = index.ok_or(Incompatible::ServerName)?;
+        Ok((routes[index].config_for(client.as_ref()).into_owned(), index))
     });
-    let accepted = accept_observed(&config, socket, observe).await?;
-    Ok((accepted, *chosen.get().ok_or_else(|| io::Error::other("no route was chosen"))?))
+    let (tls, index) = Box::pin(handshake).await?;
+    Ok((Accepted::Established(Tls::Tls12(tls)), index))
 }
 
 /// Ends a connection whose handshake failed, and that of the backend which its 0-RTT data reached.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use kemward_pki::Credential;
 use kemward_tls::ticket::{EarlyDataStore, RotatingKeys, TicketSealer};
-use kemward_tls::{Builder, Preference, Require, ServerConfig, ServerSide};
+use kemward_tls::{Builder, Preference, Require, ServerConfig, ServerSide, tls12};
 
 use super::bypass::RouteAccess;
 use super::loader::{Attempt, Expiring, Loader};
@@ -46,7 +46,7 @@ fn config(listener: ListenerId, plan: &RoutePlan<Serve>, attempt: &mut Attempt<'
     let credentials = credentials(serve, attempt)?;
     let mut builder = tls::apply(&serve.tls, ServerConfig::builder(), attempt.loader)?;
     builder = credentials.iter().cloned().fold(builder, Builder::credential);
-    builder = builder.spare_browsers(serve.tls.cert.is_empty());
+    builder = builder.spare_browsers(serve.tls.cert.is_empty()).tls12(serve.takes_tls12());
     if let Some(percent) = serve.rollout {
         builder = builder.rollout(percent.get() as u8);
     }
@@ -137,7 +137,13 @@ fn with_tickets(
 fn warn_of_likely_mistakes(serve: &Serve, credentials: &[Credential], attempt: &mut Attempt<'_>) {
     let signs = credentials.iter().any(|credential| !credential.key().algorithm().is_kem());
     let is_classical = !credentials.is_empty() && !credentials.iter().any(Credential::is_quantum_safe);
+    let lets_classical_in = serve.tls.require.is_none_or(|level| level == Require::None);
+    let signs_tls12 = credentials.iter().any(|credential| tls12::signs_with(credential.key().algorithm()));
     let mistakes = [
+        (
+            serve.takes_tls12() && lets_classical_in && !signs_tls12,
+            "--tls12 lets no client in, since no --cert has an ECDSA, Ed25519 or RSA key; add a P-256 chain",
+        ),
         (
             serve.ticket_count() == 0 && serve.early_data_limit() > 0,
             "--early-data does nothing with --tickets 0",

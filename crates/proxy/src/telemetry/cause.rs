@@ -60,11 +60,17 @@ impl Cause {
                 Shortfall::QkdKey => Self::NoQkdKey,
                 _ => Self::Policy,
             },
-            Error::Incompatible(Incompatible::Version)
+            Error::Incompatible(
+                Incompatible::Version | Incompatible::ExtendedMasterSecret | Incompatible::Fallback,
+            )
             | Error::PeerAlert(kemward_tls::Alert::PROTOCOL_VERSION) => Self::OldVersion,
             Error::Incompatible(Incompatible::Group) => Self::NoCommonGroup,
-            Error::Incompatible(Incompatible::CipherSuite) => Self::NoCommonCipherSuite,
-            Error::Incompatible(Incompatible::SignatureScheme) => Self::NoCommonSignatureScheme,
+            Error::Incompatible(Incompatible::CipherSuite | Incompatible::Tls12CipherSuite) => {
+                Self::NoCommonCipherSuite
+            }
+            Error::Incompatible(Incompatible::SignatureScheme | Incompatible::Tls12Certificate) => {
+                Self::NoCommonSignatureScheme
+            }
             Error::Incompatible(Incompatible::Alpn) => Self::NoCommonAlpn,
             Error::Incompatible(Incompatible::ServerName) => Self::UnknownServerName,
             Error::PeerAlert(alert) if concerns_our_certificate(*alert) => Self::CertificateRejected,

@@ -329,10 +329,13 @@ impl fmt::Display for Event<'_> {
 fn summarise(protection: &Protection, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let verdict = |safe| if safe { "quantum-safe" } else { "classical" };
     let safe = &protection.quantum_safe;
+    write!(f, "ok: {}; ", protection.verdict)?;
+    if protection.version != kemward_tls::Version::Tls13 {
+        write!(f, "{}, ", protection.version.name())?;
+    }
     write!(
         f,
-        "ok: {}; {}, {}; {} key exchange",
-        protection.verdict,
+        "{}, {}; {} key exchange",
         protection.group,
         protection.cipher_suite,
         verdict(safe.confidentiality)

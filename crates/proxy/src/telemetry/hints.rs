@@ -1,6 +1,6 @@
 //! What an operator can try after each TLS error.
 
-use kemward_tls::{Alert, ChainError, Error, Incompatible, Shortfall};
+use kemward_tls::{Alert, ChainError, Error, Incompatible, Shortfall, Version};
 
 /// Alerts with which a peer turns down our certificate.
 pub(super) fn concerns_our_certificate(alert: Alert) -> bool {
@@ -118,6 +118,9 @@ pub(super) fn server_hint(error: &Error) -> Option<&'static str> {
         Error::Refused(refusal) => match refusal.cause {
             Shortfall::QkdKey => NO_QKD_KEY,
             Shortfall::NotAllowed => "to let this client in, add its name with --allow",
+            Shortfall::KeyExchange if refusal.protection.version == Version::Tls12 => {
+                "upgrade the client to TLS 1.3 with X25519MLKEM768, or lower --require"
+            }
             Shortfall::KeyExchange => "upgrade the client to one with X25519MLKEM768, or lower --require",
             _ => "both sides need ML-DSA chains, roots included; or lower --require to key-exchange",
         },
@@ -142,7 +145,22 @@ pub(super) fn server_hint(error: &Error) -> Option<&'static str> {
         }
         Error::BadBinder => "the client's saved ticket is damaged, or someone else is offering it",
         Error::NotTls => "the client must speak TLS: https://, not http://",
-        Error::Incompatible(Incompatible::Version) => "the client must speak TLS 1.3",
+        Error::Incompatible(Incompatible::Version) => {
+            "the client must speak TLS 1.3; --tls12 also lets in TLS 1.2, but nothing older"
+        }
+        Error::Incompatible(Incompatible::Tls12CipherSuite) => {
+            "the client needs ECDHE with AES-GCM or ChaCha20, within --cipher-suites; CBC and static RSA are never \
+             allowed"
+        }
+        Error::Incompatible(Incompatible::Tls12Certificate) => {
+            "TLS 1.2 cannot use ML-DSA: add a P-256 or RSA chain as a second --cert and --key"
+        }
+        Error::Incompatible(Incompatible::ExtendedMasterSecret) => {
+            "upgrade the client's TLS library to one with RFC 7627, or put `kemward tunnel` beside it"
+        }
+        Error::Incompatible(Incompatible::Fallback) => {
+            "look for a middlebox that broke the client's first attempt, with TLS 1.3"
+        }
         Error::Incompatible(Incompatible::Group) => "compare --groups with the client's",
         Error::Incompatible(Incompatible::CipherSuite) => "compare --cipher-suites with the client's",
         Error::Incompatible(Incompatible::ServerName) => {

@@ -27,6 +27,7 @@ pub struct CertifiedKey {
 
 struct Stapled {
     message: Arc<[u8]>,
+    response: Box<[u8]>,
     status: OcspStatus,
 }
 
@@ -54,7 +55,7 @@ impl CertifiedKey {
                 HandshakeType::CERTIFICATE.encode(&mut message, |out| {
                     encode_stapled_chain(out, self.credential.chain(), Some(response.der()))
                 });
-                Stapled { message: message.into(), status }
+                Stapled { message: message.into(), response: response.der().into(), status }
             })
         };
         let mut stapled: Vec<_> = responses.iter().filter_map(prepare).collect();
@@ -63,11 +64,18 @@ impl CertifiedKey {
     }
 
     /// A client would fail on a stale response, where it might do without any.
+    fn current_staple(&self, now: SystemTime) -> Option<&Stapled> {
+        self.stapled.as_deref()?.iter().find(|stapled| stapled.status.check_dates(now).is_ok())
+    }
+
     pub fn use_staple(&mut self, now: SystemTime) {
-        let mut stapled = self.stapled.as_deref().unwrap_or_default().iter();
-        if let Some(current) = stapled.find(|stapled| stapled.status.check_dates(now).is_ok()) {
+        if let Some(current) = self.current_staple(now) {
             self.message = current.message.clone();
         }
+    }
+
+    pub fn ocsp_response(&self, now: SystemTime) -> Option<&[u8]> {
+        self.current_staple(now).map(|current| &*current.response)
     }
 
     pub fn validate(&self) -> Result<(), ConfigError> {

@@ -223,7 +223,8 @@ impl<Side> Builder<Side> {
 
     /// Sets the cipher suites, most preferred first. The default is [`CipherSuite::all`].
     pub fn cipher_suites(mut self, suites: impl IntoIterator<Item = CipherSuite>) -> Self {
-        self.common.suites = distinct(suites);
+        let is_tls13 = |suite: &CipherSuite| CipherSuite::of_tls12().all(|older| older != *suite);
+        self.common.suites = distinct(suites.into_iter().filter(is_tls13));
         self
     }
 
@@ -310,7 +311,7 @@ impl Common {
     /// `role_features` says which of the role's own features were turned on.
     fn apply_profile(
         &mut self,
-        role_features: [(Feature, bool); 2],
+        role_features: impl IntoIterator<Item = (Feature, bool)>,
         trust: Option<&mut Trust>,
     ) -> Result<(), ConfigError> {
         let Some(profile) = self.profile else { return Ok(()) };

@@ -30,6 +30,8 @@ pub enum Feature {
     Qkd,
     /// A first ClientHello with no key share.
     SmallHello,
+    /// TLS 1.2.
+    Tls12,
 }
 
 impl Profile {
@@ -75,6 +77,7 @@ impl fmt::Display for Feature {
             Self::StoredKemKey => "KEMTLS with a stored server key or a bare KEM key",
             Self::Qkd => "QKD",
             Self::SmallHello => "a small hello, which has no key share",
+            Self::Tls12 => "TLS 1.2",
         })
     }
 }

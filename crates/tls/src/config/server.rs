@@ -43,6 +43,7 @@ pub struct ServerSide {
     pub(crate) early_data_store: Arc<dyn EarlyDataStore>,
     pub(crate) rollout: Option<u8>,
     pub(crate) spares_browsers: bool,
+    pub(crate) takes_tls12: bool,
     allowed: Vec<String>,
     ocsp_responses: Vec<OcspResponse>,
     shared_keys: Option<Arc<dyn TicketSealer>>,
@@ -69,6 +70,7 @@ impl ServerConfig {
             early_data_store: Arc::new(ProcessStore::default()),
             rollout: None,
             spares_browsers: false,
+            takes_tls12: false,
             allowed: Vec::new(),
             ocsp_responses: Vec::new(),
             shared_keys: None,
@@ -82,7 +84,15 @@ impl ServerConfig {
     /// With `None` the client is turned away. Configurations that share [ticket keys](Builder::ticket_keys) take each
     /// other's tickets only where the ticket's first handshake would pass, with the same server name and identity.
     pub fn selecting(select: impl Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync + 'static) -> Self {
-        let mut builder = Self::builder();
+        Self::selecting_or_tls12(false, select)
+    }
+
+    /// As [`Self::selecting`], with a value for [`Builder::tls12`]. A TLS 1.2 hello does not reach `select`.
+    pub fn selecting_or_tls12(
+        takes_tls12: bool,
+        select: impl Fn(&PeerOffer) -> Option<ServerConfig> + Send + Sync + 'static,
+    ) -> Self {
+        let mut builder = Self::builder().tls12(takes_tls12);
         builder.side.selector = Some(Arc::new(select));
         Self(Arc::new(builder), None)
     }
@@ -115,6 +125,14 @@ impl Builder<ServerSide> {
     /// Chromium does. It offers ML-DSA, but its NSS store cannot hold an ML-DSA root.
     pub fn spare_browsers(mut self, spares: bool) -> Self {
         self.side.spares_browsers = spares;
+        self
+    }
+
+    /// Ends a handshake with [`Error::Tls12Hello`](crate::Error::Tls12Hello), and no alert, if the client has only TLS 1.2.
+    ///
+    /// The caller can then run it with another library, under [this configuration's rules](crate::tls12).
+    pub fn tls12(mut self, takes_tls12: bool) -> Self {
+        self.side.takes_tls12 = takes_tls12;
         self
     }
 
@@ -185,6 +203,7 @@ impl Builder<ServerSide> {
         let features = [
             (Feature::EarlyData, self.side.max_early_data > 0),
             (Feature::StoredKemKey, !self.side.held_keys.is_empty()),
+            (Feature::Tls12, self.side.takes_tls12),
         ];
         self.common.apply_profile(features, self.side.client_trust.as_mut())?;
         self.common.check_credentials_fit(&self.side.held_keys)?;

@@ -6,7 +6,7 @@ use kemward_pki::{ChainError, PathSummary, Trust};
 
 use crate::identity::{PeerTrust, key_fingerprint};
 use crate::wire::Reader;
-use crate::{ClientConfig, Connection, ServerConfig, ServerKey};
+use crate::{ClientConfig, Connection, Protection, ServerConfig, ServerKey};
 
 /// Who is at the other end of a connection, in a form that is small enough to keep while it is open.
 ///
@@ -42,14 +42,20 @@ impl Connection {
     /// What later settings need to judge the peer by. It is known whenever the [report](Connection::protection) is.
     pub fn peer(&self) -> Option<Peer> {
         let (report, progress) = (self.protection()?, &self.channel.progress);
-        let (names, server_name) = (report.peer_names.clone(), report.server_name.clone());
-        let (offered_protocols, trusted_by) =
-            (progress.offered_protocols.clone(), progress.peer_trust.clone());
-        Some(Peer { names, server_name, offered_protocols, trusted_by })
+        Some(Peer::new(report, progress.offered_protocols.clone(), progress.peer_trust.clone()))
     }
 }
 
 impl Peer {
+    pub(crate) fn new(
+        report: &Protection,
+        offered_protocols: Option<Arc<[u8]>>,
+        trusted_by: PeerTrust,
+    ) -> Self {
+        let (names, server_name) = (report.peer_names.clone(), report.server_name.clone());
+        Self { names, server_name, offered_protocols, trusted_by }
+    }
+
     /// The names in its certificate.
     pub fn names(&self) -> &[String] {
         &self.names

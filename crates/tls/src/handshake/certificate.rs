@@ -53,9 +53,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// Ranks the credentials by their drawbacks, the gravest first. A tie goes to the one configured first.
-    ///
-    /// The peer must know the key's scheme. The rest are hints, since a peer may accept more than it lists.
+    /// The best of the credentials whose key's scheme the peer knows.
     pub fn best(
         config: &Common,
         more: &[CertifiedKey],
@@ -75,6 +73,19 @@ impl Choice {
             let kem = (key.is_kem() && accepted.kems).then_some(Method::Kem(key));
             Some((own, signatures.chain(kem).find(|method| peer.schemes.contains(method.code()))?))
         });
+        Self::best_of(candidates, config, peer, name, holds_back_new)
+    }
+
+    /// Ranks the `candidates` by their drawbacks, the gravest first. A tie goes to the one configured first.
+    ///
+    /// None of these rules a chain out, since a peer may accept more than it lists.
+    pub fn best_of<'a>(
+        candidates: impl Iterator<Item = (&'a CertifiedKey, Method)>,
+        config: &Common,
+        peer: &Verifiable<'_>,
+        name: Option<&ServerName<'_>>,
+        holds_back_new: bool,
+    ) -> Option<Self> {
         let (certified, method) =
             candidates.min_by_key(|(CertifiedKey { credential, is_new, .. }, method)| {
                 let is_named =

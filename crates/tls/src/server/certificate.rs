@@ -18,7 +18,7 @@ use crate::wire::{HandshakeType, Write};
 use crate::{Incompatible, ServerConfig, experimental};
 
 /// Enough for a company's roots, and too little for a public store.
-const AUTHORITIES_LEN: usize = 8 * 1024;
+pub const AUTHORITIES_LEN: usize = 8 * 1024;
 
 /// Chooses the chain for a client that sent these `extensions`.
 pub fn choose(
@@ -26,13 +26,20 @@ pub fn choose(
     extensions: &Extensions<'_>,
     server_name: Option<&str>,
 ) -> Result<Choice> {
-    let (common, side, verifiable) =
-        (config.common(), config.side(), Verifiable::from_extensions(extensions)?);
+    let (common, verifiable) = (config.common(), Verifiable::from_extensions(extensions)?);
     let name = server_name.and_then(|name| ServerName::try_from(name).ok());
-    let best = |holds_back_new| {
+    choose_in_rollout(config, extensions, |holds_back_new| {
         Choice::best(common, &[], &verifiable, common.server_authentication(), name.as_ref(), holds_back_new)
-            .ok_or(Incompatible::SignatureScheme)
-    };
+    })
+}
+
+/// Applies a rollout. `best` gives the best chain, when told whether to hold the new ones back.
+pub fn choose_in_rollout(
+    config: &ServerConfig,
+    extensions: &Extensions<'_>,
+    best: impl Fn(bool) -> Option<Choice>,
+) -> Result<Choice> {
+    let (side, best) = (config.side(), |holds_back| best(holds_back).ok_or(Incompatible::SignatureScheme));
     let is_spared = side.spares_browsers && extensions.has(Extension::TrustAnchors);
     let otherwise = best(is_spared || side.rollout.is_some())?;
     match config.client_in_share().filter(|_| !is_spared && !otherwise.certified.is_new) {

@@ -23,7 +23,15 @@ use crate::{
 };
 
 pub fn start(config: ServerConfig) -> State {
-    let handle: Box<dyn Handler> = Box::new(move |message, cx| read_first_hello(config, message, cx));
+    let takes_tls12 = config.side().takes_tls12;
+    let handle: Box<dyn Handler> = Box::new(move |message, cx| match read_first_hello(config, message, cx) {
+        Err(Error::Incompatible(Incompatible::Version))
+            if takes_tls12 && ClientHello::parse_tls12(message)?.is_some() =>
+        {
+            Err(Error::Tls12Hello(message.bytes.into()))
+        }
+        next => next,
+    });
     State { expects: &[HandshakeType::CLIENT_HELLO], handle }
 }
 
@@ -226,7 +234,7 @@ fn choose_group(
 }
 
 /// A side that names no protocol takes no part in ALPN (RFC 7301, section 3.2).
-fn choose_protocol(config: &Common, hello: &ClientHello<'_>) -> Result<Option<Vec<u8>>> {
+pub fn choose_protocol(config: &Common, hello: &ClientHello<'_>) -> Result<Option<Vec<u8>>> {
     match hello.extensions.get(Extension::Alpn, Protocols::parse)? {
         Some(offered) if !config.alpn.is_empty() => {
             let protocol = config.alpn.iter().find(|protocol| offered.contains(protocol));

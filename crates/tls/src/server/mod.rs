@@ -22,7 +22,8 @@ mod finished;
 mod server_hello;
 mod ticket;
 
-pub use client_hello::start;
+pub use certificate::{AUTHORITIES_LEN, choose_in_rollout};
+pub use client_hello::{choose_protocol, start};
 
 use crate::ServerConfig;
 use crate::experimental::TicketEncapsulator;

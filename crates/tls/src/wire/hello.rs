@@ -24,7 +24,7 @@ pub const RETRY_RANDOM: [u8; 32] = [
     0xa2, 0x11, 0x16, 0x7a, 0xbb, 0x8c, 0x5e, 0x07, 0x9e, 0x09, 0xe2, 0xc8, 0xa8, 0x33, 0x9c,
 ];
 
-/// A ClientHello that offers TLS 1.3.
+/// A ClientHello.
 pub struct ClientHello<'a> {
     /// The whole message, as the transcript holds it.
     pub bytes: &'a [u8],
@@ -35,8 +35,9 @@ pub struct ClientHello<'a> {
 }
 
 impl<'a> ClientHello<'a> {
-    pub fn parse(message: Message<'a>) -> Result<Self> {
-        let (legacy_version, compression, hello) = message.body().all(|body| {
+    /// Gives the legacy version and the compression methods too.
+    fn parse_any(message: Message<'a>) -> Result<(u16, &'a [u8], Self)> {
+        message.body().all(|body| {
             let (legacy_version, random, session_id) = (body.u16()?, body.array()?, session_id(body)?);
             let (suites, compression) = (body.codes::<2>()?, body.filled::<1>()?.bytes());
             let extensions = optional_extensions(body)?.request(Place::ClientHello)?;
@@ -45,7 +46,22 @@ impl<'a> ClientHello<'a> {
                 compression,
                 Self { bytes: message.bytes, random, session_id, suites, extensions },
             ))
-        })?;
+        })
+    }
+
+    /// `None` unless the hello offers TLS 1.2 and no TLS 1.3 (section 4.2.1).
+    pub fn parse_tls12(message: Message<'a>) -> Result<Option<Self>> {
+        let (legacy_version, _, hello) = Self::parse_any(message)?;
+        let is_tls12 = match hello.extensions.get(Extension::SupportedVersions, Reader::codes::<1>)? {
+            Some(versions) => versions.contains(TLS_1_2) && !versions.contains(TLS_1_3),
+            None => legacy_version >= TLS_1_2,
+        };
+        Ok(is_tls12.then_some(hello))
+    }
+
+    /// Fails unless the hello offers TLS 1.3.
+    pub fn parse(message: Message<'a>) -> Result<Self> {
+        let (legacy_version, compression, hello) = Self::parse_any(message)?;
         let versions = hello.extensions.get(Extension::SupportedVersions, Reader::codes::<1>)?;
         if legacy_version <= SSL_3 || !versions.is_some_and(|versions| versions.contains(TLS_1_3)) {
             return Err(Incompatible::Version.into());

@@ -16,6 +16,7 @@ mod restarts;
 mod rollout;
 mod running;
 mod unix_listener;
+mod versions;
 mod withdrawal;
 
 use std::io::{Read, Write};

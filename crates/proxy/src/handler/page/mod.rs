@@ -2,22 +2,20 @@
 
 mod view;
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 
 use hyper::{Request, StatusCode, body::Incoming, header::ACCEPT};
-use kemward_net::tokio::TlsStream;
-use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::client_stream::ClientStream;
 use super::http::{self, TEXT, response};
+use super::relay::TlsSide;
 use crate::telemetry::event::Event;
 use view::View;
 
 /// Answers one request, and sends `close_notify`.
-pub(crate) async fn serve<T>(tls: &mut TlsStream<T>, peer: SocketAddr) -> io::Result<()>
-where
-    T: AsyncRead + AsyncWrite + Unpin,
-{
+pub(super) async fn serve(tls: &mut ClientStream<'_>, peer: SocketAddr) -> io::Result<()> {
     let protection = tls.protection().clone();
     let page = |request: &Request<Incoming>| {
         if accepts(request, "application/json") {
@@ -30,7 +28,7 @@ where
         }
     };
     http::answer_one(tls, page).await.map_err(io::Error::other)?;
-    tls.close().await
+    poll_fn(|cx| tls.poll_close(cx)).await
 }
 
 fn accepts(request: &Request<Incoming>, media_type: &str) -> bool {

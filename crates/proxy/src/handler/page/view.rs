@@ -1,6 +1,6 @@
 //! A protection report in words, as HTML or as plain text.
 
-use kemward_tls::{EarlyData, HandshakeKind, Protection, Verdict};
+use kemward_tls::{EarlyData, HandshakeKind, Protection, Verdict, Version};
 
 const TEMPLATE: &str = include_str!("page.html");
 
@@ -43,6 +43,10 @@ impl View {
             Verdict::Classical if safe.confidentiality => {
                 "Your client sent 0-RTT data under a ticket from a classical handshake. A quantum computer could decrypt a \
                  recording of that data."
+            }
+            Verdict::Classical if protection.version == Version::Tls12 => {
+                "A quantum computer could decrypt a recording of it. Your client has only TLS 1.2, and needs TLS 1.3 with a \
+                 group such as X25519MLKEM768."
             }
             Verdict::Classical => {
                 "A quantum computer could decrypt a recording of it. Both sides need a group such as X25519MLKEM768."

@@ -1,0 +1,4 @@
+//! `serve --tls12`.
+
+mod clients;
+mod negotiation;
