@@ -15,7 +15,7 @@ mod upstream;
 
 pub use handler::client::Client;
 pub use handler::connect::failure_report;
-pub use runtime::{Bound, Proxy, Role};
+pub use runtime::{Bound, Proxy, Role, free_descriptors};
 pub use source::{Prompt, Source, TICKET_KEYS_LABEL, read_ticket_keys};
 pub use telemetry::error::ConnectionError;
 pub use telemetry::log::StandardError;

@@ -13,6 +13,7 @@ use clap::{Args, value_parser};
 use kemward_pki::{Credential, Trust, files};
 use kemward_probe::{Assessment, Cbom, Csv, Options, StartTls};
 use kemward_proxy::config::{HostName, Target, Timeout};
+use kemward_proxy::free_descriptors;
 use kemward_tls::Require;
 
 use super::inspect::ExportFlags;
@@ -29,6 +30,8 @@ const BACKLOG: usize = 16;
 const TICK: Duration = Duration::from_millis(250);
 /// With no terminal for a bar, a line tells of each so many servers.
 const PROGRESS_STEP: usize = 100;
+/// A probe has one connection at a time, but the resolver may ask three name servers, and read a file.
+const DESCRIPTORS_PER_PROBE: usize = 4;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -132,9 +135,10 @@ impl Probe {
         mut take: impl FnMut(Option<(usize, Assessment)>) -> Result,
     ) -> Result {
         let (servers, next, starttls) = (&self.servers, &AtomicUsize::new(0), self.starttls);
+        let concurrency = (free_descriptors() / DESCRIPTORS_PER_PROBE).clamp(1, self.concurrency.into());
         thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
-            for sender in std::iter::repeat_n(sender, servers.len().min(self.concurrency.into())) {
+            for sender in std::iter::repeat_n(sender, servers.len().min(concurrency)) {
                 thread::Builder::new().spawn_scoped(scope, move || {
                     let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                     let mut jobs = jobs.map_while(|index| Some((index, servers.get(index)?)));

@@ -65,7 +65,8 @@ causes! {
     NoHqrt = "no-hqrt", "No HQRT", "Give the client --hqrt prefer, or lower --hqrt on the server to prefer.";
     Timeout = "timeout", "Timed out in the handshake",
         "Look for a firewall that drops large post-quantum handshakes, or raise --handshake-timeout.";
-    Overload = "overload", "Closed because too many handshakes were pending", "Raise --max-handshakes.";
+    Overload = "overload", "Closed because the server was full",
+        "Raise --max-connections, --max-handshakes or the limit on descriptors.";
     NotTls = "not-tls", "Did not speak TLS",
         "Have the client use TLS (https://, not http://). If it is a scanner, leave it out with --exclude.";
     ProxyHeader = "proxy-header", "Sent no valid PROXY protocol header",

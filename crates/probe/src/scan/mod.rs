@@ -23,7 +23,7 @@ use self::assessment::{ClientCertificate, Enforced, Retry};
 use self::handshake::{Handshake, Mode};
 use self::hello::{Reply, Version};
 use self::server::Server;
-use self::socket::Failure;
+use self::socket::{Failure, lacks_descriptors};
 pub use self::starttls::StartTls;
 
 /// How to probe.
@@ -54,9 +54,18 @@ impl Options {
 /// Makes some 30 to 50 connections, one after another, to the first of the host's addresses that answers.
 pub fn probe(host: &str, port: u16, options: &Options) -> Assessment {
     let target = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-    let mut found = Assessment { target, starttls: options.starttls, ..Assessment::default() };
-    match Server::find(host, port, options) {
-        Ok(mut server) => server.scan(&mut found),
+    let blank = Assessment { target, starttls: options.starttls, ..Assessment::default() };
+    let mut found = blank.clone();
+    let scanned = Server::find(host, port, options).and_then(|mut server| {
+        server.scan(&mut found);
+        server.shortage.take().map_or(Ok(()), Err)
+    });
+    match scanned {
+        Ok(()) => {}
+        Err(error) if lacks_descriptors(&error) => {
+            let reason = format!("the probe itself ran out of file descriptors; raise ulimit -n: {error}");
+            found = Assessment { reason: Some(reason), ..blank };
+        }
         Err(error) => (found.verdict, found.reason) = (Verdict::Unreachable, Some(error.to_string())),
     }
     found.findings = findings::of(&found);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::LazyLock;
 
 use kemward_tls::{
@@ -13,7 +13,7 @@ use super::Options;
 use super::chain::Chain;
 use super::handshake::{self, Handshake, Mode};
 use super::hello::{self, Reply};
-use super::socket::{Failure, Socket};
+use super::socket::{Failure, Socket, lacks_descriptors};
 
 /// Each address that does not answer costs a timeout.
 const ADDRESSES_TRIED: usize = 4;
@@ -29,6 +29,8 @@ pub struct Server<'a> {
     /// The connection that found the address, which carries the first hello.
     unused: Cell<Option<Socket>>,
     pub options: &'a Options,
+    /// A question went unasked for lack of a descriptor, so the answers cannot be trusted.
+    pub shortage: Cell<Option<io::Error>>,
     /// It answers only clients that offer HQRT, KEMTLS or a rare signature scheme.
     pub needs_extensions: bool,
     /// Something on the way drops a hello that holds a post-quantum share.
@@ -39,18 +41,24 @@ pub struct Server<'a> {
     pub weak_group: Option<Group>,
 }
 
+/// A resolver that cannot open a file or a socket may say that the name is unknown.
+fn or_shortage(error: io::Error) -> io::Error {
+    UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).err().filter(lacks_descriptors).unwrap_or(error)
+}
+
 impl<'a> Server<'a> {
     pub fn find(host: &str, port: u16, options: &'a Options) -> io::Result<Self> {
         let (host, zone) = host.split_once('%').map_or((host, None), |(host, zone)| (host, Some(zone)));
         // glibc takes an interface's name only after a link-local address.
         let scope = zone.map(|zone| {
             let found = (format!("fe80::1%{zone}"), 0).to_socket_addrs().ok().and_then(|mut all| all.next());
-            found.ok_or_else(|| io::Error::other(format!("this machine has no interface {zone}")))
+            found
+                .ok_or_else(|| or_shortage(io::Error::other(format!("this machine has no interface {zone}"))))
         });
         let scope = scope.transpose()?;
         let name = options.name.as_deref().unwrap_or(host).to_owned().try_into().map_err(io::Error::other)?;
         let mut failure = io::Error::other("the name has no address");
-        for mut address in (host, port).to_socket_addrs()?.take(ADDRESSES_TRIED) {
+        for mut address in (host, port).to_socket_addrs().map_err(or_shortage)?.take(ADDRESSES_TRIED) {
             if let (SocketAddr::V6(address), Some(SocketAddr::V6(scope))) = (&mut address, scope) {
                 address.set_scope_id(scope.scope_id());
             }
@@ -61,12 +69,14 @@ impl<'a> Server<'a> {
                         name,
                         unused: Cell::new(Some(socket)),
                         options,
+                        shortage: Cell::default(),
                         needs_extensions: false,
                         needs_small_hello: false,
                         has_worked: false,
                         weak_group: None,
                     });
                 }
+                Err(error) if lacks_descriptors(&error) => return Err(error),
                 Err(error) => failure = error,
             }
         }
@@ -75,8 +85,13 @@ impl<'a> Server<'a> {
 
     fn connect(&self) -> Result<Socket, Failure> {
         let socket = self.unused.take().map_or_else(|| Socket::open(self.address, self.options.timeout), Ok);
-        let mut socket =
-            socket.map_err(|error| Failure::BeforeTls(format!("it cannot be reached: {error}")))?;
+        let mut socket = socket.map_err(|error| {
+            let failure = Failure::BeforeTls(format!("it cannot be reached: {error}"));
+            if lacks_descriptors(&error) {
+                self.shortage.set(Some(error));
+            }
+            failure
+        })?;
         self.options.starttls.map_or(Ok(()), |protocol| protocol.negotiate(&mut socket))?;
         Ok(socket)
     }

@@ -72,6 +72,11 @@ impl fmt::Display for Failure {
     }
 }
 
+/// Whether this process or the system has no descriptor left. Every Unix has these numbers for `ENFILE` and `EMFILE`.
+pub fn lacks_descriptors(error: &io::Error) -> bool {
+    cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24))
+}
+
 pub struct Socket {
     stream: TcpStream,
     pub deadline: Instant,

@@ -1,22 +1,29 @@
 //! Listening sockets, the accept loop, and the limits on new connections.
 
+mod capacity;
 pub(crate) mod listener;
 pub(crate) mod pending;
 pub(crate) mod proxy_protocol;
+mod queue;
+mod table;
 pub(crate) mod unix;
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::time::{Instant, sleep};
+use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout_at};
 
-use self::pending::{Pending, Slot};
+use self::capacity::TICK;
+pub(crate) use self::capacity::{Capacity, Permit};
+use self::pending::Slot;
+pub(crate) use self::queue::Opening;
 use self::unix::Listening;
 use crate::config::Address;
 use crate::telemetry::error::ConnectionError;
@@ -27,20 +34,8 @@ use crate::upstream::socket::Socket;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_millis(500);
 const WARNING_PERIOD: Duration = Duration::from_secs(10);
-
-/// The limits on connections, which all of a process's listeners share.
-pub(crate) struct Capacity {
-    pub(crate) handshakes: Arc<Pending>,
-    /// Each open connection holds one of the `total` permits.
-    pub(crate) permits: Arc<Semaphore>,
-    pub(crate) total: usize,
-}
-
-impl Capacity {
-    pub(crate) fn connections(&self) -> usize {
-        self.total - self.permits.available_permits()
-    }
-}
+/// While the queue is full, newcomers stay in the kernel's for this long, which is enough for a burst to pass.
+const BURST: Duration = Duration::from_secs(1);
 
 /// A new connection, with its slot among the pending handshakes.
 pub(crate) struct Incoming {
@@ -49,18 +44,38 @@ pub(crate) struct Incoming {
     pub(crate) slot: Slot,
 }
 
-/// One worker's loop for one address. `handle` must keep the permit for as long as the connection is open.
+/// What a listener does with its connections.
+pub(crate) trait Handler: Clone + Send + Sync + 'static {
+    /// Serves a connection, and keeps `permit` for as long as that is open.
+    fn start(&self, incoming: Incoming, permit: Permit);
+    /// `None` if the peer need not speak first.
+    fn opening(&self, peer: IpAddr) -> Option<Opening>;
+    /// Logs a connection that never got its turn.
+    fn turned_away(&self, peer: SocketAddr, has_sent: bool, error: &ConnectionError);
+}
+
+/// What an accept loop remembers of an overload.
+#[derive(Default)]
+struct Overload {
+    last_warning: Option<Instant>,
+    /// When the queue became full, unless half of it has been free since.
+    full_since: Option<Instant>,
+    watcher: Option<JoinHandle<()>>,
+}
+
+/// One worker's loop for one address.
 pub(crate) struct AcceptLoop<H> {
     pub(crate) address: Address,
     pub(crate) log: Arc<Log>,
     pub(crate) capacity: Arc<Capacity>,
-    pub(crate) handle: H,
+    pub(crate) handler: H,
 }
 
-impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
-    /// Accepts until `closing` changes. Dropping that receiver tells the process that this loop is over.
+impl<H: Handler> AcceptLoop<H> {
+    /// Accepts until `closing` changes. The process knows that this loop and its waiters are done when
+    /// that receiver and its clones are dropped.
     pub(crate) async fn run(self, listener: Listening, is_passed: bool, mut closing: watch::Receiver<bool>) {
-        let mut quiet_until = Instant::now();
+        let (mut overload, unfinished) = (Overload::default(), closing.clone());
         let mut closing = std::pin::pin!(closing.changed());
         let mut queued = Vec::new();
         loop {
@@ -69,13 +84,10 @@ impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
                 _ = &mut closing => break,
                 accepted = self.accept(&listener) => accepted,
             };
-            if self.capacity.permits.available_permits() == 0 && quiet_until <= Instant::now() {
-                self.report(ConnectionError::connection_limit());
-                quiet_until = Instant::now() + WARNING_PERIOD;
-            }
+            let Some(accepted) = self.start_at_once(accepted, &mut overload) else { continue };
             tokio::select! {
                 biased;
-                permit = self.permit() => self.start(accepted, permit).await,
+                seat = self.seat(&mut overload) => self.enqueue(accepted, seat, &mut overload, &unfinished),
                 _ = &mut closing => break queued.push(accepted),
             }
         }
@@ -87,23 +99,73 @@ impl<H: Fn(Incoming, Option<OwnedSemaphorePermit>)> AcceptLoop<H> {
         }
         drop(listener);
         for accepted in queued {
-            self.start(accepted, self.permit().await).await;
+            if let Some(accepted) = self.start_at_once(accepted, &mut overload) {
+                let seat = self.capacity.seats.clone().acquire_owned().await.ok();
+                self.enqueue(accepted, seat, &mut overload, &unfinished);
+            }
         }
     }
 
-    async fn permit(&self) -> Option<OwnedSemaphorePermit> {
-        let mut permit = std::pin::pin!(self.capacity.permits.clone().acquire_owned());
-        tokio::select! {
-            biased;
-            permit = &mut permit => permit.ok(),
-            // Peers who stall their handshakes must not keep the process full.
-            () = self.capacity.handshakes.evict_when_over(self.capacity.total.div_ceil(2)) => permit.await.ok(),
+    /// Gives the connection back if it must go through the queue.
+    fn start_at_once(
+        &self,
+        (stream, peer): (TcpStream, SocketAddr),
+        overload: &mut Overload,
+    ) -> Option<(TcpStream, SocketAddr)> {
+        if let Some((slot, permit)) = self.capacity.admit(peer.ip()) {
+            overload.full_since = None;
+            self.handler.start(Incoming { socket: Socket::new(stream), peer, slot }, permit);
+            return None;
+        }
+        if overload.last_warning.is_none_or(|last| last.elapsed() >= WARNING_PERIOD)
+            && self.capacity.is_short()
+        {
+            self.report(ConnectionError::connection_limit());
+            overload.last_warning = Some(Instant::now());
+        }
+        Some((stream, peer))
+    }
+
+    /// Waits for room in the queue. If that stays full, it turns a waiter away: whoever is next in the kernel's queue
+    /// may have an address that holds nothing.
+    async fn seat(&self, overload: &mut Overload) -> Option<OwnedSemaphorePermit> {
+        let seats = &self.capacity.seats;
+        if self.capacity.waiting() <= self.capacity.queue_len / 2 {
+            overload.full_since = None;
+        }
+        if let Ok(seat) = seats.clone().try_acquire_owned() {
+            return Some(seat);
+        }
+        let mut seat = std::pin::pin!(seats.clone().acquire_owned());
+        let mut deadline = *overload.full_since.get_or_insert_with(Instant::now) + BURST;
+        loop {
+            if deadline <= Instant::now() {
+                self.capacity.shed();
+                deadline = Instant::now() + TICK;
+            }
+            if let Ok(seat) = timeout_at(deadline, &mut seat).await {
+                return seat.ok();
+            }
         }
     }
 
-    async fn start(&self, (stream, peer): (TcpStream, SocketAddr), permit: Option<OwnedSemaphorePermit>) {
-        let socket = Socket::new(stream);
-        (self.handle)(Incoming { socket, peer, slot: self.capacity.handshakes.admit().await }, permit);
+    fn enqueue(
+        &self,
+        (stream, peer): (TcpStream, SocketAddr),
+        seat: Option<OwnedSemaphorePermit>,
+        overload: &mut Overload,
+        unfinished: &watch::Receiver<bool>,
+    ) {
+        let wait =
+            queue::wait(self.handler.clone(), self.capacity.join(peer.ip()), Socket::new(stream), peer);
+        let held = (seat, unfinished.clone());
+        tokio::spawn(async move {
+            wait.await;
+            drop(held);
+        });
+        if overload.watcher.as_ref().is_none_or(JoinHandle::is_finished) {
+            overload.watcher = Some(tokio::spawn(self.capacity.clone().watch_handshakes()));
+        }
     }
 
     async fn accept(&self, listener: &Listening) -> (TcpStream, SocketAddr) {

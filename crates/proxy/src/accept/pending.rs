@@ -1,18 +1,18 @@
-//! A bounded table of unfinished work, such as handshakes. When it is full, a new entry evicts the oldest, so that
-//! peers who stall cannot lock the others out.
+//! Unfinished work that can be evicted, and a bounded table of it in which a new entry evicts the oldest, so that
+//! peers who stall cannot lock the others out. A listener's handshakes have rules of their own, in `table.rs`.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::sync::lock;
 use crate::telemetry::cause::Cause;
 use crate::telemetry::error::{ConnectionError, Side};
 
-/// A handshake is safe from eviction for this long. Under a burst, newcomers wait in the kernel's queue.
+/// An entry is safe from eviction for this long. Under a burst, newcomers wait in the kernel's queue.
 const GRACE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Pending {
@@ -24,7 +24,7 @@ pub(crate) struct Pending {
 #[derive(Default)]
 struct Table {
     next_id: u64,
-    /// Dropping a sender evicts its handshake.
+    /// Dropping a sender evicts its entry.
     oldest_first: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
 }
 
@@ -49,9 +49,8 @@ impl Stopped {
                     }
                 },
             ).because(Cause::Timeout),
-            Self::Evicted => {
-                ConnectionError::new("too many handshakes were pending, and this was the oldest").because(Cause::Overload)
-            }
+            Self::Evicted => ConnectionError::new("the handshake had stalled while other clients were waiting")
+                .because(Cause::Overload),
         }
     }
 }
@@ -61,7 +60,7 @@ impl Pending {
         Arc::new(Self { capacity: capacity.max(1), table: Mutex::default(), freed: Notify::new() })
     }
 
-    /// Takes a slot. If none is free, it waits for one or evicts the oldest handshake.
+    /// Takes a slot. If none is free, it waits for one or evicts the oldest entry.
     pub(crate) async fn admit(self: &Arc<Self>) -> Slot {
         loop {
             // This comes before the table is read, since another thread may free a slot at any time.
@@ -75,49 +74,68 @@ impl Pending {
                             (table.next_id, Instant::now(), oneshot::channel());
                         table.next_id += 1;
                         table.oldest_first.insert(id, (started, sender));
-                        return Slot { pending: self.clone(), id, started, evicted };
+                        return Slot::new(self.clone(), id, started, evicted);
                     }
                 }
             };
             let _ = timeout_at(evictable_at, freed).await;
-            if self.evict_oldest_if_over(self.capacity) {
+            if self.evict_oldest_if_full() {
                 // Yielding lets the evicted task close its descriptor before another is opened.
                 tokio::task::yield_now().await;
             }
         }
     }
 
-    /// Waits until at least `threshold` handshakes are pending, and evicts the oldest.
-    pub(crate) async fn evict_when_over(&self, threshold: usize) {
-        while !self.evict_oldest_if_over(threshold) {
-            sleep(GRACE / 4).await;
-        }
-    }
-
-    fn evict_oldest_if_over(&self, threshold: usize) -> bool {
+    fn evict_oldest_if_full(&self) -> bool {
         let slots = &mut lock(&self.table).oldest_first;
-        let is_over = slots.len() >= threshold;
-        let oldest = slots.first_entry().filter(|oldest| is_over && oldest.get().0.elapsed() >= GRACE);
+        let is_full = slots.len() >= self.capacity;
+        let oldest = slots.first_entry().filter(|oldest| is_full && oldest.get().0.elapsed() >= GRACE);
         oldest.map(|oldest| oldest.remove()).is_some()
     }
 }
 
-/// One entry of the table. Dropping it makes room for another.
+impl Slots for Pending {
+    fn release(&self, id: u64, _: bool) {
+        lock(&self.table).oldest_first.remove(&id);
+        self.freed.notify_waiters();
+    }
+}
+
+/// A table that takes its slots back.
+pub(super) trait Slots: Send + Sync {
+    fn release(&self, id: u64, has_succeeded: bool);
+}
+
+/// One entry of a table. Dropping it makes room for another.
 pub(crate) struct Slot {
-    pending: Arc<Pending>,
+    table: Arc<dyn Slots>,
     id: u64,
     started: Instant,
     evicted: oneshot::Receiver<()>,
+    has_succeeded: bool,
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        lock(&self.pending.table).oldest_first.remove(&self.id);
-        self.pending.freed.notify_waiters();
+        self.table.release(self.id, self.has_succeeded);
     }
 }
 
 impl Slot {
+    pub(super) fn new(
+        table: Arc<dyn Slots>,
+        id: u64,
+        started: Instant,
+        evicted: oneshot::Receiver<()>,
+    ) -> Self {
+        Self { table, id, started, evicted, has_succeeded: false }
+    }
+
+    /// Gives the slot back. The time that a successful handshake took tells how long others may need.
+    pub(crate) fn finish(mut self, has_succeeded: bool) {
+        self.has_succeeded = has_succeeded;
+    }
+
     /// Runs `work` until eviction, with no limit in time.
     pub(crate) async fn run_until_evicted<R>(&mut self, work: impl Future<Output = R>) -> Option<R> {
         if self.evicted.is_terminated() {

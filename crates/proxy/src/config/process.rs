@@ -27,7 +27,7 @@ settings! {
         /// Make newcomers wait while this many connections are open [default: as descriptors allow]
         #[arg(value_name = "N")]
         pub max_connections: Option<NonZeroUsize>,
-        /// Drop the oldest unfinished handshake when there are this many [default: 4096]
+        /// Make newcomers wait while this many handshakes are unfinished [default: 4096]
         #[arg(value_name = "N")]
         pub max_handshakes: Option<NonZeroUsize>,
         /// After SIGTERM or SIGINT, fail /readyz and go on accepting for this long [default: 0]

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use super::aborted::AbortedBackends;
 use super::relay::RelayError;
 use super::{Listener, Service, age, route};
+use crate::accept::Permit;
 use crate::config::{Limits, Timeout};
 use crate::sync::lock;
 use crate::telemetry::error::{ConnectionError, Side};
@@ -96,6 +97,7 @@ impl OpenConnections {
 pub(crate) struct Connection<'a> {
     pub(super) listener: &'a Listener,
     pub(super) limits: Limits,
+    pub(super) permit: Permit,
     /// The generation of the settings under which the handshake runs.
     generation: u64,
     id: Option<u64>,
@@ -103,8 +105,8 @@ pub(crate) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub(super) fn new(listener: &'a Listener, limits: Limits, generation: u64) -> Self {
-        Self { listener, limits, generation, id: None, withdrawal: None }
+    pub(super) fn new(listener: &'a Listener, limits: Limits, generation: u64, permit: Permit) -> Self {
+        Self { listener, limits, permit, generation, id: None, withdrawal: None }
     }
 
     /// Adds the connection to the open ones, once. Fails if a reload during its handshake has shut the peer out.

@@ -1,6 +1,7 @@
 //! What happens to one connection: `serve`, `tunnel`, `connect`, the report page and `--admin`.
 
 mod aborted;
+mod accepted;
 pub(crate) mod admin;
 mod age;
 pub(crate) mod client;
@@ -22,14 +23,11 @@ mod tunnel;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::SystemTime;
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use self::aborted::AbortedBackends;
 use self::client::Client;
-use self::connection::{Connection, OpenConnections};
+use self::connection::OpenConnections;
 use self::rollout::Fallbacks;
 use self::route::Routes;
-use crate::accept::Incoming;
 use crate::config::{Address, Limits, Serve, Tunnel};
 use crate::source::{Load, Snapshot};
 use crate::telemetry::event::Event;
@@ -112,21 +110,6 @@ impl Listener {
         let new = Current::new(snapshot, generation);
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = new.clone();
         self.open.recheck(&new.service);
-    }
-
-    /// Starts the task that serves `incoming`.
-    pub(crate) fn spawn(self: Arc<Self>, incoming: Incoming, permit: Option<OwnedSemaphorePermit>) {
-        let Current { service, limits, generation, .. } = self.current().clone();
-        match service {
-            Service::Serve(routes) => tokio::spawn(async move {
-                serve::handle(routes, &mut Connection::new(&self, limits, generation), incoming).await;
-                drop(permit);
-            }),
-            Service::Tunnel(client) => tokio::spawn(async move {
-                tunnel::handle(client, &mut Connection::new(&self, limits, generation), incoming).await;
-                drop(permit);
-            }),
-        };
     }
 
     fn current(&self) -> RwLockReadGuard<'_, Current> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use kemward_tls::{Peer, RolloutClient, ServerConfig};
@@ -82,4 +83,9 @@ pub(super) fn choose(
 /// The route that a client which is already connected would get now.
 pub(super) fn for_peer<'a>(routes: &'a [Route], client: &Peer) -> Option<&'a Route> {
     routes.get(choose(routes, client.server_name(), |protocol| client.offered(protocol))?)
+}
+
+/// Whether `peer` must start with a PROXY header. All routes of a listener have the same `accept_proxy`.
+pub(super) fn is_balancer(routes: &Routes, peer: IpAddr) -> bool {
+    routes[0].settings.accept_proxy.iter().any(|network| network.contains(&peer.to_canonical()))
 }

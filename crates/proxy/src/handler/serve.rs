@@ -95,7 +95,7 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     let shown = ChainShown::now(tls.protection(), is_probe);
     // With 0-RTT data the client was registered earlier, so no backend has been reached if this fails.
     let registered = connection.register(|| tls.peer(), kind);
-    drop(slot);
+    slot.finish(true);
     tls.forget_peer_certificates();
     if let Err(error) = registered {
         return listener.record(Event::abort(peer, error));
@@ -177,12 +177,11 @@ async fn handshake<'a, 'l>(
     info: &mut ClientInfo<'l>,
     connection: &mut Connection<'l>,
 ) -> Result<(Tls<'a>, PeerKind), ConnectionError> {
-    // All routes of a listener have the same `accept_proxy`.
-    let balancers = &routes[0].settings.accept_proxy;
-    if balancers.iter().any(|network| network.contains(&info.address.ip().to_canonical())) {
+    if route::is_balancer(&routes, info.address.ip()) {
         let header = proxy_protocol::read_header(socket).await;
         if let Some(addresses) = header.map_err(|error| ConnectionError::proxy_header(&error))? {
             (info.address, info.destination) = (addresses.client, Some(addresses.server));
+            connection.permit.belongs_to(addresses.client.ip());
         }
         // The header is the load balancer's, so a connection that sends no more is a health check.
         socket.take_traffic();

@@ -52,7 +52,7 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
             failed.error.withdrawn.is_none() && Box::pin(leaves_soon(&mut caller, &mut slot)).await
         }
     };
-    drop(slot);
+    slot.finish(dialled.is_ok());
     if !has_left {
         listener.record(handshake_event(&dialled).called_from(from));
     }

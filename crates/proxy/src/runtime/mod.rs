@@ -17,13 +17,11 @@ use std::sync::Arc;
 use std::thread;
 
 use rustix::fs::{Access, access};
-use tokio::sync::Semaphore;
 
+pub use self::descriptors::free_descriptors;
 use self::shutdown::Shutdown;
 use self::sockets::{Listening, Passed};
 use self::workers::Workers;
-use crate::accept::Capacity;
-use crate::accept::pending::Pending;
 use crate::accept::unix::SocketFile;
 use crate::config::{Address, Backend, Error, Result, Serve, Tunnel};
 use crate::handler::admin::Admin;
@@ -32,8 +30,6 @@ use crate::source::{Loaded, Purpose, Source};
 use crate::sync::Periodic;
 use crate::telemetry::log::Log;
 use crate::telemetry::log_file::LogFile;
-
-const MAX_PENDING_HANDSHAKES: usize = 4096;
 
 /// [`Serve`] or [`Tunnel`].
 #[expect(private_bounds, reason = "no other crate can add a role")]
@@ -122,11 +118,7 @@ impl Proxy {
             admin_address.filter(|_| admin_sockets.as_ref().is_some_and(|admin| !admin.is_passed));
         let shutdown = Shutdown::new(&process, has_passed_listener, own_admin.map(|address| address.port()));
 
-        let total = descriptors::connection_capacity(count, listeners.len()).min(Semaphore::MAX_PERMITS);
-        let total = process.max_connections.map_or(total, |most| total.min(most.get()));
-        let handshakes =
-            Pending::new(process.max_handshakes.map_or(MAX_PENDING_HANDSHAKES, NonZeroUsize::get));
-        let capacity = Arc::new(Capacity { handshakes, permits: Arc::new(Semaphore::new(total)), total });
+        let capacity = descriptors::capacity(&process, count, listeners.len());
         let admin = Arc::new(Admin {
             log: log.clone(),
             capacity,

@@ -51,8 +51,7 @@ impl Workers {
         self.spawn("worker", move || {
             for (listener, socket, is_passed) in sockets {
                 let (address, log, capacity) = (listener.address, log.clone(), capacity.clone());
-                let handle = move |incoming, permit| listener.clone().spawn(incoming, permit);
-                tokio::spawn(AcceptLoop { address, log, capacity, handle }.run(
+                tokio::spawn(AcceptLoop { address, log, capacity, handler: listener }.run(
                     socket.try_into()?,
                     is_passed,
                     closing.clone(),

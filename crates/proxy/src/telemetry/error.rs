@@ -14,6 +14,8 @@ use crate::config::{Backend, Target};
 
 /// journald and the container runtimes cut a line at 16 KiB or more, and a peer's text must never start one.
 const MAX_REASON_CHARS: usize = 2000;
+const CAPACITY_HINT: &str =
+    "raise --max-connections, --max-handshakes or the limit on descriptors (ulimit -n)";
 
 /// Which end of the TLS connection this process is.
 #[derive(Clone, Copy, PartialEq)]
@@ -133,10 +135,12 @@ impl ConnectionError {
     }
 
     pub(crate) fn connection_limit() -> Self {
-        Self::hinted(
-            "the most connections are open, so new ones wait",
-            "raise --max-connections, or the limit on descriptors (ulimit -n)",
-        )
+        Self::hinted("connections or pending handshakes are at their limit, so new ones wait", CAPACITY_HINT)
+    }
+
+    pub(crate) fn queue_full() -> Self {
+        Self::hinted("too many connections were waiting, and this address had the most", CAPACITY_HINT)
+            .because(Cause::Overload)
     }
 
     pub(crate) fn proxy_header(error: &io::Error) -> Self {

@@ -105,6 +105,28 @@ impl Socket {
         !matches!(peeked, Ok(1..))
     }
 
+    /// Waits until the peer's first bytes satisfy `is_enough`, number `N` or end. It takes none of them.
+    pub(crate) async fn peek_until<const N: usize>(
+        &self,
+        mut is_enough: impl FnMut(&[u8]) -> bool,
+    ) -> io::Result<()> {
+        loop {
+            let has_ended = self.stream.ready(Interest::READABLE).await?.is_read_closed();
+            // `WouldBlock` clears the readiness, so that the next wait lasts until more has come.
+            let peeked = self.stream.try_io(Interest::READABLE, || {
+                let mut bytes = [0; N];
+                let (len, _) = rustix::net::recv(&self.stream, &mut bytes, rustix::net::RecvFlags::PEEK)?;
+                match is_enough(&bytes[..len]) || has_ended || len == 0 || len == N {
+                    true => Ok(()),
+                    false => Err(ErrorKind::WouldBlock.into()),
+                }
+            });
+            if !peeked.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+                return peeked;
+            }
+        }
+    }
+
     /// Whether the peer has answered what was sent with a reset, as one does that had closed both directions.
     pub(crate) fn has_bounced(&self) -> bool {
         matches!(self.stream.take_error(), Ok(Some(_)))

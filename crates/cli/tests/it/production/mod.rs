@@ -10,6 +10,7 @@ mod neighbours;
 mod networks;
 mod optional;
 mod proxy_header;
+mod overload;
 mod readiness;
 mod reload;
 mod restarts;

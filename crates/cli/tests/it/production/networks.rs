@@ -26,7 +26,10 @@ fn wait_for(listener: &Listener, event: &str, count: usize) {
 fn a_balancers_own_connection_and_an_evicted_one_are_health_checks_until_they_send() {
     const LOCAL: &[u8] = b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0";
     let scene = Scene::new();
-    let server = scene.serve_echo(&scene.chain("P-256"), "--accept-proxy 127.0.0.1 --max-handshakes 1");
+    let server = scene.serve_echo(
+        &scene.chain("P-256"),
+        "--accept-proxy 127.0.0.1 --max-handshakes 1 --handshake-timeout 2",
+    );
     let send = |bytes: &[u8]| {
         let mut stream = dial(server.address);
         stream.write_all(bytes).unwrap();
@@ -36,7 +39,7 @@ fn a_balancers_own_connection_and_an_evicted_one_are_health_checks_until_they_se
     drop(send(LOCAL));
     reset(send(LOCAL));
     wait_for(&server, "health-check", 4);
-    assert_eq!(server.log().len(), 4);
+    assert_eq!(server.log().iter().filter(|line| line["event"] != "accept").count(), 4);
     drop(send(&[LOCAL, b"PING\r\n"].concat()));
     assert_eq!(server.handshake(0)["outcome"], "failed");
 }
