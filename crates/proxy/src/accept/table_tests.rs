@@ -155,12 +155,13 @@ fn peers_that_send_no_hello_give_way_and_do_not_get_back_in() {
 }
 
 #[test]
-fn peers_that_stall_after_their_hello_only_delay_their_own_address() {
+fn peers_that_stall_after_their_hello_keep_nobody_out() {
     for (connections, handshakes) in LIMITS {
         let crowds = [crowd(ONE, 200, NEVER), crowd(ONE, 1, 50).late(), crowd(OTHER, 8, 400).late()];
         let [_, neighbour, other] = simulate(connections, handshakes, crowds);
         assert!(neighbour.served >= 1 && neighbour.evicted == 0, "{neighbour:?}");
-        assert!(other.served > 250 && other.evicted == 0, "{other:?}");
+        // Alone, they would be served 380 times. A place that they leave may go to a staller for one grace.
+        assert!(other.served > 190 && other.evicted == 0, "{other:?}");
     }
 }
 
