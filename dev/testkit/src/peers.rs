@@ -15,6 +15,8 @@ use crate::{run, skip};
 const OPENSSL: &str = "OpenSSL 3.6.5 ";
 /// The first Go release with ML-DSA. `scripts/test` names it too.
 const GO_WITH_ML_DSA: &str = "go1.27.3";
+/// `scripts/test` names this version too.
+const PGJDBC: &str = "postgresql-42.7.8.jar";
 
 /// OpenSSL 3.6, which has the hybrid groups and ML-DSA.
 pub fn openssl() -> Option<Command> {
@@ -77,6 +79,20 @@ pub fn postgresql(program: &str) -> Option<Command> {
     let found =
         versions.map(|version| version.path().join("bin").join(program)).filter(|path| path.is_file());
     found.max().map(Command::new).or_else(|| from_path(&[program]))
+}
+
+/// A program of PostgreSQL 18 on OpenSSL 3.5 or later, which has direct TLS, protocol 3.2 and ML-DSA.
+pub fn postgresql_18(program: &str) -> Option<Command> {
+    installed(conda_programs().with_file_name("postgresql").join("bin").join(program))
+}
+
+/// A pgjdbc client, which logs in at each JDBC URL that it is given, and cancels a query there.
+pub fn pgjdbc() -> Option<Command> {
+    let jar = installed(conda_programs().with_file_name("pgjdbc").join(PGJDBC))?;
+    let mut java = from_path(&["java"])?;
+    java.args(["-XX:TieredStopAtLevel=1", "-cp"]).arg(jar.get_program());
+    java.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("java/CancelQuery.java"));
+    Some(java)
 }
 
 /// The system's strace, which shows a command's system calls, and can fail or kill it at any of them.

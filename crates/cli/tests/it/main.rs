@@ -27,6 +27,7 @@ mod mistakes;
 mod openssl_client;
 mod openssl_server;
 mod passphrases;
+mod postgres;
 mod production;
 mod profile;
 mod protection;

@@ -13,10 +13,11 @@ use kemward_testkit::{Process, peers, run, succeed};
 
 use crate::support::Scene;
 use crate::support::backend::Backend;
+use crate::support::database::{Database, PASSWORD};
 use crate::support::nginx;
 
 /// A command counts if it starts with one of these. The others build, install or measure.
-const PROGRAMS: [&str; 6] = ["kemward ", "curl ", "printf ", "head ", "echo ", "mv "];
+const PROGRAMS: [&str; 7] = ["kemward ", "curl ", "psql ", "printf ", "head ", "echo ", "mv "];
 
 /// Commands that hold one of these are left to the tests named beside them.
 const NOT_RUN: [(&str, &str); 3] =
@@ -111,6 +112,7 @@ impl Reader {
         );
         let mut shell = self.scene.command(Command::new("bash"), "-o pipefail -c");
         shell.arg(line).env("PATH", path).env("KEMWARD_HOME", self.scene.path("home")).env("no_proxy", "*");
+        shell.env("PGPASSWORD", PASSWORD);
         shell
     }
 
@@ -121,6 +123,17 @@ impl Reader {
             self.scene.nginx(program, &self.scene.nginx_http(&site))
         });
         self.ports.insert("8081".into(), (port, Some(server)));
+    }
+
+    /// Starts the PostgreSQL server that the reader has on port 5432.
+    fn start_database(&mut self) -> Option<Database> {
+        peers::postgresql("psql")?;
+        let (scene, chain) = (&self.scene, self.scene.chain("P-256"));
+        scene.write("server-root.pem", scene.read(&chain.root));
+        let database =
+            Database::start(scene, peers::postgresql_18, &chain, "-c ssl_groups=X25519MLKEM768:X25519")?;
+        self.ports.insert("5432".into(), (database.address.port(), None));
+        Some(database)
     }
 
     fn follow(&mut self, line: &str) {
@@ -173,6 +186,10 @@ fn the_commands_of_every_page_work() {
         if name == "nginx" {
             let Some(program) = peers::nginx() else { continue };
             reader.start_nginx(program);
+        }
+        let database = (name == "postgresql").then(|| reader.start_database());
+        if let Some(None) = database {
+            continue;
         }
         given(name).into_iter().flat_map(str::lines).for_each(|line| reader.follow(line.trim()));
         count += commands(&page).iter().map(|line| reader.follow(line)).count();

@@ -181,6 +181,7 @@ impl Report {
         let notes = [
             (self.probes, "Connections of kemward probe, which are no clients"),
             (self.health_checks, "Health checks, which sent nothing and are no clients"),
+            (self.cancel_requests, "PostgreSQL cancel requests in the clear, which any --require turns away"),
             (self.excluded, "Handshakes that --exclude left out"),
             (self.damaged_lines, "Damaged lines that were skipped"),
             (self.dropped_lines, "Lines that the log itself dropped"),

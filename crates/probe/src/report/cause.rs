@@ -68,7 +68,8 @@ causes! {
     Overload = "overload", "Closed because the server was full",
         "Raise --max-connections, --max-handshakes or the limit on descriptors.";
     NotTls = "not-tls", "Did not speak TLS",
-        "Have the client use TLS (https://, not http://). If it is a scanner, leave it out with --exclude.";
+        "Have the client use TLS (https://, not http://; for PostgreSQL, sslmode=verify-full). If it is a scanner, \
+         leave it out with --exclude.";
     ProxyHeader = "proxy-header", "Sent no valid PROXY protocol header",
         "Turn on the PROXY protocol at the load balancer, or narrow --accept-proxy.";
     NoBackend = "no-backend", "No backend could be reached", "Start the backend, or correct --to.";

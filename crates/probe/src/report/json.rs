@@ -56,6 +56,7 @@ impl Report {
             "by": self.by.map(|by| by.name()),
             "probes": self.probes,
             "health_checks": self.health_checks,
+            "cancel_requests": self.cancel_requests,
             "excluded": self.excluded,
             "damaged_lines": self.damaged_lines,
             "dropped_lines": self.dropped_lines,

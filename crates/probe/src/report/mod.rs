@@ -46,6 +46,7 @@ pub struct Report {
     recent: Recent,
     probes: u64,
     health_checks: u64,
+    cancel_requests: u64,
     excluded: u64,
     damaged_lines: u64,
     dropped_lines: u64,
@@ -104,7 +105,7 @@ impl Report {
     pub fn found_only_damage(&self) -> bool {
         self.damaged_lines + self.text_lines > 0
             && self.days.is_empty()
-            && self.probes + self.health_checks + self.excluded == 0
+            && self.probes + self.health_checks + self.cancel_requests + self.excluded == 0
     }
 
     /// The versions and algorithms of the handshakes that succeeded, and their number, on each service that had any.
@@ -127,6 +128,7 @@ impl Report {
             _ if entry.addresses().any(is_excluded) => self.excluded += is_handshake,
             _ if entry.probe => self.probes += is_handshake,
             "health-check" => self.health_checks += 1,
+            "cancel" => self.cancel_requests += 1,
             "handshake" => {
                 let finding = entry.handshake(self.level, time?.1, &mut self.recent)?;
                 self.count(finding, entry, time?.0)?;

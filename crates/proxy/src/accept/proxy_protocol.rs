@@ -56,11 +56,8 @@ fn put(out: &mut Vec<u8>, kind: u8, value: Option<impl AsRef<[u8]>>) {
     }
 }
 
-pub(crate) fn header(
-    Addresses { client, server }: Addresses,
-    protection: &Protection,
-    fields: ProxyFields,
-) -> Vec<u8> {
+/// The address family, and the start of a header's body.
+fn address_block(Addresses { client, server }: Addresses) -> (u8, Vec<u8>) {
     let wide = |address| match address {
         IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
         IpAddr::V6(address) => address.octets(),
@@ -70,9 +67,24 @@ pub(crate) fn header(
         (client, server) => (TCP6, [wide(client), wide(server)].concat()),
     };
     body.extend([client.port(), server.port()].map(u16::to_be_bytes).as_flattened());
+    (family, body)
+}
+
+/// The header for bytes that came in the clear.
+pub(crate) fn header_without_tls(addresses: Addresses) -> Vec<u8> {
+    let (family, body) = address_block(addresses);
+    frame(family, body)
+}
+
+pub(crate) fn header(addresses: Addresses, protection: &Protection, fields: ProxyFields) -> Vec<u8> {
+    let (family, mut body) = address_block(addresses);
     if fields != ProxyFields::None {
         put_fields(&mut body, protection, fields);
     }
+    frame(family, body)
+}
+
+fn frame(family: u8, body: Vec<u8>) -> Vec<u8> {
     let mut header = [&SIGNATURE[..], &[PROXY]].concat();
     put(&mut header, family, Some(body));
     header

@@ -30,7 +30,7 @@ pub use settings::{Key, Settings};
 pub use tls::Tls;
 pub(crate) use tls::{Limits, rank};
 pub use tunnel::{Remote, Tunnel};
-pub use value::{HostName, HostPattern, Number, Protocol, Timeout, parse_address};
+pub use value::{HostName, HostPattern, Number, Protocol, StartTls, Timeout, parse_address};
 
 /// All that a process serves. `S` is [`Serve`] or [`Tunnel`].
 #[derive(Clone, Default)]
@@ -60,7 +60,7 @@ pub struct Listener<S> {
 /// The settings for those clients of a [`Listener`] that ask for a `server_name` or offer an `alpn`.
 #[derive(Clone, Default)]
 pub struct Route<S> {
-    /// `listen`, `accept_proxy`, `max_connection_age` and the two timeouts of `tls` belong in the listener.
+    /// `listen`, `accept_proxy`, `max_connection_age` and `starttls` and the two timeouts of `tls` belong in the listener.
     pub settings: S,
     location: String,
 }

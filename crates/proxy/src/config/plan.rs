@@ -8,7 +8,7 @@ use super::{
 
 /// These are settled before a client has said which route it wants.
 const LISTENER_WIDE: &[Key] =
-    &["listen", "accept_proxy", "handshake_timeout", "idle_timeout", "max_connection_age"];
+    &["listen", "accept_proxy", "starttls", "handshake_timeout", "idle_timeout", "max_connection_age"];
 
 /// Where a setting was written. A later one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -10,8 +10,8 @@ use kemward_tls::{NamePattern, Preference, Require};
 
 use super::settings::settings;
 use super::{
-    Backend, Error, HostPattern, Key, Limits, Number, ProxyFields, Result, Rules, Settings, Timeout, Tls,
-    allows_more, refuse_if, spelled,
+    Backend, Error, HostPattern, Key, Limits, Number, ProxyFields, Result, Rules, Settings, StartTls,
+    Timeout, Tls, allows_more, refuse_if, spelled,
 };
 
 settings! {
@@ -184,6 +184,11 @@ impl Rules for Serve {
         let Self { fleet, .. } = self;
         let (has_backend, has_early_data) = (!self.to.is_empty(), self.early_data == Some(true));
         self.tls.check()?;
+        self.tls.check_early_data(self.early_data)?;
+        refuse_if(
+            self.tls.starttls == Some(StartTls::PostgresDirect),
+            "postgres-direct is for clients; with --starttls postgres, serve takes direct TLS too",
+        )?;
         refuse_if(self.round_robin == Some(true) && !has_backend, "--round-robin needs --to")?;
         refuse_if(self.proxy_protocol == Some(true) && !has_backend, "--proxy-protocol needs --to")?;
         refuse_if(

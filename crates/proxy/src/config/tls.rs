@@ -7,7 +7,7 @@ use kemward_crypto::SignatureScheme;
 use kemward_tls::{CipherSuite, Group, Preference, Profile, Require};
 
 use super::settings::settings;
-use super::{Error, Key, Protocol, Result, Timeout, allows_more, refuse_if};
+use super::{Error, Key, Protocol, Result, StartTls, Timeout, allows_more, refuse_if};
 
 settings! {
     /// The settings that `serve`, `tunnel` and `connect` all have.
@@ -43,6 +43,9 @@ settings! {
         /// Application protocols, most preferred first, such as h2,http/1.1
         #[arg(value_name = "A,B")]
         pub alpn: Vec<Protocol>,
+        /// Start TLS as PostgreSQL does: postgres, or for a client that skips the SSLRequest, postgres-direct
+        #[arg(value_name = "PROTOCOL")]
+        pub starttls: Option<StartTls>,
         /// Use HQRT, for resumption with no ML-KEM: off, prefer or require [default: prefer for serve, else off]
         #[arg(value_name = "POLICY")]
         pub hqrt: Option<Preference>,
@@ -64,7 +67,7 @@ settings! {
         /// Give up on a handshake after this long [default: 10]
         #[arg(value_name = "SECONDS")]
         pub handshake_timeout: Option<Timeout>,
-        /// Abort a connection on which nothing has moved for this long [default: 600]
+        /// Abort a connection on which nothing has moved for this long [default: 600, or a day with --starttls]
         #[arg(value_name = "SECONDS")]
         pub idle_timeout: Option<Timeout>,
     }
@@ -96,9 +99,11 @@ pub(crate) fn rank(require: Require) -> u8 {
 
 impl Tls {
     pub(crate) fn limits(&self) -> Limits {
+        // A long query is silent, and so is a connection in a pool.
+        let idle = Duration::from_secs(if self.starttls.is_some() { 24 * 3600 } else { 600 });
         Limits {
             handshake_timeout: self.handshake_timeout.map_or(Duration::from_secs(10), Timeout::get),
-            idle_timeout: self.idle_timeout.map_or(Duration::from_secs(600), Timeout::get),
+            idle_timeout: self.idle_timeout.map_or(idle, Timeout::get),
             max_connection_age: None,
         }
     }
@@ -111,6 +116,14 @@ impl Tls {
             return Err(Error::usage(format_args!("there are {chains} --cert and {keys} --key flags"))
                 .with_hint("give each --cert its own --key, in the same order"));
         }
+        if self
+            .starttls
+            .is_some_and(|starttls| self.alpn.iter().any(|protocol| protocol.0 != starttls.alpn()))
+        {
+            return Err(Error::usage("--starttls postgres allows no --alpn but postgresql").with_hint(
+                "leave --alpn out; if a listener inherits it, write `alpn = \"postgresql\"` there",
+            ));
+        }
         match (self.qkd, &self.qkd_config) {
             (Some(Preference::Prefer | Preference::Require), None) => Err(Error::usage(
                 "--qkd needs --qkd-config",
@@ -120,6 +133,13 @@ impl Tls {
                 .with_hint("add --qkd prefer or --qkd require")),
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn check_early_data(&self, early_data: Option<bool>) -> Result {
+        refuse_if(
+            self.starttls.is_some() && early_data == Some(true),
+            "--starttls rules out --early-data, since a database session is not safe to repeat",
+        )
     }
 
     pub(crate) fn check_kemtls_is_on(&self, flag: &str) -> Result {

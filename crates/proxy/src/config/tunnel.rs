@@ -73,6 +73,7 @@ impl Tunnel {
     /// Makes the checks that also apply to `connect`, which has no listener.
     pub(crate) fn check_client(&self) -> Result {
         self.tls.check()?;
+        self.tls.check_early_data(self.early_data)?;
         match self.remote.server_key {
             Some(_) => self.tls.check_kemtls_is_on("--server-key"),
             None => Ok(()),

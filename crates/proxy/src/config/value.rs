@@ -251,6 +251,36 @@ impl FromStr for Protocol {
     }
 }
 
+/// The protocol that asks for TLS in its own way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum StartTls {
+    /// PostgreSQL. A client sends an SSLRequest, and `serve` takes direct TLS as well.
+    Postgres,
+    /// PostgreSQL 17's direct TLS, which saves a client a round trip.
+    PostgresDirect,
+}
+
+impl StartTls {
+    /// The ALPN protocol that it implies.
+    pub(crate) fn alpn(self) -> &'static str {
+        "postgresql"
+    }
+}
+
+impl Value for StartTls {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "postgres" | "postgresql" => Ok(Self::Postgres),
+            "postgres-direct" => Ok(Self::PostgresDirect),
+            _ => {
+                Err("expected postgres, or for a client postgres-direct; only `probe` speaks the others"
+                    .into())
+            }
+        }
+    }
+}
+
 /// A DNS name or an IP address.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostName(String);

@@ -13,9 +13,10 @@ use kemward_tls::ticket::SessionStore;
 use tokio::io::AsyncRead;
 
 use super::connection::{Connection, PeerKind};
+use super::postgres;
 use super::relay::seal_available;
 use crate::accept::pending::{Slot, Stopped};
-use crate::config::{self, Target, Tunnel};
+use crate::config::{self, StartTls, Target, Tunnel};
 use crate::source::{Prompt, load_client};
 use crate::telemetry::error::{ConnectionError, Side};
 use crate::telemetry::event::Event;
@@ -79,15 +80,22 @@ impl Client {
     ) -> Result<Dialled, DialError> {
         let (limit, mut may_reconnect) = (self.settings.tls.limits().handshake_timeout, true);
         loop {
-            let (socket, server) =
+            let (mut socket, server) =
                 self.connect_tcp(slot, limit).await.map_err(|error| DialError { error, server: None })?;
             let failed = |error| DialError { error, server: Some(server) };
             let stopped = |stopped: Stopped| failed(stopped.into_error(Side::Client));
+            let starttls = self.settings.tls.starttls;
+            if starttls == Some(StartTls::Postgres) {
+                let request = Box::pin(postgres::request_tls(&mut socket));
+                slot.run(limit, request).await.map_err(stopped)?.map_err(failed)?;
+            }
             let handshake = Box::pin(connect_implicit(&self.config, &self.name, early, socket));
             let confirmed = match slot.run(limit, handshake).await.map_err(stopped)? {
                 Ok(Connected::Established(tls)) => Ok(tls),
                 Ok(Connected::Implicit(tls)) => {
                     let peer = tls.peer();
+                    // A PostgreSQL caller's first bytes may be a request that is not for the server.
+                    let plain = starttls.is_none().then_some(&mut *plain);
                     let confirming = Box::pin(slot.run(limit, Box::pin(send_until_confirmed(plain, tls))));
                     let outcome = match connection {
                         Some(connection) => {
@@ -104,8 +112,12 @@ impl Client {
                 Err(error) if should_reconnect(&error) && mem::take(&mut may_reconnect) => continue,
                 Err(error) => Err(error),
             };
-            return (confirmed.map(|tls| Dialled { tls, server }))
-                .map_err(|error| failed(ConnectionError::dial(&error, self.config.kemtls())));
+            let tls =
+                confirmed.map_err(|error| failed(ConnectionError::dial(&error, self.config.kemtls())))?;
+            if starttls == Some(StartTls::PostgresDirect) {
+                postgres::check_direct(tls.protection()).map_err(failed)?;
+            }
+            return Ok(Dialled { tls, server });
         }
     }
 
@@ -128,14 +140,13 @@ impl Client {
 }
 
 async fn send_until_confirmed(
-    plain: &mut (impl AsyncRead + Unpin),
+    mut plain: Option<&mut (impl AsyncRead + Unpin)>,
     mut tls: ImplicitStream<Socket>,
 ) -> io::Result<TlsStream<Socket>> {
-    let mut sends = true;
     poll_fn(|cx| {
         let confirmed = tls.poll_handshake(cx);
         // A write that fails leaves its bytes buffered, so the handshake or the relay meets the same failure.
-        sends = sends && confirmed.is_pending() && seal_available(plain, &mut tls, cx).is_pending();
+        plain.take_if(|plain| confirmed.is_ready() || seal_available(plain, &mut tls, cx).is_ready());
         confirmed
     })
     .await?;

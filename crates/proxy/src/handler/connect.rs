@@ -11,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, Stdin, Stdout};
 use tokio::runtime::Builder;
 
 use super::client::{Client, DialError, Dialled, handshake_event};
+use super::postgres::Caller;
 use super::relay::{RelayError, relay};
 use crate::accept::pending::Pending;
 use crate::telemetry::error::{ConnectionError, Side};
@@ -67,7 +68,9 @@ async fn run(
             tracing::info!("{}", Event::rekey(server, status));
         }
     };
-    let end = relay(&mut tls, &mut stdio, client.settings.tls.limits().idle_timeout, None, on_rekey).await;
+    let mut plain = Caller::new(&mut stdio, client.settings.tls.starttls);
+    let end = relay(&mut tls, &mut plain, client.settings.tls.limits().idle_timeout, None, on_rekey).await;
+    let own_len = plain.declined().into();
     let flushed = stdio.flush().await;
     let cause = match end {
         Ok(()) => {
@@ -80,7 +83,7 @@ async fn run(
     let failure = cause.explain(Side::Client);
     if let RelayError::Tls(error) = &cause
         && matches!(tls_error(error), Some(Error::PeerAlert(_)))
-        && !stdio.has_written
+        && stdio.written_len <= own_len
     {
         let _ = report(&Event::failed_late(server, tls.protection(), &failure).json(), None);
     }
@@ -92,7 +95,7 @@ struct Stdio<'a> {
     backlog: &'a [u8],
     input: Stdin,
     output: Stdout,
-    has_written: bool,
+    written_len: usize,
     /// There is no point in waiting for more input.
     input_is_over: bool,
     /// The first failure of either stream, which every later read returns.
@@ -102,7 +105,7 @@ struct Stdio<'a> {
 impl<'a> Stdio<'a> {
     fn new(backlog: &'a [u8]) -> Self {
         let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-        Self { backlog, input, output, has_written: false, input_is_over: false, failure: None }
+        Self { backlog, input, output, written_len: 0, input_is_over: false, failure: None }
     }
 
     fn check<R>(&mut self, written: io::Result<R>) -> Poll<io::Result<R>> {
@@ -141,8 +144,8 @@ impl AsyncRead for Stdio<'_> {
 
 impl AsyncWrite for Stdio<'_> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.has_written = true;
         let written = ready!(Pin::new(&mut self.output).poll_write(cx, bytes));
+        self.written_len = self.written_len.saturating_add(*written.as_ref().unwrap_or(&bytes.len()));
         self.check(written)
     }
 

@@ -12,6 +12,7 @@ mod early_data;
 mod http;
 mod no_data;
 mod page;
+mod postgres;
 mod readiness;
 pub(crate) mod relay;
 mod rollout;

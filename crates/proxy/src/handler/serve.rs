@@ -21,6 +21,7 @@ use super::connection::{Connection, PeerKind};
 use super::early_data::Upstream;
 use super::no_data::ChainShown;
 use super::page;
+use super::postgres::{self, CancelRequest, Opening};
 use super::relay::{RelayError, relay};
 use super::rollout::Trial;
 use super::route::{self, Route, Routes};
@@ -47,6 +48,8 @@ struct ClientInfo<'l> {
     upstream: Option<Upstream<'l>>,
     /// This stays `None` on a listener with no rollout.
     trial: Option<Box<Trial<'l>>>,
+    /// What a PostgreSQL client sent in place of a handshake.
+    cancel: Option<CancelRequest>,
 }
 
 type Tls<'a> = ClientStream<'a>;
@@ -69,6 +72,7 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
         early: None,
         upstream: None,
         trial: None,
+        cancel: None,
     });
     let handshake = Box::pin(handshake(routes, &mut socket, &mut info, connection));
     let handshake = slot.run(limit, handshake).await;
@@ -81,6 +85,10 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     let handshake = handshake.unwrap_or_else(|stopped| Err(stopped.into_error(Side::Server)));
     let Ok((mut tls, kind)) = handshake else {
         let Some(error) = handshake.err() else { return };
+        if let Some(request) = info.cancel.take() {
+            let incoming = Incoming { socket, peer, slot };
+            return Box::pin(request.forward(listener, incoming, info.destination, limit)).await;
+        }
         let event = match (&info.early, socket.take_traffic().received) {
             (_, false) => Event::health_check(peer),
             (Some(protection), _) => Event::failed_late(peer, protection, &error),
@@ -186,6 +194,17 @@ async fn handshake<'a, 'l>(
         // The header is the load balancer's, so a connection that sends no more is a health check.
         socket.take_traffic();
     }
+    let needs_alpn = match routes[0].settings.tls.starttls {
+        Some(_) => match postgres::accept(socket).await? {
+            Opening::Requested => false,
+            Opening::Direct => true,
+            Opening::Cancel(request) => {
+                info.cancel = Some(request);
+                return Err(ConnectionError::new("a cancel request has no handshake"));
+            }
+        },
+        None => false,
+    };
     let failed = |error: io::Error| ConnectionError::handshake(&error, Side::Server);
     info.trial = routes[0].listener_has_rollout.then(|| Trial::new(connection.listener, info.address));
     let observe = |tls: &kemward_tls::Connection| info.is_probe = tls.is_from_probe();
@@ -197,6 +216,9 @@ async fn handshake<'a, 'l>(
     let (accepted, index) = accepted.map_err(failed)?;
     let (route, listener) = (&routes[index], connection.listener);
     let upstream = |info: &ClientInfo<'_>, socket: &Socket, protection: &Protection, first_write| {
+        if needs_alpn && protection.alpn.is_none() {
+            return Err(postgres::missing_alpn());
+        }
         if route.settings.to.is_empty() {
             return Ok(None);
         }

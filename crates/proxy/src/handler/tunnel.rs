@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::client::{Client, DialError, Dialled, handshake_event};
 use super::connection::{Connection, PeerKind};
+use super::postgres::{self, Caller};
 use super::relay::{RelayError, relay};
 use crate::accept::Incoming;
 use crate::accept::pending::Slot;
@@ -44,6 +45,7 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
     let dialled = Box::pin(client.dial(&early, &mut caller, &mut slot, Some(connection))).await;
+    let starttls = client.settings.tls.starttls;
     drop((early, client));
     // A caller that has ended its direction in silence may still read, so its line waits for the end of the relay.
     let has_left = match &dialled {
@@ -62,13 +64,17 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
             return listener.record(Event::abort(server, error).called_from(from));
         }
         Err(failed) if has_left => return listener.record(Event::silent_caller(from, Some(failed.error))),
+        Err(failed) if starttls.is_some() => {
+            return Box::pin(postgres::explain_failure(caller, &failed.error)).await;
+        }
         Err(_) => return,
     };
     tls.forget_peer_certificates();
     let on_rekey = |status: &_| listener.record(Event::rekey(server, status).called_from(from));
     let end = match connection.register(|| tls.peer(), PeerKind::Server).map_err(Box::new) {
         Ok(()) => {
-            let relay = pin!(relay(&mut tls, &mut caller, connection.limits.idle_timeout, None, on_rekey));
+            let mut plain = Caller::new(&mut caller, starttls);
+            let relay = pin!(relay(&mut tls, &mut plain, connection.limits.idle_timeout, None, on_rekey));
             connection.run_relay(relay).await
         }
         Err(error) => Err(RelayError::Withdrawn(error)),

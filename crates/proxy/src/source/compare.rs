@@ -11,7 +11,7 @@ use crate::config::{HostPattern, Key, Rules, spelled};
 
 /// These guard nothing by themselves, but without them a route takes other clients, or hands them to another
 /// backend, or lets them write the PROXY header that its backend believes, or sends one that it cannot read.
-const ROUTING_KEYS: [Key; 4] = ["server_name", "to", "proxy_protocol", "proxy_fields"];
+const ROUTING_KEYS: [Key; 5] = ["server_name", "to", "proxy_protocol", "proxy_fields", "starttls"];
 
 /// Why the routes in the file are not simply taken.
 #[derive(Clone, Copy, PartialEq)]

@@ -158,6 +158,10 @@ fn warn_of_likely_mistakes(serve: &Serve, credentials: &[Credential], attempt: &
             "--alpn offers h2, but with no --to the page speaks only HTTP/1.1",
         ),
         (
+            serve.to.is_empty() && serve.tls.starttls.is_some(),
+            "--starttls is for PostgreSQL's clients, but with no --to the page speaks only HTTP/1.1",
+        ),
+        (
             is_classical && attempt.loader.is_check,
             "every chain is classical, so authentication is never quantum-safe; add an ML-DSA --cert",
         ),

@@ -20,6 +20,7 @@ pub(super) fn apply<Side>(tls: &Tls, builder: Builder<Side>, loader: &mut Loader
         (!list.is_empty()).then(|| list.to_vec())
     }
     let mut builder = builder.alpn(tls.alpn.iter().map(|protocol| protocol.0.as_str()));
+    builder = tls.starttls.into_iter().fold(builder, |builder, starttls| builder.alpn([starttls.alpn()]));
     builder = tls.require.into_iter().fold(builder, Builder::require);
     builder = tls.profile.into_iter().fold(builder, Builder::profile);
     builder = given(&tls.groups).into_iter().fold(builder, Builder::groups);

@@ -82,7 +82,8 @@ impl ConnectionError {
             (Some(error), Side::Client) => client_hint(error),
             (Some(error), Side::Server) => server_hint(error),
             (None, Side::Client) => Some(
-                "check that the server speaks TLS 1.3 on this port; if a firewall cuts large hellos, try --small-hello",
+                "check that the server speaks TLS 1.3 on this port (PostgreSQL needs --starttls postgres); \
+                 if a firewall cuts large hellos, try --small-hello",
             ),
             (None, Side::Server) => None,
         };

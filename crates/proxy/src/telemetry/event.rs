@@ -40,6 +40,8 @@ pub(crate) enum EventKind {
     Drain,
     /// A client turned the new chain down, and its address gets the old one for a while.
     Rollout,
+    /// A PostgreSQL client sent a CancelRequest in the clear.
+    Cancel,
 }
 
 #[derive(Default)]
@@ -129,6 +131,10 @@ impl<'a> Event<'a> {
         Self::new(EventKind::Rollout, Some(peer), Some(error))
     }
 
+    pub(crate) fn cancel(peer: SocketAddr, error: Option<ConnectionError>) -> Self {
+        Self::new(EventKind::Cancel, Some(peer), error)
+    }
+
     pub(crate) fn backend(peer: SocketAddr, error: ConnectionError) -> Self {
         Self::new(EventKind::Backend, Some(peer), Some(error))
     }
@@ -188,7 +194,8 @@ impl<'a> Event<'a> {
     /// One line, with its newline.
     pub(crate) fn json(&self) -> Vec<u8> {
         let is_handshake = self.kind == EventKind::Handshake;
-        let ends_a_connection = is_handshake || matches!(self.kind, EventKind::Abort | EventKind::Unused);
+        let ends_a_connection =
+            is_handshake || matches!(self.kind, EventKind::Abort | EventKind::Unused | EventKind::Cancel);
         let line = Line {
             event: self.kind,
             time: Now,
@@ -317,6 +324,7 @@ impl fmt::Display for Event<'_> {
                 write!(f, "{word}: {error}")?;
                 error.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
             }
+            (None, None) if self.kind == EventKind::Cancel => f.write_str("passed on a cancel request"),
             (None, None) => self.file.map_or(Ok(()), |file| write!(f, "reloaded {}", file.escape_debug())),
             (None, Some(protection)) => {
                 summarise(protection, f)?;

@@ -144,7 +144,9 @@ pub(super) fn server_hint(error: &Error) -> Option<&'static str> {
             "the client needs --hqrt prefer and one of --hqrt-kems; or lower --hqrt here to prefer"
         }
         Error::BadBinder => "the client's saved ticket is damaged, or someone else is offering it",
-        Error::NotTls => "the client must speak TLS: https://, not http://",
+        Error::NotTls => {
+            "the client must speak TLS: https://, not http://; for PostgreSQL, pass --starttls postgres"
+        }
         Error::Incompatible(Incompatible::Version) => {
             "the client must speak TLS 1.3; --tls12 also lets in TLS 1.2, but nothing older"
         }

@@ -61,6 +61,12 @@ impl Endpoint {
         outcome
     }
 
+    /// Connects to this backend alone, and sends it `bytes`.
+    pub(crate) async fn send(&self, settings: &Serve, bytes: &[u8]) -> Result<Socket, ConnectionError> {
+        let connected = self.connect(bytes, FirstWrite::Immediate, connect_timeout(settings)).await;
+        connected.map_err(|error| ConnectionError::backend(&self.backend, &error))
+    }
+
     /// A health check, unless one is under way. It gives the failure of a backend that was not known to be down.
     ///
     /// It ends with a reset, so that the backend does not take it for a client's empty upload.

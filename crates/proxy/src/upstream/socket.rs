@@ -97,12 +97,15 @@ impl Socket {
 
     /// Waits for the peer's first byte or its end, takes neither, and says whether the end came first.
     pub(crate) async fn ends_silently(&mut self) -> bool {
-        if self.traffic.received {
-            return false;
-        }
-        let peeked = self.stream.peek(&mut [0]).await;
+        !self.traffic.received && self.peek().await.is_none()
+    }
+
+    /// Waits for the peer's next byte, and does not take it. `None` is its end, or a failure that a read will show.
+    pub(crate) async fn peek(&mut self) -> Option<u8> {
+        let mut byte = [0];
+        let peeked = self.stream.peek(&mut byte).await;
         self.was_reset |= peeked.is_err();
-        !matches!(peeked, Ok(1..))
+        matches!(peeked, Ok(1..)).then_some(byte[0])
     }
 
     /// Waits until the peer's first bytes satisfy `is_enough`, number `N` or end. It takes none of them.

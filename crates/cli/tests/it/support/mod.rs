@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod chains;
+pub mod database;
 pub mod desk;
 pub mod hello;
 pub mod nginx;
