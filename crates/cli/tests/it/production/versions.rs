@@ -237,3 +237,54 @@ fn bulk_data_passes_whole_and_an_abort_never_looks_like_an_end() {
         }
     });
 }
+
+#[test]
+fn an_optional_certificate_must_be_good_and_a_short_header_says_who_showed_none() {
+    under_each_version(|site| {
+        let (seen, headers) = mpsc::channel();
+        let backend = Backend::new(move |stream| drop(seen.send(drain(stream).0)));
+        let rules = format!("client-ca = '{}'\n", site.alice.root);
+        site.scene.write("serve.toml", format!("{rules}client-optional = true\n"));
+        let flags = "--config serve.toml --proxy-protocol --proxy-fields tls";
+        let server = site.serve(&format!("--to {} {flags}", backend.address));
+        let anonymous = site.client(None, &[]);
+        for (index, (client, is_anonymous)) in
+            [(&anonymous, true), (&site.user(&site.alice), false)].iter().enumerate()
+        {
+            ask(visit(&server, "localhost", client)).unwrap();
+            assert_report(
+                &server.handshake(index),
+                json!({"version": site.version.1, "anonymous": is_anonymous}),
+            );
+            let header = headers.recv_timeout(PATIENCE).unwrap();
+            // PP2_TYPE_SSL follows the addresses and the server name, and its `verify` ends at byte 47.
+            assert_eq!((header[40], header[47]), (0x20, u8::from(*is_anonymous)));
+            let text = String::from_utf8_lossy(&header);
+            assert!(header.len() <= 232 && text.contains("[\"alice\"]") != *is_anonymous, "{text}");
+        }
+        for bad in [site.user(&site.server), site.client(Some((&site.alice, &site.bob)), &[])] {
+            assert!(ask(visit(&server, "localhost", &bad)).is_err());
+        }
+        assert_eq!(backend.connections(), 2);
+
+        let mut open = visit(&server, "localhost", &anonymous);
+        open.write_all(b"?").and_then(|()| open.flush()).unwrap();
+        assert_eq!(server.handshake(4)["outcome"], "ok");
+        site.scene.write("serve.toml", rules);
+        server.signal("HUP");
+        assert_eq!(drain(open).1, Some(ErrorKind::ConnectionReset));
+    });
+}
+
+#[test]
+fn an_idle_or_old_connection_is_reset() {
+    under_each_version(|site| {
+        let backend = Backend::echo();
+        for limit in ["--idle-timeout 0.3", "--max-connection-age 0.3"] {
+            let server = site.serve(&format!("--to {} {limit}", backend.address));
+            let client = visit(&server, "localhost", &site.client(None, &[]));
+            assert_eq!(drain(client).1, Some(ErrorKind::ConnectionReset), "{limit}");
+            assert_report(&server.handshake(0), json!({"outcome": "ok", "version": site.version.1}));
+        }
+    });
+}

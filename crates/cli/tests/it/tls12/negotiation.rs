@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use kemward_testkit::{peers, succeed};
+use kemward_testkit::{peers, run, succeed};
 use serde_json::json;
 
 use crate::support::backend::dial;
@@ -135,7 +135,7 @@ fn a_handshake_that_stalls_times_out_and_a_second_one_is_refused() {
 }
 
 #[test]
-fn openssl_verifies_a_stapled_response() {
+fn curl_verifies_a_stapled_response() {
     let scene = Scene::new();
     let Some(chain) = scene.openssl_chain("ec -pkeyopt group:P-256", "-set_serial 0x0abc") else { return };
     let issuer = chain.key.replace("leaf.key", "intermediate");
@@ -145,7 +145,13 @@ fn openssl_verifies_a_stapled_response() {
          -serial 0x0abc -no_nonce -ndays 1 -noverify -respout ocsp.der"
     );
     succeed(&mut scene.command(peers::openssl().unwrap(), &respond));
-    let server = scene.serve_echo(&chain, "--tls12 --ocsp ocsp.der");
-    let shown = scene.s_client_echo(server.address, &chain, "-tls1_2 -status -ocsp_check_leaf").unwrap();
-    assert_mentions(&shown, &["Cert Status: good", "Verification: OK"]);
+    // s_client's -ocsp_check_leaf fails under TLS 1.2 even with OpenSSL's own server.
+    for staple in ["--ocsp ocsp.der", ""] {
+        let Some(curl) = peers::curl() else { return };
+        let server = scene.serve(&format!("--tls12 {} {staple}", chain.present()));
+        let flags =
+            format!("-sS --tls-max 1.2 --cert-status --cacert {} https://{}/", chain.root, server.address);
+        let finished = run(&mut scene.command(curl, &flags), b"");
+        assert_eq!(finished.status.success(), !staple.is_empty(), "{finished:#?}");
+    }
 }
