@@ -18,6 +18,9 @@ use super::endpoint::Endpoint;
 use super::error::CallError;
 use super::topology::HashTag;
 
+/// The first version whose `INFO` takes several sections. Every Valkey reports a `redis_version` of at least 7.2.
+const OLDEST_MAJOR_VERSION: u32 = 7;
+
 pub struct Connection {
     /// This kind of connection never reconnects or resends.
     connection: MultiplexedConnection,
@@ -33,9 +36,12 @@ impl Connection {
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connecting = endpoint.client().get_multiplexed_async_connection_with_config(&config);
         let mut connection = connecting.await.map_err(|error| CallError::from_connect(&error))?;
-        let asked = cmd("INFO").arg("cluster").query_async::<String>(&mut connection).await;
-        let is_cluster =
-            field(&asked.map_err(|error| CallError::from_connect(&error))?, "cluster_enabled")? == "1";
+        let mut questions = redis::pipe();
+        questions.cmd("INFO").arg("server").cmd("INFO").arg("cluster");
+        let (server, cluster): (String, String) =
+            questions.query_async(&mut connection).await.map_err(|error| CallError::from_connect(&error))?;
+        check_version(&server)?;
+        let is_cluster = field(&cluster, "cluster_enabled")? == "1";
         let connection = Self { connection, is_cluster, history: Mutex::default(), is_retired: false.into() };
         // A replica has no history that counts, but it can still describe its cluster.
         match connection.transact(|_| Vec::new()).await {
@@ -103,6 +109,14 @@ impl Connection {
 
     fn history(&self) -> MutexGuard<'_, String> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn check_version(info: &str) -> Result<(), CallError> {
+    let version = field(info, "redis_version").unwrap_or_default();
+    match version.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
+        Some(major) if major < OLDEST_MAJOR_VERSION => Err(CallError::TooOld(version.into())),
+        _ => Ok(()),
     }
 }
 

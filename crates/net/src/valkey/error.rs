@@ -26,6 +26,8 @@ pub enum CallError {
     /// The command ran under a name from before a change of history.
     #[error("its replication ID keeps changing")]
     NewHistory,
+    #[error("the server is version {0}, and the store needs Valkey 7.2 or Redis 7.0, or later")]
+    TooOld(String),
     /// The server answers, but not with success.
     #[error("{0}")]
     Refused(String),

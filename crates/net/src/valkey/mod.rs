@@ -52,6 +52,9 @@ pub enum StartError {
     /// The URL names a user, and nothing gives a password.
     #[error("the URL names a user, but there is no password")]
     UserWithoutPassword,
+    /// The server is older than Redis 7.0. Valkey began at 7.2.
+    #[error(transparent)]
+    TooOld(Outage),
     /// The system gave no thread.
     #[error("cannot start the store's threads: {0}")]
     Thread(#[from] io::Error),
@@ -59,8 +62,11 @@ pub enum StartError {
 
 /// Why the store, or a shard of it, takes no tickets now. It holds no password or control character.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Outage(String);
+#[error("{cause}")]
+pub struct Outage {
+    cause: String,
+    is_too_old: bool,
+}
 
 impl Outage {
     /// A server's error can quote the command that it refused, password included, so that part is cut off.
@@ -68,7 +74,8 @@ impl Outage {
         let mut cause = error.to_string();
         cause.truncate(cause.find(", with args").unwrap_or(cause.len()));
         let node = cluster_node.map(|node| format!("node {node}: ")).unwrap_or_default();
-        Self((node + &cause).replace(char::is_control, " "))
+        let is_too_old = matches!(error, error::CallError::TooOld(_));
+        Self { cause: (node + &cause).replace(char::is_control, " "), is_too_old }
     }
 }
 
@@ -107,7 +114,7 @@ impl Builder {
 
     /// Starts the store's threads, and blocks until the first health check ends.
     ///
-    /// A store that is down is no error here: see [`ValkeyStore::health`].
+    /// A store that is down is no error here: see [`ValkeyStore::health`]. One that is too old is an error.
     pub fn start(self) -> Result<ValkeyStore, StartError> {
         let endpoint = Endpoint::new(&self.url, self.password.as_ref(), self.roots.as_deref())?;
         let address = endpoint.to_string();
@@ -128,6 +135,9 @@ impl Builder {
             runtime.shutdown_background();
         })?;
         let runtime = first_check.recv().map_err(io::Error::other)??;
+        if let Some(outage) = health.borrow().as_ref().err().filter(|outage| outage.is_too_old) {
+            return Err(StartError::TooOld(outage.clone()));
+        }
         let permits = Arc::new(Semaphore::new(CALLS_IN_FLIGHT));
         Ok(ValkeyStore { router, runtime, address, health, permits })
     }

@@ -46,7 +46,9 @@ impl Node {
         let result = timeout(limit, attempt).await.unwrap_or(Err(CallError::TimedOut(limit)));
         // Other errors cost a handshake no wait, so calls keep trying and see a recovery at once.
         match result {
-            Err(CallError::TimedOut(_) | CallError::ConnectFailed(_)) => self.is_tripped.store(true, Relaxed),
+            Err(CallError::TimedOut(_) | CallError::ConnectFailed(_) | CallError::TooOld(_)) => {
+                self.is_tripped.store(true, Relaxed)
+            }
             Err(CallError::NotListening(_)) => self.is_tripped.store(false, Relaxed),
             _ => {}
         }

@@ -31,6 +31,9 @@ pub(super) fn start(fleet: &Fleet, url: &str) -> Result<ValkeyStore> {
             StartError::UserWithoutPassword => {
                 usage.with_hint(format_args!("pass --valkey-password-file, or set {PASSWORD_VARIABLE}"))
             }
+            StartError::TooOld(_) => {
+                Error::system(format_args!("--valkey: {error}")).with_hint("upgrade the server")
+            }
             StartError::Thread(_) => Error::system(error),
             _ => usage,
         }

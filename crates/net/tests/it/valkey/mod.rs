@@ -4,6 +4,7 @@ mod access;
 mod cluster;
 mod outages;
 mod revival;
+mod versions;
 
 use std::sync::Barrier;
 use std::thread;
