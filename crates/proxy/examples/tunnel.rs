@@ -7,7 +7,7 @@ use kemward_proxy::config::{Config, Tunnel};
 pub fn start(listen: &str, server: &str, roots: &str) -> Result<Proxy, Box<dyn std::error::Error>> {
     let mut tunnel = Tunnel::default();
     tunnel.listen = Some(listen.parse()?);
-    tunnel.to = Some(server.parse()?);
+    tunnel.to = vec![server.parse()?];
     tunnel.remote.ca = Some(roots.into());
     Ok(Proxy::start(Config::new(tunnel))?)
 }

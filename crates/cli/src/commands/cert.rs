@@ -28,8 +28,8 @@ pub enum Command {
 pub struct Verify {
     /// The certificate, with any intermediates
     cert: PathBuf,
-    /// The roots to trust; a self-signed certificate can be checked without
-    #[arg(long, value_name = "FILE")]
+    /// The roots to trust, in a file or a folder; a self-signed certificate can be checked without
+    #[arg(long, value_name = "PATH")]
     ca: Option<PathBuf>,
     /// A DNS name, IP address or URI that the certificate must hold
     #[arg(long)]

@@ -43,7 +43,7 @@ pub struct Connect {
 
 pub fn run(Connect { target, report, session, early_data, remote, tls }: Connect) -> Result {
     let mut settings = Tunnel::default();
-    (settings.to, settings.remote, settings.tls) = (Some(target), remote, tls);
+    (settings.to, settings.remote, settings.tls) = (vec![target], remote, tls);
     settings.early_data = Some(early_data.is_some());
     if let Some(path) = report.as_deref().filter(|path| secrets::is_key_file(path)) {
         return Err(Failure::usage(format_args!("--report would replace {}, which is a key", word(path))));

@@ -45,8 +45,8 @@ pub struct Probe {
     /// More servers, one on each line; # starts a comment, and - is standard input
     #[arg(long, value_name = "FILE")]
     targets: Option<PathBuf>,
-    /// A chain counts only if it validates against these roots [default: the system's]
-    #[arg(long, value_name = "FILE")]
+    /// A chain counts only if it validates against the roots in this file or folder [default: the system's]
+    #[arg(long, value_name = "PATH")]
     ca: Option<PathBuf>,
     /// The name to ask each server for [default: HOST]
     #[arg(long)]

@@ -5,6 +5,7 @@
 pub(crate) mod blocks;
 pub(crate) mod bundles;
 pub(crate) mod encrypted;
+mod folder;
 mod key_file;
 pub(crate) mod keys;
 #[cfg(unix)]
@@ -21,6 +22,8 @@ use zeroize::Zeroizing;
 
 use self::blocks::{CERTIFICATE, CRL};
 pub use self::encrypted::PassphraseSource;
+pub(crate) use self::folder::read_trusted_folder;
+pub use self::folder::trust_files;
 pub use self::key_file::KeyFile;
 pub(crate) use self::key_file::read;
 pub(crate) use self::keys::key_pem;
@@ -60,7 +63,10 @@ pub(crate) fn read_trusted(path: &Path) -> Result<Vec<TrustedCertificate>, Error
 }
 
 fn certificates(path: &Path, labels: &[&str]) -> Result<Vec<TrustedCertificate>, Error> {
-    let file = KeyFile::read(path)?;
+    certificates_in(&KeyFile::read(path)?, labels)
+}
+
+fn certificates_in(file: &KeyFile<'_>, labels: &[&str]) -> Result<Vec<TrustedCertificate>, Error> {
     let parse = |block: &blocks::Block, der| {
         Ok((Cert::parse(der).map_err(|error| error.to_string())?.der.to_vec().into(), block.settings))
     };
@@ -109,13 +115,12 @@ fn labelled(path: &Path, label: &str, contents: &[u8]) -> Result<Zeroizing<Strin
     Ok(encode_string(label, LineEnding::LF, contents).map_err(|error| Error::file(path, error))?.into())
 }
 
-/// Warns through `tracing` if every user of the machine can change a file that holds keys or decides who is trusted.
+/// Warns through `tracing` if every user of the machine can change a file or folder that holds keys or decides who is trusted.
 pub fn warn_if_anyone_can_write(path: &Path) {
     #[cfg(unix)]
-    if path
-        .metadata()
-        .is_ok_and(|about| about.is_file() && std::os::unix::fs::MetadataExt::mode(&about) & 0o002 != 0)
-    {
+    if path.metadata().is_ok_and(|about| {
+        (about.is_file() || about.is_dir()) && std::os::unix::fs::MetadataExt::mode(&about) & 0o002 != 0
+    }) {
         let path = crate::text::path(path);
         tracing::warn!("everyone on this machine can write to {path}; `chmod o-w` stops that");
     }

@@ -42,6 +42,7 @@ pub struct Trust {
     roots: Arc<Roots>,
     crls: Arc<[Crl]>,
     allowed: Option<Arc<[KeyAlgorithm]>>,
+    server_uri: Option<Arc<str>>,
     fingerprint: [u8; 32],
 }
 
@@ -66,13 +67,32 @@ fn plain(certs: Vec<CertificateDer<'static>>) -> Vec<(CertificateDer<'static>, T
 }
 
 impl Trust {
-    /// Trusts the certificates in a PEM or DER file, as [`Trust::new`] does.
+    /// Trusts the certificates in a PEM or DER file, or in a [folder](files::trust_files) of them, as [`Trust::new`] does.
     ///
     /// The settings of a `TRUSTED CERTIFICATE` limit every certificate with its subject and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
+        if path.is_dir() {
+            return Self::load_folder(path);
+        }
         files::warn_if_anyone_can_write(path);
         Self::collect(&files::read_trusted(path)?, Source::Chosen(&text::path(path)), Vec::new())
+    }
+
+    fn load_folder(folder: &Path) -> Result<Self, Error> {
+        let found = files::read_trusted_folder(folder)?;
+        if found.is_empty() {
+            let reason = "it has no certificate in a file named *.pem, *.crt, *.cer or *.der".into();
+            return Err(Error::NoRoots { origin: text::path(folder), reason });
+        }
+        let all: Vec<_> = found.iter().flat_map(|(_, certs)| certs).cloned().collect();
+        Self::collect(&all, Source::Chosen(&text::path(folder)), Vec::new()).map_err(|error| {
+            let Error::EndEntity { subject, .. } = &error else { return error };
+            let holder =
+                found.iter().find(|(_, certs)| Roots::new(certs).1.end_entity.as_ref() == Some(subject));
+            let origin = text::path(holder.map_or(folder, |(path, _)| path));
+            Error::EndEntity { origin, subject: subject.clone() }
+        })
     }
 
     /// Trusts the operating system's roots, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
@@ -117,6 +137,7 @@ impl Trust {
             roots: Arc::default(),
             crls: Arc::new([]),
             allowed: None,
+            server_uri: None,
             fingerprint: hash_set(&[], std::iter::empty::<&[u8]>()),
         }
     }
@@ -146,7 +167,7 @@ impl Trust {
             false => Cow::Owned([&der[..], &settings.to_bytes()].concat()),
         });
         let fingerprint = hash_set(&[], members);
-        Ok(Self { roots: Arc::new(roots), crls: Arc::new([]), allowed: None, fingerprint })
+        Ok(Self { roots: Arc::new(roots), crls: Arc::new([]), allowed: None, server_uri: None, fingerprint })
     }
 
     /// Adds revocation lists. Once there is any, a leaf is refused unless one of them covers it.
@@ -183,6 +204,21 @@ impl Trust {
         Self { allowed: Some(allowed), fingerprint, ..self.clone() }
     }
 
+    /// Knows servers by this URI SAN, such as a SPIFFE ID, which must match exactly.
+    ///
+    /// The name that a client connects to is then neither checked nor sent as SNI. Tickets and remembered chains
+    /// are bound to the URI, as they are to the roots.
+    #[must_use]
+    pub fn with_server_uri(&self, uri: &str) -> Self {
+        let fingerprint = hash_set(&[b"uri", &self.fingerprint[..]].concat(), [uri].into_iter());
+        Self { server_uri: Some(uri.into()), fingerprint, ..self.clone() }
+    }
+
+    /// What [`Trust::with_server_uri`] set.
+    pub fn server_uri(&self) -> Option<&str> {
+        self.server_uri.as_deref()
+    }
+
     /// The distinct algorithms of the roots' keys, whether or not [`Trust::only`] allows them.
     pub fn algorithms(&self) -> &[KeyAlgorithm] {
         &self.roots.algorithms
@@ -210,7 +246,7 @@ impl Trust {
         &self.roots.subjects
     }
 
-    /// Validates a server's chain, leaf first, for `name` at the time `now`.
+    /// Validates a server's chain, leaf first, for `name` or else [`Trust::server_uri`], at the time `now`.
     pub fn verify_server(
         &self,
         chain: Vec<CertificateDer<'static>>,
@@ -218,8 +254,13 @@ impl Trust {
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
         let facts = self.verify_peer(&chain, Purpose::Server, now)?;
-        if !names::any_matches(&facts.names, name) {
-            return Err(ChainError::WrongName { expected: name.to_str().into(), names: facts.names });
+        let is_named = match self.server_uri() {
+            Some(uri) => names::is_uri(uri) && facts.names.iter().any(|held| held == uri),
+            None => names::any_matches(&facts.names, name),
+        };
+        if !is_named {
+            let expected = self.server_uri().map_or_else(|| name.to_str().into(), text::printable);
+            return Err(ChainError::WrongName { expected, names: facts.names });
         }
         Ok(facts.into_verified(chain))
     }

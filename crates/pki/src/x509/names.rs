@@ -49,7 +49,7 @@ pub(crate) fn is_dns(name: &str) -> bool {
     name.len() <= 253 && !host.ends_with('.') && DnsName::try_from(host).is_ok()
 }
 
-fn is_uri(name: &str) -> bool {
+pub(crate) fn is_uri(name: &str) -> bool {
     name.contains(':') && name.bytes().all(|byte| byte.is_ascii_graphic()) && name.parse::<IpAddr>().is_err()
 }
 

@@ -136,6 +136,11 @@ impl Slot {
         self.has_succeeded = has_succeeded;
     }
 
+    /// Makes the limit of [`Slot::run`] count from now, for the next server that a tunnel tries.
+    pub(crate) fn restart_clock(&mut self) {
+        self.started = Instant::now();
+    }
+
     /// Runs `work` until eviction, with no limit in time.
     pub(crate) async fn run_until_evicted<R>(&mut self, work: impl Future<Output = R>) -> Option<R> {
         if self.evicted.is_terminated() {

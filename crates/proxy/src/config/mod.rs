@@ -5,6 +5,7 @@
 mod address;
 mod error;
 pub(crate) mod file;
+mod identity;
 mod listen;
 pub(crate) mod plan;
 mod process;
@@ -20,6 +21,7 @@ use std::hash::Hash;
 
 pub use address::{Backend, InvalidTarget, Target};
 pub use error::{Error, ErrorKind, Result};
+pub use identity::ServerIdentity;
 pub use ipnet::IpNet;
 pub use listen::{Address, SocketMode};
 pub use process::Process;

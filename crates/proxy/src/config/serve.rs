@@ -53,8 +53,8 @@ settings! {
         /// Staple this OCSP response to the --cert that it is about; repeat it for more
         #[arg(value_name = "FILE")]
         pub ocsp: Vec<PathBuf>,
-        /// Require a client certificate (mTLS) under one of these roots
-        #[arg(value_name = "FILE")]
+        /// Require a client certificate (mTLS) under one of the roots in this file or folder
+        #[arg(value_name = "PATH")]
         pub client_ca: Option<PathBuf>,
         /// Also let in clients that show no certificate, while a service moves to mTLS
         #[arg(num_args = 0, default_missing_value = "true")]

@@ -8,8 +8,8 @@ use kemward_tls::{Preference, Require};
 
 use super::settings::settings;
 use super::{
-    Address, Backend, Error, HostName, HostPattern, Key, Limits, Result, Rules, SocketMode, Target, Timeout,
-    Tls, allows_more, refuse_if,
+    Address, Backend, Error, HostPattern, Key, Limits, Result, Rules, ServerIdentity, SocketMode, Target,
+    Timeout, Tls, allows_more, refuse_if,
 };
 
 settings! {
@@ -21,9 +21,9 @@ settings! {
         /// The permissions of the Unix socket, in octal; 660 lets the group connect [default: 600]
         #[arg(value_name = "MODE")]
         pub socket_mode: Option<SocketMode>,
-        /// The TLS server
+        /// The TLS server; repeat it for failover, in this order
         #[arg(value_name = "HOST:PORT")]
-        pub to: Option<Target>,
+        pub to: Vec<Target>,
         /// Carry only callers from this network; repeat it for more. Off loopback, a tunnel with a --cert needs it
         #[arg(value_name = "NETWORK")]
         pub allow_from: Vec<IpNet>,
@@ -46,12 +46,12 @@ settings! {
     /// How `tunnel` and `connect` identify their server, and what their ClientHello offers.
     #[command(next_help_heading = "The server")]
     pub struct Remote {
-        /// The root certificates to trust [default: the system's]
-        #[arg(value_name = "FILE")]
+        /// The root certificates to trust, in a file or a folder [default: the system's]
+        #[arg(value_name = "PATH")]
         pub ca: Option<PathBuf>,
-        /// The name that the server's certificate must hold, which is also sent as SNI [default: HOST]
+        /// The name that the server's certificate must hold, which is also sent as SNI, or its SPIFFE ID, spiffe://... [default: HOST]
         #[arg(value_name = "NAME")]
-        pub name: Option<HostName>,
+        pub name: Option<ServerIdentity>,
         /// The server's KEM certificate chain or public key, for KEMTLS in one round trip; with no --ca, no other will do
         #[arg(value_name = "FILE")]
         pub server_key: Option<PathBuf>,
@@ -65,9 +65,17 @@ settings! {
 }
 
 impl Tunnel {
-    /// The name that the certificate of the server at `target` must hold.
+    /// The name that the certificate of the server at `target` must hold, unless a SPIFFE ID takes its place.
     pub(crate) fn server_name(&self, target: &Target) -> String {
-        self.remote.name.as_ref().map_or(target.host().into(), ToString::to_string)
+        match &self.remote.name {
+            Some(ServerIdentity::Host(name)) => name.to_string(),
+            _ => target.host().into(),
+        }
+    }
+
+    /// These settings once for each server, with no other in `to`.
+    pub(crate) fn each_server(&self) -> impl Iterator<Item = Self> {
+        self.to.iter().map(|target| Self { to: vec![target.clone()], ..self.clone() })
     }
 
     /// Makes the checks that also apply to `connect`, which has no listener.
@@ -114,7 +122,7 @@ impl Rules for Tunnel {
 
     fn check(&self) -> Result {
         refuse_if(self.listen.is_none(), "a tunnel needs --listen")?;
-        refuse_if(self.to.is_none(), "a tunnel needs --to")?;
+        refuse_if(self.to.is_empty(), "a tunnel needs --to")?;
         self.check_client()?;
         let Address::Tcp(address) = self.address() else {
             return refuse_if(

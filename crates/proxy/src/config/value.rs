@@ -13,7 +13,7 @@ use kemward_tls::{CipherSuite, Group, NamePattern, Preference, Profile, Require,
 use serde::Deserialize;
 use serde::de::{Deserializer, Error};
 
-use super::{Backend, Target};
+use super::{Backend, ServerIdentity, Target};
 
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -123,7 +123,7 @@ macro_rules! parsed_by_from_str {
 }
 
 parsed_by_from_str!(commas: true; Group, CipherSuite, SignatureScheme, Protocol);
-parsed_by_from_str!(commas: false; String, Require, Profile, Preference, NamePattern, Target, Timeout, HostName, HostPattern, NonZeroUsize);
+parsed_by_from_str!(commas: false; String, Require, Profile, Preference, NamePattern, Target, Timeout, ServerIdentity, HostPattern, NonZeroUsize);
 
 impl Value for bool {
     fn parse(text: &str) -> Result<Self, String> {

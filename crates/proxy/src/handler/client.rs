@@ -62,7 +62,7 @@ impl Client {
     }
 
     pub(super) fn new(settings: &Tunnel, config: ClientConfig) -> Self {
-        let target = settings.to.clone().expect("settings with no server do not load");
+        let target = settings.to.first().cloned().expect("settings with no server do not load");
         let name = settings.server_name(&target);
         Self { settings: settings.clone(), config, target, name, lookup: Lookup::default() }
     }

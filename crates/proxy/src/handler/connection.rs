@@ -53,7 +53,7 @@ impl Entry {
         let Self { peer, kind, .. } = self;
         let route = match (service, *kind) {
             (Service::Tunnel(client), PeerKind::Server) => {
-                let trusted = client.config.still_trusts(peer);
+                let trusted = client.config().still_trusts(peer);
                 return trusted.map_err(|lapse| ConnectionError::withdrawn(peer, lapse, Side::Client));
             }
             (Service::Serve(_), PeerKind::Server) => return Ok(()),
@@ -133,6 +133,14 @@ impl<'a> Connection<'a> {
         newer.map_or(Ok(()), |service| lock(&entry).check(&service))
     }
 
+    /// Takes the connection out of the open ones, as when a tunnel goes on to another server.
+    pub(super) fn unregister(&mut self) {
+        self.withdrawal = None;
+        if let Some(id) = self.id.take() {
+            lock(&self.listener.open.0).entries.remove(&id);
+        }
+    }
+
     /// Runs `work` until a reload shuts the peer out.
     pub(crate) fn unless_withdrawn<F: Future + Unpin>(
         &mut self,
@@ -163,19 +171,21 @@ impl<'a> Connection<'a> {
         self.unless_withdrawn(relay).await.map_err(|error| RelayError::Withdrawn(error.into()))?
     }
 
-    /// Passes the end of a relay on to both of its sockets. `describe` makes the log's line for an abort.
-    pub(super) async fn finish(
+    /// Passes the end of a relay on to both of its sockets. `describe` makes the log's line for an abort, if any.
+    pub(super) async fn finish<E: Into<Option<Event<'static>>>>(
         &mut self,
         end: Result<(), RelayError>,
         plain: Socket,
         tls: Socket,
         side: Side,
-        describe: impl FnOnce(ConnectionError) -> Event<'static>,
+        describe: impl FnOnce(ConnectionError) -> E,
     ) {
         let Err(cause) = end else { return [plain, tls].into_iter().for_each(Socket::close) };
         let (listener, limits) = (self.listener, self.limits);
         let hold = AbortedBackends::period(&plain, limits).filter(|_| !matches!(cause, RelayError::Plain(_)));
-        listener.record(describe(cause.explain(side).with_hold(hold, side)));
+        if let Some(event) = describe(cause.explain(side).with_hold(hold, side)).into() {
+            listener.record(event);
+        }
         let delivers = !matches!(cause, RelayError::Idle(_) | RelayError::Withdrawn(_));
         let plain = Box::pin(async {
             match hold {
@@ -196,8 +206,6 @@ impl<'a> Connection<'a> {
 
 impl Drop for Connection<'_> {
     fn drop(&mut self) {
-        if let Some(id) = self.id {
-            lock(&self.listener.open.0).entries.remove(&id);
-        }
+        self.unregister();
     }
 }

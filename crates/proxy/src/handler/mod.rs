@@ -11,6 +11,7 @@ mod connection;
 mod early_data;
 mod http;
 mod no_data;
+mod orderly;
 mod page;
 mod postgres;
 mod readiness;
@@ -18,6 +19,7 @@ pub(crate) mod relay;
 mod rollout;
 mod route;
 mod serve;
+mod servers;
 mod tls12;
 mod tunnel;
 
@@ -25,10 +27,10 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::SystemTime;
 
 use self::aborted::AbortedBackends;
-use self::client::Client;
 use self::connection::OpenConnections;
 use self::rollout::Fallbacks;
 use self::route::Routes;
+use self::servers::Servers;
 use crate::config::{Address, Limits, Serve, Tunnel};
 use crate::source::{Load, Snapshot};
 use crate::telemetry::event::Event;
@@ -38,7 +40,7 @@ use crate::telemetry::log::Log;
 #[derive(Clone)]
 pub(crate) enum Service {
     Serve(Routes),
-    Tunnel(Arc<Client>),
+    Tunnel(Arc<Servers>),
 }
 
 /// Settings from whose snapshot a [`Service`] can be made.
@@ -54,7 +56,7 @@ impl Handle for Serve {
 
 impl Handle for Tunnel {
     fn service(snapshot: &Snapshot<Self>) -> Service {
-        Service::Tunnel(Arc::new(Client::new(&snapshot.routes[0].settings, snapshot.tls.clone())))
+        Service::Tunnel(Arc::new(Servers::new(&snapshot.routes[0].settings, &snapshot.tls)))
     }
 }
 
@@ -91,6 +93,7 @@ impl Current {
 impl Listener {
     pub(crate) fn new<S: Handle>(address: Address, snapshot: &Snapshot<S>, log: Arc<Log>) -> Self {
         let current = RwLock::new(Current::new(snapshot, 0));
+        log.metrics.iter().for_each(|metrics| metrics.start_counters(address, snapshot));
         Self {
             address,
             log,
@@ -108,6 +111,7 @@ impl Listener {
     pub(crate) fn replace<S: Handle>(&self, snapshot: &Snapshot<S>) {
         // Only the reload thread writes, so the generation cannot change between these two locks.
         let generation = self.current().generation + 1;
+        self.log.metrics.iter().for_each(|metrics| metrics.start_counters(self.address, snapshot));
         let new = Current::new(snapshot, generation);
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = new.clone();
         self.open.recheck(&new.service);

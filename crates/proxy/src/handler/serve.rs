@@ -20,6 +20,7 @@ use super::client_stream::ClientStream;
 use super::connection::{Connection, PeerKind};
 use super::early_data::Upstream;
 use super::no_data::ChainShown;
+use super::orderly;
 use super::page;
 use super::postgres::{self, CancelRequest, Opening};
 use super::relay::{RelayError, relay};
@@ -142,13 +143,17 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
             pin!(relay(&mut tls, &mut backend, connection.limits.idle_timeout, trial.as_deref(), on_rekey));
         connection.run_relay(relay).await
     };
-    let left = shown.then_left(socket.take_traffic(), backend.take_traffic(), end.is_ok());
+    let is_http2 = orderly::is_http2(tls.protection());
+    let (with_client, with_backend) = (socket.take_traffic(), backend.take_traffic());
+    let left = shown.then_left(with_client, with_backend, end.is_ok());
+    let is_fault = left || !orderly::is_orderly(&end, with_client, with_backend, is_http2);
     if left && end.is_ok() {
         trial.iter().for_each(|trial| trial.left_unused());
         listener.record(Event::unused(peer));
     }
     let abort = move |error: ConnectionError| {
-        Event::abort(peer, if left { error.with_no_data() } else { error }).by_probe(is_probe)
+        is_fault
+            .then(|| Event::abort(peer, if left { error.with_no_data() } else { error }).by_probe(is_probe))
     };
     connection.finish(end, backend, socket, Side::Server, abort).await;
 }

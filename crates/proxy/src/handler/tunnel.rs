@@ -11,10 +11,11 @@ use ipnet::IpNet;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use super::client::{Client, DialError, Dialled, handshake_event};
+use super::client::{DialError, Dialled, handshake_event};
 use super::connection::{Connection, PeerKind};
 use super::postgres::{self, Caller};
 use super::relay::{RelayError, relay};
+use super::servers::Servers;
 use crate::accept::Incoming;
 use crate::accept::pending::Slot;
 use crate::telemetry::error::{ConnectionError, Side};
@@ -29,7 +30,7 @@ const LEAVING_WAIT: Duration = Duration::from_millis(250);
 /// A server that speaks first greets a health check too. Whoever was sent more than this made a download.
 const LONGEST_GREETING: u16 = 1024;
 
-pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>, incoming: Incoming) {
+pub(super) async fn handle(client: Arc<Servers>, connection: &mut Connection<'_>, incoming: Incoming) {
     let (Incoming { socket: mut caller, peer: from, mut slot }, listener) = (incoming, connection.listener);
     if !admits(&client.settings.allow_from, from.ip()) {
         let error = ConnectionError::caller_not_allowed(from.ip());
@@ -44,7 +45,7 @@ pub(super) async fn handle(client: Arc<Client>, connection: &mut Connection<'_>,
         // The relay will read an end or an error again.
         let _ = Box::pin(timeout(FIRST_BYTES_WAIT, caller.read_buf(&mut early))).await;
     }
-    let dialled = Box::pin(client.dial(&early, &mut caller, &mut slot, Some(connection))).await;
+    let dialled = Box::pin(client.dial(&early, (&mut caller, from), &mut slot, connection)).await;
     let starttls = client.settings.tls.starttls;
     drop((early, client));
     // A caller that has ended its direction in silence may still read, so its line waits for the end of the relay.

@@ -13,20 +13,24 @@ use super::cache::Trigger;
 use super::loader::{Attempt, InUse, Loader, Prompt};
 use super::{Load, keys, tls, trust};
 use crate::config::plan::{ListenerId, RoutePlan};
-use crate::config::{Error, Result, Tunnel};
+use crate::config::{Error, Result, ServerIdentity, Tunnel};
 
 impl Load for Tunnel {
-    type Tls = ClientConfig;
+    /// One for each server, which has tickets and remembered chains of its own.
+    type Tls = Vec<ClientConfig>;
 
     fn load(
         listener: ListenerId,
         routes: &[RoutePlan<Self>],
         attempt: &mut Attempt<'_>,
-    ) -> Result<ClientConfig> {
-        let (RoutePlan { settings, location, .. }, loader) = (&routes[0], &mut *attempt.loader);
-        let server = settings.to.as_ref().map(ToString::to_string).unwrap_or_default();
-        let sessions = loader.sessions.get(&loader.files, (listener, server), || Ok(Arc::default()))?;
-        client(settings, Some(sessions), attempt).map_err(|error| error.at(location))
+    ) -> Result<Self::Tls> {
+        let RoutePlan { settings, location, .. } = &routes[0];
+        let load = |own: Self| {
+            let (server, loader) = (own.to[0].to_string(), &mut *attempt.loader);
+            let sessions = loader.sessions.get(&loader.files, (listener, server), || Ok(Arc::default()))?;
+            client(&own, Some(sessions), attempt).map_err(|error| error.at(location))
+        };
+        settings.each_server().map(load).collect()
     }
 }
 
@@ -47,7 +51,7 @@ fn client(
     attempt: &mut Attempt<'_>,
 ) -> Result<ClientConfig> {
     let Tunnel { to, remote, tls, .. } = settings;
-    let target = to.as_ref().ok_or_else(|| Error::usage("there is no server to connect to"))?;
+    let [target] = &to[..] else { return Err(Error::usage("there must be one server to connect to")) };
     let name = settings.server_name(target);
     let builder = tls::apply(tls, builder(settings, &name, attempt)?, attempt.loader)?
         .small_hello(remote.small_hello == Some(true))
@@ -69,8 +73,16 @@ fn builder(
     name: &str,
     attempt: &mut Attempt<'_>,
 ) -> Result<Builder<ClientSide>> {
+    let spiffe_id = match &remote.name {
+        Some(ServerIdentity::Spiffe(id)) => Some(id),
+        _ => None,
+    };
+    let load_trust = |attempt: &mut Attempt<'_>| {
+        let trust = trust::load(remote.ca.as_deref(), tls, attempt)?;
+        Ok::<_, Error>(spiffe_id.into_iter().fold(trust, |trust, id| trust.with_server_uri(id)))
+    };
     let Some(path) = &remote.server_key else {
-        return Ok(ClientConfig::builder(trust::load(remote.ca.as_deref(), tls, attempt)?));
+        return Ok(ClientConfig::builder(load_trust(attempt)?));
     };
     let loader = &mut *attempt.loader;
     let key = loader.server_keys.load(&mut loader.files, &[path], || keys::read_server_key(path))?;
@@ -78,10 +90,17 @@ fn builder(
         return Err(Error::usage(format_args!("no --crl can revoke the bare key {}", path.display()))
             .with_hint("pass the server's certificate chain as --server-key"));
     }
+    if matches!(key, ServerKey::Pinned(_)) && spiffe_id.is_some() {
+        return Err(Error::usage(format_args!(
+            "the bare key {} holds no SPIFFE ID to check",
+            path.display()
+        ))
+        .with_hint("pass the server's certificate chain as --server-key"));
+    }
     let is_only_key = remote.ca.is_none();
     let trust = match key {
         ServerKey::Pinned(key) if is_only_key => return Ok(ClientConfig::pinned(key)),
-        _ => trust::load(remote.ca.as_deref(), tls, attempt)?,
+        _ => load_trust(attempt)?,
     };
     match check_chain(&key, &trust, name) {
         Ok(()) => {}

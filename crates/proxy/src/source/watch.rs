@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use kemward_pki::files::trust_files;
 use zeroize::Zeroizing;
 
 const MAX_HASHED: u64 = 256 << 20;
@@ -19,7 +20,7 @@ const MAX_UNSETTLED_POLLS: u8 = 4;
 /// A pipe can be read only once, and opening one may wait forever.
 pub(super) const NOT_A_FILE: Version = Err(ErrorKind::Unsupported);
 
-/// A hash of a file's contents, or why it has none.
+/// A hash of a file's contents or of a folder's roots, or why it has none.
 pub(super) type Version = Result<u64, ErrorKind>;
 
 #[derive(Default)]
@@ -54,7 +55,7 @@ impl Watched {
 }
 
 fn stamp(path: &Path) -> Option<Stamp> {
-    let about = fs::metadata(path).ok().filter(|about| about.len() > MAX_ALWAYS_HASHED)?;
+    let about = fs::metadata(path).ok().filter(|about| about.is_file() && about.len() > MAX_ALWAYS_HASHED)?;
     #[cfg(unix)]
     {
         use std::os::unix::fs::MetadataExt;
@@ -118,7 +119,13 @@ impl Watch {
 /// Contents are compared, since a rename, a swapped link or a copy can each leave times and sizes alone.
 fn version(path: &Path) -> Version {
     let hash = || -> io::Result<u64> {
-        if !fs::metadata(path)?.is_file() {
+        let about = fs::metadata(path)?;
+        if about.is_dir() {
+            let mut hasher = DefaultHasher::new();
+            trust_files(path)?.iter().for_each(|file| (file.file_name(), version(file)).hash(&mut hasher));
+            return Ok(hasher.finish());
+        }
+        if !about.is_file() {
             return Err(ErrorKind::Unsupported.into());
         }
         let (mut file, mut hasher) = (File::open(path)?.take(MAX_HASHED), DefaultHasher::new());

@@ -139,6 +139,11 @@ impl<'a> Event<'a> {
         Self::new(EventKind::Backend, Some(peer), Some(error))
     }
 
+    /// A tunnel has passed one server over for the next.
+    pub(crate) fn failover(server: Option<SocketAddr>, error: ConnectionError) -> Self {
+        Self::new(EventKind::Backend, server, Some(error))
+    }
+
     /// The last of a route's backends has failed too.
     pub(crate) fn no_backend(peer: SocketAddr, error: ConnectionError) -> Self {
         Self::backend(peer, error.because(Cause::NoBackend))

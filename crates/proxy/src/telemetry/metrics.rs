@@ -1,16 +1,18 @@
 //! The Prometheus metrics. A counter's label values are constants, so no peer can add a series.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use kemward_tls::{EarlyData, HandshakeKind, Protection, Qkd};
+use kemward_tls::{EarlyData, Group, HandshakeKind, Protection, Qkd, Verdict};
 use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder, prometheus_text};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::event::{Event, EventKind};
 use crate::config::Address;
+use crate::source::{Load, Snapshot};
 use crate::sync::lock;
 
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
@@ -75,11 +77,71 @@ metrics! {
     pub(super) qkd_reserve_keys: Gauges = "Keys in the reserve on disk",
 }
 
+fn handshake_labels(
+    outcome: &'static str,
+    group: &'static str,
+    verdict: &'static str,
+    kind: &'static str,
+) -> [(&'static str, &'static str); 4] {
+    [("outcome", outcome), ("group", group), ("verdict", verdict), ("handshake", kind)]
+}
+
 fn add<const N: usize>(counters: &Counters<N>, event: &Event<'_>, labels: [(&'static str, &'static str); N]) {
     counters.get_or_create(&Labels(event.listener, labels)).inc();
 }
 
+fn start<const N: usize>(
+    counters: &Counters<N>,
+    listener: Option<Address>,
+    labels: [(&'static str, &'static str); N],
+) {
+    drop(counters.get_or_create(&Labels(listener, labels)));
+}
+
 impl Metrics {
+    /// Makes each series that the listener can count, at 0, since `rate()` misses the event that begins a series.
+    pub(crate) fn start_counters<S: Load>(&self, listener: Address, snapshot: &Snapshot<S>) {
+        let at = Some(listener);
+        for counters in [
+            &self.qkd_fallbacks,
+            &self.aborts,
+            &self.unused_connections,
+            &self.health_checks,
+            &self.rollout_fallbacks,
+            &self.backend_failures,
+            &self.accept_failures,
+        ] {
+            start(counters, at, []);
+        }
+        for outcome in ["ok", "failed"] {
+            start(&self.reloads, None, [("outcome", outcome)]);
+            start(&self.cancel_requests, at, [("outcome", outcome)]);
+        }
+        for result in ["accepted", "rejected"] {
+            start(&self.early_data, at, [("result", result)]);
+        }
+        for state in [Qkd::Keyed, Qkd::Otp, Qkd::Reserve] {
+            start(&self.qkd_handshakes, at, [("state", state.name())]);
+            start(&self.qkd_rekeys, at, [("state", state.name())]);
+        }
+        start(&self.qkd_handshakes, at, [("state", Qkd::Fallback.name())]);
+
+        start(&self.handshakes, at, handshake_labels("failed", "unknown", "unknown", "unknown"));
+        let lists = snapshot.routes.iter().map(|route| &route.settings.tls().groups[..]);
+        let groups = lists.flat_map(|list| if list.is_empty() { Group::defaults() } else { list });
+        // A ticket can make the verdict better or worse than its group would.
+        let verdicts = [Verdict::QuantumSafe, Verdict::KeyExchangeOnly, Verdict::Classical, Verdict::Unknown];
+        for group in BTreeSet::from_iter(groups.map(|group| group.name())) {
+            for (outcome, verdict) in
+                ["ok", "refused", "failed"].into_iter().flat_map(|it| verdicts.map(|verdict| (it, verdict)))
+            {
+                for kind in ["full", "resumed"] {
+                    start(&self.handshakes, at, handshake_labels(outcome, group, verdict.name(), kind));
+                }
+            }
+        }
+    }
+
     /// Replaces every series of `gauges`. Each of `series` is a value of `label` and the gauge's value.
     pub(super) fn replace(
         &self,
@@ -118,9 +180,7 @@ impl Metrics {
         let kind = known(|report| if report.handshake == HandshakeKind::Full { "full" } else { "resumed" });
         let group = known(|report| report.group.name());
         let verdict = known(|report| report.verdict.name());
-        let labels =
-            [("outcome", event.outcome()), ("group", group), ("verdict", verdict), ("handshake", kind)];
-        add(&self.handshakes, event, labels);
+        add(&self.handshakes, event, handshake_labels(event.outcome(), group, verdict, kind));
         let Some(report) = event.protection else { return };
         match report.early_data {
             EarlyData::Accepted => add(&self.early_data, event, [("result", "accepted")]),

@@ -13,13 +13,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dial;
 use super::lookup::Lookup;
+use super::penalty::Penalty;
 use super::socket::{FirstWrite, Socket};
 use crate::config::{Backend, Serve, Timeout};
 use crate::sync::lock;
 use crate::telemetry::error::{ConnectionError, is_out_of_descriptors};
 
-/// A backend that failed is tried last for this long, so that not every client waits for its timeout.
-const PENALTY: Duration = Duration::from_secs(5);
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -91,7 +90,7 @@ fn connect_timeout(settings: &Serve) -> Duration {
 
 struct Member {
     endpoint: Arc<Endpoint>,
-    penalty_end: Mutex<Option<Instant>>,
+    penalty: Penalty,
 }
 
 /// Nothing is awaited once the backend has the connection, so giving up cannot show it an empty stream.
@@ -129,7 +128,7 @@ impl Backends {
                 .entry(backend.to_string())
                 .or_insert_with(|| endpoint(backend).into())
                 .clone(),
-            penalty_end: Mutex::default(),
+            penalty: Penalty::default(),
         };
         Self { members: backends.iter().map(member).collect(), turns: AtomicUsize::new(0) }
     }
@@ -154,26 +153,24 @@ impl Backends {
             let turn = self.turns.fetch_add(1, Ordering::Relaxed);
             order.rotate_left(turn.checked_rem(self.members.len()).unwrap_or(0));
         }
-        order.sort_by_cached_key(|member| lock(&member.penalty_end).is_some_and(|end| now < end));
+        order.sort_by_cached_key(|member| member.penalty.is_running(now));
         let (mut failure, mut is_new) = (ConnectionError::new("the route has no backend"), false);
-        for Member { endpoint, penalty_end } in order {
+        for Member { endpoint, penalty } in order {
             let backend = &endpoint.backend;
             if is_new {
                 on_failover(failure);
             }
-            // When a penalty has ended, this client alone finds out whether the backend is back.
-            let ended =
-                lock(penalty_end).as_mut().filter(|end| **end <= now).map(|end| *end = now + limit + PENALTY);
+            let attempt = penalty.attempt(limit);
             match endpoint.connect(header, first_write, limit).await {
                 Ok(socket) => {
-                    *lock(penalty_end) = None;
+                    attempt.succeeded();
                     return Ok(socket);
                 }
                 Err(error) if is_out_of_descriptors(&error) => {
                     return Err(ConnectionError::backend(backend, &error));
                 }
                 Err(error) => {
-                    is_new = lock(penalty_end).replace(Instant::now() + PENALTY).is_none() || ended.is_some();
+                    is_new = attempt.failed();
                     failure = ConnectionError::backend(backend, &error);
                 }
             }
@@ -200,7 +197,7 @@ mod tests {
         let backends =
             Backends::new(&addresses.map(|at| at.to_string().parse().unwrap()), &mut HashMap::new());
         let settings = Serve { connect_timeout: "2".parse().ok(), ..Serve::default() };
-        *lock(&backends.members[0].penalty_end) = Some(Instant::now());
+        backends.members[0].penalty.end_now();
 
         let failures = Cell::new(0);
         let reach = async || {

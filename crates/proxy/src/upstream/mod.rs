@@ -3,4 +3,5 @@
 pub(crate) mod backends;
 pub(crate) mod dial;
 pub(crate) mod lookup;
+pub(crate) mod penalty;
 pub(crate) mod socket;

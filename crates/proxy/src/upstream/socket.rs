@@ -35,6 +35,11 @@ pub(crate) struct Traffic {
     pub(crate) sent_len: u16,
     /// This side ended its direction while the other was still open.
     pub(crate) half_closed: bool,
+    /// The peer's bytes were read after the last write.
+    pub(crate) peer_spoke_last: bool,
+    /// How many bytes were written after the last that were read. It stops counting at its maximum.
+    pub(crate) unanswered_len: u16,
+    pub(crate) write_failed: bool,
 }
 
 /// Dropping it resets the connection, so that a cancelled task cannot look like a complete stream.
@@ -248,7 +253,10 @@ impl AsyncRead for Socket {
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)).inspect_err(|_| self.was_reset = true)?;
-        self.traffic.received |= buffer.remaining() < room;
+        if buffer.remaining() < room {
+            self.traffic =
+                Traffic { received: true, peer_spoke_last: true, unanswered_len: 0, ..self.traffic };
+        }
         // The kernel reports a reset once. If an earlier call got that report, a read sees an ordinary end.
         if self.was_reset && buffer.remaining() == room {
             return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
@@ -260,9 +268,11 @@ impl AsyncRead for Socket {
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = ready!(self.poll_send(cx, bytes));
-        self.traffic.sent = true;
+        (self.traffic.sent, self.traffic.peer_spoke_last) = (true, false);
+        self.traffic.write_failed |= written.is_err();
         let len = written.as_ref().map_or(0, |&len| len.try_into().unwrap_or(u16::MAX));
         self.traffic.sent_len = self.traffic.sent_len.saturating_add(len);
+        self.traffic.unanswered_len = self.traffic.unanswered_len.saturating_add(len);
         // A broken pipe means that the peer's FIN came first, so what it sent is whole.
         self.was_reset |= written.as_ref().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe);
         Poll::Ready(written)

@@ -107,9 +107,10 @@ impl Offer {
         })
     }
 
-    /// An IP address is not sent (RFC 6066, section 3).
+    /// An IP address is not sent (RFC 6066, section 3), and a server that is known by a URI has no host name.
     pub fn server_name(&self) -> Option<String> {
-        matches!(self.name, ServerName::DnsName(_)).then(|| Session::key(&self.name))
+        let by_uri = self.config.side().trust.as_ref().is_some_and(|trust| trust.server_uri().is_some());
+        (matches!(self.name, ServerName::DnsName(_)) && !by_uri).then(|| Session::key(&self.name))
     }
 
     /// How much early data the ticket allows, if this hello could lead to its acceptance.
