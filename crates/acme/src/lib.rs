@@ -1,0 +1,1 @@
+//! ACME (RFC 8555): a server for a CA's folder, and a client that enrols and renews certificates.
