@@ -152,6 +152,7 @@ fn metrics_come_in_the_text_format_with_escaped_labels_even_after_a_half_close()
     let (mut admin, mut response) = (dial(site.proxy.as_ref().unwrap().admin().unwrap()), String::new());
     admin.write_all(b"GET /metrics?x=1 HTTP/1.1\r\n\r\n").and(admin.shutdown(Shutdown::Write)).unwrap();
     admin.read_to_string(&mut response).unwrap();
+    let response: String = response.split_inclusive('\n').filter(|line| !line.ends_with("} 0\n")).collect();
     for part in [
         "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n",
         "# TYPE kemward_handshakes_total counter\n",

@@ -88,9 +88,14 @@ impl Listener {
         assert!(found.is_some(), "{:#?}", &self.log()[before..]);
     }
 
+    /// A listener's counter that is still at 0 does not count, since every one is there from the start.
     #[track_caller]
     pub fn assert_metrics(&self, parts: &[&str]) {
-        let has_all = |page: &String| parts.iter().all(|part| page.contains(part));
+        let has_all = |page: &String| {
+            let is_untouched = |line: &str| line.contains("_total{listener=") && line.ends_with(" 0\n");
+            let page: String = page.split_inclusive('\n').filter(|line| !is_untouched(line)).collect();
+            parts.iter().all(|part| page.contains(part))
+        };
         let found = eventually(|| Some(fetch(self.admin(), "/metrics")).filter(has_all));
         assert!(found.is_some(), "{parts:?} in {}", fetch(self.admin(), "/metrics"));
     }
