@@ -30,7 +30,8 @@ use crate::{
 /// With this cipher suite value a client says that it has already tried a later version (RFC 7507).
 const FALLBACK_SIGNAL: u16 = 0x5600;
 
-const GROUPS: [Group; 3] = [Group::X25519, Group::P256, Group::P384];
+/// The groups that TLS 1.2 has for ECDHE.
+pub const GROUPS: [Group; 3] = [Group::X25519, Group::P256, Group::P384];
 
 /// The keys that can sign under TLS 1.2. An ECDSA key has its curve's code point in supported_groups.
 const KEYS: [(KeyAlgorithm, Option<u16>); 5] = [

@@ -139,7 +139,13 @@ fn warn_of_likely_mistakes(serve: &Serve, credentials: &[Credential], attempt: &
     let is_classical = !credentials.is_empty() && !credentials.iter().any(Credential::is_quantum_safe);
     let lets_classical_in = serve.tls.require.is_none_or(|level| level == Require::None);
     let signs_tls12 = credentials.iter().any(|credential| tls12::signs_with(credential.key().algorithm()));
+    let groups = &serve.tls.groups;
+    let has_tls12_group = groups.is_empty() || groups.iter().any(|group| tls12::GROUPS.contains(group));
     let mistakes = [
+        (
+            serve.takes_tls12() && lets_classical_in && !has_tls12_group,
+            "--tls12 lets no client in, since --groups has none of X25519, P-256 and P-384; add one",
+        ),
         (
             serve.takes_tls12() && lets_classical_in && !signs_tls12,
             "--tls12 lets no client in, since no --cert has an ECDSA, Ed25519 or RSA key; add a P-256 chain",

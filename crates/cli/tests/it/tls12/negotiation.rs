@@ -119,6 +119,22 @@ fn no_setting_is_weaker_under_tls12() {
 }
 
 #[test]
+fn check_warns_if_no_group_is_one_of_tls12() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    for (flags, warns) in [
+        ("--tls12 --groups X25519MLKEM768", true),
+        ("--tls12 --groups X25519MLKEM768,P-384", false),
+        ("--tls12", false),
+        ("--groups X25519MLKEM768", false),
+    ] {
+        let checked = scene.run(&format!("serve --check {flags} {}", chain.present()));
+        assert!(checked.status.success(), "{flags}");
+        assert_eq!(checked.stderr.contains("--groups has none of"), warns, "{flags}");
+    }
+}
+
+#[test]
 fn a_handshake_that_stalls_times_out_and_a_second_one_is_refused() {
     let scene = Scene::new();
     let chain = scene.chain("P-256");
