@@ -123,9 +123,7 @@ impl PrivateKey {
 
     /// [`KeyAlgorithm::try_default_scheme`] for this key.
     pub fn try_default_scheme(&self) -> Result<SignatureScheme, Error> {
-        let (usual, key) = (self.algorithm().try_default_scheme()?, self.public_key());
-        let mut schemes = [usual].into_iter().chain(self.algorithm().schemes());
-        schemes.find(|&scheme| key.allows(scheme)).ok_or(Error::WrongScheme)
+        self.public_key().try_default_scheme()
     }
 
     /// [`try_default_scheme`](Self::try_default_scheme), for a key that is about to sign. For a KEM

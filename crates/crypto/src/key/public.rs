@@ -58,6 +58,12 @@ impl PublicKey {
             && self.restricted_id.as_deref().and_then(Pss::from_id).is_none_or(fits)
     }
 
+    /// The algorithm's usual scheme, or the first that the key [allows](Self::allows).
+    pub fn try_default_scheme(&self) -> Result<SignatureScheme, Error> {
+        let mut schemes = [self.algorithm.try_default_scheme()?].into_iter().chain(self.algorithm.schemes());
+        schemes.find(|&scheme| self.allows(scheme)).ok_or(Error::WrongScheme)
+    }
+
     /// The key as a DER SubjectPublicKeyInfo.
     pub fn to_spki(&self) -> Vec<u8> {
         let encode = || {

@@ -132,7 +132,7 @@ impl Registry {
 
         let (number, mut lists) = (folder.next_crl_number()?, Vec::new());
         for (((signer, validity, coverage), issuer), own) in signers.iter().zip(&issuers).zip(&own) {
-            let der = sign_list(issuer, signer.private_key()?, number, *validity, *coverage, own)?;
+            let der = sign_list(issuer, signer.key(), number, *validity, *coverage, own)?;
             lists.push(files::public_pem(CRL, Crl::from_der(&der)?.der())?);
         }
         let kept = self.folder.path().join(ROOT_CRL);

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use der::asn1::{AnyRef, BitStringRef, GeneralizedTime, Ia5String, OctetString, UintRef, UtcTime};
 use der::oid::{AssociatedOid, ObjectIdentifier};
 use der::{DateTime, Decode, Encode, Sequence, Tag};
-use kemward_crypto::{Hash, PrivateKey, PublicKey, random};
+use kemward_crypto::{Hash, KeyHandle, PublicKey, random};
 use rustls_pki_types::CertificateDer;
 use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::name::GeneralName;
@@ -67,11 +67,7 @@ pub(super) struct Template<'a> {
 
 impl Template<'_> {
     /// With no `issuer`, the certificate is self-signed.
-    pub fn sign(
-        &self,
-        issuer: Option<&Cert<'_>>,
-        key: &PrivateKey,
-    ) -> Result<CertificateDer<'static>, Error> {
+    pub fn sign(&self, issuer: Option<&Cert<'_>>, key: &KeyHandle) -> Result<CertificateDer<'static>, Error> {
         let mut serial = random::array::<16>().map_err(Error::issue)?;
         // The serial number is positive, and always has the same length.
         serial[0] = serial[0] & 0x7f | 0x40;
@@ -150,14 +146,16 @@ impl Template<'_> {
 }
 
 /// Signs what `contents` makes, which is given the AlgorithmIdentifier of the signature.
+///
+/// The thread waits for a key that lives in a device.
 pub(super) fn signed(
-    key: &PrivateKey,
+    key: &KeyHandle,
     contents: impl FnOnce(AnyRef<'static>) -> der::Result<Vec<u8>>,
 ) -> Result<Vec<u8>, Error> {
-    let scheme = key.try_default_scheme().map_err(Error::issue)?;
+    let scheme = key.public_key().try_default_scheme().map_err(Error::issue)?;
     let algorithm = AnyRef::new(Tag::Sequence, scheme.certificate_id()).map_err(Error::issue)?;
     let contents = contents(algorithm).map_err(Error::issue)?;
-    let signature = key.sign(scheme, &contents).map_err(Error::issue)?;
+    let signature = pollster::block_on(key.sign(scheme, &contents)).map_err(Error::issue)?;
     let wrap = || {
         let signature = BitStringRef::from_bytes(&signature)?;
         Signed { contents: AnyRef::from_der(&contents)?, algorithm, signature }.to_der()

@@ -116,7 +116,7 @@ impl Authority {
             validity: leaf.dates(now, issuer.validity.not_after)?,
             constraints: issuer.extensions.name_constraints.or(root.extensions.name_constraints),
         };
-        let certificate = template.sign(Some(&issuer), self.intermediate.private_key()?)?;
+        let certificate = template.sign(Some(&issuer), self.intermediate.key())?;
         if let Some(folder) = &self.folder {
             let folder = folder.lock()?;
             if !folder.intermediates()?.0.iter().any(|intermediate| *intermediate.certificate == *issuer.der)
@@ -242,8 +242,8 @@ fn new_ca(
     let key = new_key(algorithm)?;
     let template = Template { role, key: key.public_key(), validity, constraints };
     let certificate = match issuer {
-        Some(issuer) => template.sign(Some(&parse(&issuer.chain()[0])?), issuer.private_key()?)?,
-        None => template.sign(None, &key)?,
+        Some(issuer) => template.sign(Some(&parse(&issuer.chain()[0])?), issuer.key())?,
+        None => template.sign(None, &key.clone().into())?,
     };
     Credential::new(vec![certificate], key)
 }

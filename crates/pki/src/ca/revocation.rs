@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use der::asn1::{AnyRef, IntRef, Uint};
 use der::{DateTime, Decode, Encode, Sequence};
-use kemward_crypto::PrivateKey;
+use kemward_crypto::KeyHandle;
 use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::crl::IssuingDistributionPoint;
 use x509_cert::ext::pkix::{CrlNumber, CrlReason};
@@ -106,7 +106,7 @@ pub(super) enum Coverage {
 /// A CRL in the profile of RFC 5280, section 5.
 pub(super) fn sign_list(
     issuer: &Cert<'_>,
-    key: &PrivateKey,
+    key: &KeyHandle,
     number: u64,
     validity: Validity,
     coverage: Coverage,

@@ -49,7 +49,7 @@ impl SigningRequest {
     /// Asks for a certificate for `key`, with names as [`Leaf::server`] takes them. A KEM key cannot sign one.
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>, key: &PrivateKey) -> Result<Self, Error> {
         let names = Leaf::server(names).names()?;
-        let der = encode::signed(key, |_| {
+        let der = encode::signed(&key.clone().into(), |_| {
             let subject = encode::subject(&encode::common_name(&names).unwrap_or("Kemward request".into()))?;
             let extensions = vec![encode::alternative_names(&names)?].to_der()?;
             Contents {
@@ -181,7 +181,9 @@ mod tests {
         let read = |attributes: Vec<u8>| {
             let fields =
                 [tlv(INTEGER, &[0]), tlv(SEQUENCE, &[]), key.public_key().to_spki(), tlv(0xa0, &attributes)];
-            SigningRequest::read(encode::signed(&key, |_| Ok(tlv(SEQUENCE, &fields.concat()))).unwrap())
+            SigningRequest::read(
+                encode::signed(&key.clone().into(), |_| Ok(tlv(SEQUENCE, &fields.concat()))).unwrap(),
+            )
         };
         assert_eq!(read(attribute(&[&web])).unwrap().names(), ["web.example"]);
         for doubled in [
@@ -212,7 +214,7 @@ mod tests {
             let attributes = attributes.map(|list| tlv(0xa0, &list)).unwrap_or_default();
             let fields =
                 [tlv(INTEGER, &[0]), tlv(SEQUENCE, &tlv(SET, &name)), key.public_key().to_spki(), attributes];
-            let der = encode::signed(&key, |_| Ok(tlv(SEQUENCE, &fields.concat()))).unwrap();
+            let der = encode::signed(&key.clone().into(), |_| Ok(tlv(SEQUENCE, &fields.concat()))).unwrap();
             SigningRequest::read(der).map(|request| request.names().join(" "))
         };
         for attributes in [

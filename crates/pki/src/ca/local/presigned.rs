@@ -63,7 +63,7 @@ impl Presigned {
                 validity: request::capped(start, LEAF_DAYS, end)?,
                 constraints: issuer.extensions.name_constraints,
             };
-            template.sign(Some(&issuer), intermediate.private_key()?)
+            template.sign(Some(&issuer), intermediate.key())
         };
         let starts = (0..DAYS).step_by(DAYS_BETWEEN_LEAVES).map(|day| now + day * DAY);
         let leaves =
