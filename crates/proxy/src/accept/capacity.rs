@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep};
 
+use super::WARNING_PERIOD;
 use super::pending::{Slot, Slots};
 use super::table::{Grant, Origin, Table};
 use crate::sync::lock;
@@ -19,23 +20,56 @@ pub(crate) struct Capacity {
     /// Each connection in the queue holds one of these `queue_len` permits, until its descriptor is closed or counted.
     pub(super) seats: Arc<Semaphore>,
     pub(super) queue_len: usize,
+    /// `--max-connections` in `serve`. A connection needs one of these only to reach a backend, so that peers who
+    /// stall in a handshake hold none.
+    places: Option<Arc<Self>>,
+    /// One of those who wait for a place holds this, and looks for stalled handshakes on behalf of all.
+    watching: tokio::sync::Mutex<()>,
+    last_warning: Mutex<Option<Instant>>,
 }
 
 impl Capacity {
-    pub(crate) fn new(connections: usize, handshakes: usize, queue_len: usize) -> Arc<Self> {
+    pub(crate) fn new(
+        connections: usize,
+        handshakes: usize,
+        queue_len: usize,
+        places: Option<usize>,
+    ) -> Arc<Self> {
         let table = Mutex::new(Table::new(connections, handshakes));
-        Arc::new(Self { table, seats: Arc::new(Semaphore::new(queue_len)), queue_len })
+        Arc::new(Self {
+            table,
+            seats: Arc::new(Semaphore::new(queue_len)),
+            queue_len,
+            places: places.map(|places| Self::new(places, usize::MAX, 0, None)),
+            watching: Default::default(),
+            last_warning: Mutex::default(),
+        })
     }
 
     pub(crate) fn connections(&self) -> usize {
         lock(&self.table).connections()
     }
 
+    /// The connections that count towards `--max-connections`.
+    pub(crate) fn placed(&self) -> usize {
+        self.places.as_deref().unwrap_or(self).connections()
+    }
+
+    /// Whether to log that a limit is reached, which is done only now and then.
+    pub(super) fn is_warning_due(&self) -> bool {
+        let mut last = lock(&self.last_warning);
+        let is_due = last.is_none_or(|last| last.elapsed() >= WARNING_PERIOD) && self.is_short();
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
+    }
+
     pub(super) fn waiting(&self) -> usize {
         self.queue_len - self.seats.available_permits()
     }
 
-    pub(super) fn is_short(&self) -> bool {
+    fn is_short(&self) -> bool {
         lock(&self.table).is_short()
     }
 
@@ -64,7 +98,10 @@ impl Capacity {
     }
 
     fn guard(self: &Arc<Self>, origin: Origin, Grant { id, started, evicted }: Grant) -> (Slot, Permit) {
-        (Slot::new(self.clone(), id, started, evicted), Permit { capacity: self.clone(), id, origin })
+        (
+            Slot::new(self.clone(), id, started, evicted),
+            Permit { capacity: self.clone(), id, origin, place: None },
+        )
     }
 }
 
@@ -80,9 +117,55 @@ pub(crate) struct Permit {
     capacity: Arc<Capacity>,
     id: u64,
     origin: Origin,
+    place: Option<Box<Self>>,
 }
 
 impl Permit {
+    /// Whether it must take a place before it may reach a backend.
+    pub(crate) fn needs_place(&self) -> bool {
+        self.capacity.places.is_some() && self.place.is_none()
+    }
+
+    /// Takes a place that nobody else wants. While the slot is kept, it counts as a handshake that can stall.
+    pub(crate) fn try_place(&mut self) -> Option<Slot> {
+        let (slot, place) = self.capacity.places.as_ref()?.admit(self.origin.into())?;
+        self.keep(place);
+        Some(slot)
+    }
+
+    pub(crate) fn queue_for_place(&self) -> impl Future<Output = Option<Self>> + use<> {
+        let (places, client) = (self.capacity.places.clone(), self.origin.into());
+        async move {
+            let places = places?;
+            let mut waiter = places.join(client);
+            waiter.ready(client);
+            let watch = async {
+                let _watching = places.watching.lock().await;
+                loop {
+                    sleep(TICK).await;
+                    lock(&places.table).make_room(Instant::now());
+                }
+            };
+            tokio::select! {
+                biased;
+                turn = waiter.turn() => turn.map(|(_, place)| place),
+                never = watch => never,
+            }
+        }
+    }
+
+    pub(crate) fn give_up_place(&mut self) {
+        self.place = None;
+    }
+
+    pub(crate) fn keep(&mut self, place: Self) {
+        self.place = Some(Box::new(place));
+    }
+
+    pub(crate) fn is_warning_due(&self) -> bool {
+        self.capacity.places.as_ref().is_some_and(|places| places.is_warning_due())
+    }
+
     /// Counts the connection against the client that a load balancer has named.
     pub(crate) fn belongs_to(&mut self, client: IpAddr) {
         let before = std::mem::replace(&mut self.origin, client.into());

@@ -57,7 +57,6 @@ pub(crate) trait Handler: Clone + Send + Sync + 'static {
 /// What an accept loop remembers of an overload.
 #[derive(Default)]
 struct Overload {
-    last_warning: Option<Instant>,
     /// When the queue became full, unless half of it has been free since.
     full_since: Option<Instant>,
     watcher: Option<JoinHandle<()>>,
@@ -117,11 +116,8 @@ impl<H: Handler> AcceptLoop<H> {
             self.handler.start(Incoming { socket: Socket::new(stream), peer, slot }, permit);
             return None;
         }
-        if overload.last_warning.is_none_or(|last| last.elapsed() >= WARNING_PERIOD)
-            && self.capacity.is_short()
-        {
+        if self.capacity.is_warning_due() {
             self.report(ConnectionError::connection_limit());
-            overload.last_warning = Some(Instant::now());
         }
         Some((stream, peer))
     }

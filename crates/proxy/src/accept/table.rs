@@ -28,6 +28,12 @@ impl From<IpAddr> for Origin {
     }
 }
 
+impl From<Origin> for IpAddr {
+    fn from(origin: Origin) -> Self {
+        origin.0
+    }
+}
+
 /// One connection and one pending handshake, each of which must be given back.
 pub(super) struct Grant {
     pub(super) id: u64,

@@ -24,7 +24,7 @@ settings! {
         /// Serve /healthz, /readyz and /metrics here, over plain HTTP
         #[arg(value_name = "ADDR")]
         pub admin: Option<SocketAddr>,
-        /// Make newcomers wait while this many connections are open [default: as descriptors allow]
+        /// Make newcomers wait while this many connections are being served [default: as descriptors allow]
         #[arg(value_name = "N")]
         pub max_connections: Option<NonZeroUsize>,
         /// Make newcomers wait while this many handshakes are unfinished [default: 4096]

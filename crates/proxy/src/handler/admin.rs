@@ -98,7 +98,7 @@ impl Admin {
             ("/metrics", Some(metrics)) => response(
                 StatusCode::OK,
                 CONTENT_TYPE,
-                metrics.render(self.capacity.connections(), self.log.dropped()),
+                metrics.render(self.capacity.placed(), self.log.dropped()),
             ),
             _ => response(StatusCode::NOT_FOUND, TEXT, "There are /healthz, /readyz and /metrics.\n"),
         }

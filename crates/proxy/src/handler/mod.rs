@@ -13,6 +13,7 @@ mod http;
 mod no_data;
 mod orderly;
 mod page;
+mod place;
 mod postgres;
 mod readiness;
 pub(crate) mod relay;
@@ -45,16 +46,22 @@ pub(crate) enum Service {
 
 /// Settings from whose snapshot a [`Service`] can be made.
 pub(crate) trait Handle: Load {
+    const IS_SERVER: bool;
+
     fn service(snapshot: &Snapshot<Self>) -> Service;
 }
 
 impl Handle for Serve {
+    const IS_SERVER: bool = true;
+
     fn service(snapshot: &Snapshot<Self>) -> Service {
         Service::Serve(route::from_snapshot(snapshot))
     }
 }
 
 impl Handle for Tunnel {
+    const IS_SERVER: bool = false;
+
     fn service(snapshot: &Snapshot<Self>) -> Service {
         Service::Tunnel(Arc::new(Servers::new(&snapshot.routes[0].settings, &snapshot.tls)))
     }

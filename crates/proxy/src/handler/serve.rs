@@ -22,6 +22,7 @@ use super::early_data::Upstream;
 use super::no_data::ChainShown;
 use super::orderly;
 use super::page;
+use super::place;
 use super::postgres::{self, CancelRequest, Opening};
 use super::relay::{RelayError, relay};
 use super::rollout::Trial;
@@ -87,6 +88,12 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     let Ok((mut tls, kind)) = handshake else {
         let Some(error) = handshake.err() else { return };
         if let Some(request) = info.cancel.take() {
+            if connection.permit.needs_place() {
+                let placed = slot.run(limit, Box::pin(place::wait(connection, &socket))).await;
+                if let Err(error) = placed.unwrap_or_else(|_| Err(ConnectionError::queue_full())) {
+                    return listener.record(Event::handshake(Some(peer), Err(&error)));
+                }
+            }
             let incoming = Incoming { socket, peer, slot };
             return Box::pin(request.forward(listener, incoming, info.destination, limit)).await;
         }
@@ -107,6 +114,11 @@ pub(super) async fn handle(routes: Routes, connection: &mut Connection<'_>, inco
     slot.finish(true);
     tls.forget_peer_certificates();
     if let Err(error) = registered {
+        return listener.record(Event::abort(peer, error));
+    }
+    if connection.permit.needs_place()
+        && let Err(error) = Box::pin(place::wait(connection, tls.get_ref())).await
+    {
         return listener.record(Event::abort(peer, error));
     }
 
@@ -258,20 +270,26 @@ async fn handshake<'a, 'l>(
             info.early = Some(Box::new(tls.protection().clone().unconfirmed()));
             connection.register(|| tls.peer(), kind).map_err(ConnectionError::before_finished)?;
             info.upstream = upstream(info, tls.get_ref(), tls.protection(), FirstWrite::Unknown)?;
+            // With no place to spare, the 0-RTT data waits for one, after the Finished.
+            let mut place = connection.permit.try_place();
+            let may_dial = !connection.permit.needs_place();
             let finished = pin!(async {
-                if let Some(upstream) = &mut info.upstream {
+                if may_dial && let Some(upstream) = &mut info.upstream {
                     upstream.exchange_until_finished(&mut tls).await?;
                 }
                 tls.finish().await.map(Tls::Tls13)
             });
-            Ok((
-                connection
-                    .unless_withdrawn(finished)
-                    .await
-                    .map_err(ConnectionError::before_finished)?
-                    .map_err(failed)?,
-                kind,
-            ))
+            let finished = connection.unless_withdrawn(finished);
+            let finished = match &mut place {
+                Some(place) => place.run_until_evicted(finished).await,
+                None => Some(finished.await),
+            };
+            let finished = finished.ok_or_else(|| Stopped::Evicted.into_error(Side::Server))?;
+            let tls = finished.map_err(ConnectionError::before_finished)?.map_err(failed)?;
+            if let Some(place) = place {
+                place.finish(true);
+            }
+            Ok((tls, kind))
         }
     }
 }
@@ -320,16 +338,21 @@ async fn accept<'a>(
 
 /// Ends a connection whose handshake failed, and that of the backend which its 0-RTT data reached.
 async fn reject(
-    connection: &Connection<'_>,
+    connection: &mut Connection<'_>,
     incoming: Incoming,
     upstream: Option<Upstream<'_>>,
     error: ConnectionError,
 ) {
-    let (Incoming { socket, peer, mut slot }, Connection { listener, limits, .. }) = (incoming, connection);
+    let (Incoming { socket, peer, mut slot }, Connection { listener, limits, permit, .. }) =
+        (incoming, connection);
+    let (listener, limits) = (*listener, &*limits);
     // Any other backend is dropped here, which resets it.
     let held = upstream
         .and_then(Upstream::into_socket)
         .and_then(|backend| AbortedBackends::period(&backend, *limits).map(|period| (backend, period)));
+    if held.is_none() {
+        permit.give_up_place();
+    }
     let is_withdrawn = error.withdrawn.is_some();
     if is_withdrawn || held.is_some() {
         listener.record(Event::abort(

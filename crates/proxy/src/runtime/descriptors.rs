@@ -31,22 +31,46 @@ pub fn free_descriptors() -> usize {
 }
 
 /// The limits in `process`, lowered to what the descriptors allow.
-pub(crate) fn capacity(process: &Process, workers: usize, listeners: usize) -> Arc<Capacity> {
+pub(crate) fn capacity(
+    process: &Process,
+    workers: usize,
+    listeners: usize,
+    is_server: bool,
+) -> Arc<Capacity> {
     // `--admin` has a runtime too, and each accept loop holds one connection while the queue is full.
     let planned = (workers + 1) * PER_RUNTIME + workers * listeners;
     let most = process.max_connections.map_or(usize::MAX, NonZeroUsize::get);
-    let (connections, queue_len) = divide(free_descriptors().saturating_sub(planned), most);
     let handshakes = process.max_handshakes.map_or(MAX_PENDING_HANDSHAKES, NonZeroUsize::get);
-    Capacity::new(connections, handshakes, queue_len)
+    let free = free_descriptors().saturating_sub(planned);
+    let (connections, queue_len) = divide(free, most);
+    // A tunnel's handshake is already a connection to its server.
+    if !is_server || connections < most {
+        return Capacity::new(connections, handshakes, queue_len, None);
+    }
+    let (unplaced, queue_len) = divide_rest(free, most, handshakes);
+    Capacity::new(most + unplaced, handshakes, queue_len, Some(most))
 }
 
 /// Gives the numbers of open and of waiting connections. It leaves a share spare, so that clients cannot keep a new
 /// CRL from being read, the log from being opened or a health check from being answered.
 fn divide(free: usize, max_connections: usize) -> (usize, usize) {
-    let usable = free - MAX_SPARE.min(free / 4);
-    let least_queue_len = usable.div_ceil(16).min(MAX_QUEUE_LEN);
+    let (usable, least_queue_len) = usable(free);
     let connections = ((usable - least_queue_len) / PER_CONNECTION).clamp(1, max_connections);
     (connections, usable.saturating_sub(connections * PER_CONNECTION).clamp(1, MAX_QUEUE_LEN))
+}
+
+/// Gives the numbers of connections that have no place yet, and so one descriptor each, and of waiting ones.
+fn divide_rest(free: usize, places: usize, handshakes: usize) -> (usize, usize) {
+    let (usable, least_queue_len) = usable(free);
+    let rest = usable.saturating_sub(places * PER_CONNECTION);
+    let unplaced = rest.saturating_sub(least_queue_len).min(handshakes);
+    (unplaced, (rest - unplaced).clamp(1, MAX_QUEUE_LEN))
+}
+
+/// The descriptors that clients may have, and the least of them that the queue gets.
+fn usable(free: usize) -> (usize, usize) {
+    let usable = free - MAX_SPARE.min(free / 4);
+    (usable, usable.div_ceil(16).min(MAX_QUEUE_LEN))
 }
 
 #[cfg(test)]
@@ -59,5 +83,8 @@ mod tests {
         assert_eq!(divide(1024, 20), (20, 728));
         assert_eq!(divide(1 << 20, usize::MAX), (522_112, 4096));
         assert_eq!(divide(0, 20), (1, 1));
+        assert_eq!(divide_rest(1024, 20, 4096), (680, 48));
+        assert_eq!(divide_rest(1 << 20, 20, 4096), (4096, 4096));
+        assert_eq!(divide_rest(0, 1, 4096), (0, 1));
     }
 }

@@ -118,7 +118,7 @@ impl Proxy {
             admin_address.filter(|_| admin_sockets.as_ref().is_some_and(|admin| !admin.is_passed));
         let shutdown = Shutdown::new(&process, has_passed_listener, own_admin.map(|address| address.port()));
 
-        let capacity = descriptors::capacity(&process, count, listeners.len());
+        let capacity = descriptors::capacity(&process, count, listeners.len(), S::IS_SERVER);
         let admin = Arc::new(Admin {
             log: log.clone(),
             capacity,

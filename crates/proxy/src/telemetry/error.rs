@@ -139,6 +139,13 @@ impl ConnectionError {
         Self::hinted("connections or pending handshakes are at their limit, so new ones wait", CAPACITY_HINT)
     }
 
+    pub(crate) fn closed_while_waiting() -> Self {
+        Self::new(
+            "the client closed its side while it waited at --max-connections, and others took every place",
+        )
+        .because(Cause::Overload)
+    }
+
     pub(crate) fn queue_full() -> Self {
         Self::hinted("too many connections were waiting, and this address had the most", CAPACITY_HINT)
             .because(Cause::Overload)

@@ -135,6 +135,13 @@ impl Socket {
         }
     }
 
+    /// Whether the peer is known to have closed its direction, even behind bytes that are unread. It does not wait.
+    pub(crate) async fn has_ended(&self) -> bool {
+        let mut ready = std::pin::pin!(tokio::task::unconstrained(self.stream.ready(Interest::READABLE)));
+        let ready = std::future::poll_fn(|cx| Poll::Ready(ready.as_mut().poll(cx))).await;
+        matches!(ready, Poll::Ready(Ok(ready)) if ready.is_read_closed())
+    }
+
     /// Whether the peer has answered what was sent with a reset, as one does that had closed both directions.
     pub(crate) fn has_bounced(&self) -> bool {
         matches!(self.stream.take_error(), Ok(Some(_)))

@@ -15,6 +15,7 @@ use socket2::{Domain, Socket, Type};
 use super::{assert_alive, client, fetch, open};
 use crate::support::backend::{Backend, dial};
 use crate::support::hello::Hello;
+use crate::support::resumption::{REQUEST, read_record};
 use crate::support::{Listener, Scene};
 
 /// Connects from another loopback address than [`dial`] does.
@@ -59,11 +60,77 @@ fn stalled_handshakes_of_any_kind_keep_nobody_out_at_either_limit() {
 }
 
 #[test]
+fn peers_that_stall_after_their_hello_hold_no_place_under_max_connections() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let server =
+        scene.serve_echo(&chain, "--max-connections 20 --handshake-timeout 3600 --admin 127.0.0.1:0");
+    let mut stalled = [(); 100].map(|()| sending(dial(server.address), &Hello::hybrid().record()));
+    stalled.iter_mut().for_each(|peer| peer.read_exact(&mut [0]).unwrap());
+    let config = client(&scene, &chain);
+    let _served = [(); 18].map(|()| open(&config, server.address));
+    server.assert_metrics(&["kemward_connections 18\n"]);
+    assert!(server.log().iter().all(|line| line["cause"] != "overload"));
+}
+
+#[test]
+fn a_waiter_that_has_closed_its_side_is_served_after_those_that_have_not() {
+    let scene = Scene::new();
+    let chain = scene.chain("P-256");
+    let server = scene.serve_echo(&chain, "--max-connections 1 --handshake-timeout 3600 --workers 1");
+    let config = client(&scene, &chain);
+    let connect = || blocking::connect(&config, "localhost", dial(server.address)).unwrap();
+    let (holder, mut closed) = (open(&config, server.address), connect());
+    closed.write_all(b"?").and_then(|()| closed.close()).unwrap();
+    let _ = closed.get_ref().shutdown(std::net::Shutdown::Write);
+    server.process.wait_for_line("--max-connections");
+    let mut live = connect();
+    server.handshake(2);
+    closed.get_ref().set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+    assert!(closed.read(&mut [0]).is_err());
+    drop(holder);
+    assert_alive(&mut live, b"my turn");
+    assert!(closed.read(&mut [0]).is_err());
+    drop(live);
+    closed.get_ref().set_read_timeout(Some(PATIENCE)).and_then(|()| closed.read_exact(&mut [0])).unwrap();
+}
+
+#[test]
+fn early_data_needs_a_place_and_gives_it_up_if_its_handshake_stalls() {
+    let scene = Scene::new();
+    let (chain, backend) = (scene.chain("P-256"), Backend::echo());
+    let limits = "--early-data --max-connections 1 --handshake-timeout 3600 --admin 127.0.0.1:0";
+    let server = scene.serve(&format!("--to {} {} {limits}", backend.address, chain.present()));
+    let flags = format!("{} --session session", chain.trust());
+    scene.echo(server.address, &flags);
+    server.assert_metrics(&["kemward_connections 0\n"]);
+    let mut stalled = sending(dial(server.address), &scene.first_flight(&chain));
+    // The echo, with its header, content type and tag.
+    while read_record(&mut stalled).len() != 5 + REQUEST.len() + 17 {}
+    scene.echo(server.address, &flags);
+    assert_eq!(server.lines_about(stalled.local_addr().unwrap())[0]["cause"], "overload");
+
+    let holder = open(&client(&scene, &chain), server.address);
+    let reached = backend.connections();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            server.handshake(4);
+            thread::sleep(Duration::from_millis(100));
+            let connections = backend.connections();
+            drop(holder);
+            assert_eq!(connections, reached);
+        });
+        assert_eq!(scene.echo_early(server.address, &flags).0["early_data"], "accepted");
+    });
+}
+
+#[test]
 fn a_waiter_whose_hello_comes_in_parts_is_served_and_one_whose_hello_never_ends_times_out() {
     let scene = Scene::new();
     let chain = scene.chain("P-256");
-    let server = scene.serve_echo(&chain, "--max-connections 1 --handshake-timeout 2");
+    let server = scene.serve_echo(&chain, "--max-connections 1 --max-handshakes 1 --handshake-timeout 2");
     let (holder, hello) = (open(&client(&scene, &chain), server.address), Hello::hybrid().record());
+    let _next = blocking::connect(&client(&scene, &chain), "localhost", dial(server.address)).unwrap();
     let [mut whole, part] = [(); 2].map(|()| sending(dial(server.address), &hello[..50]));
     server.process.wait_for_line("--max-connections");
     whole.write_all(&hello[50..]).unwrap();
@@ -111,12 +178,13 @@ fn behind_a_load_balancer_the_share_is_that_of_the_client_which_it_names() {
         stream
     };
     let mut idle: Vec<_> = (1..=9).map(|host| open(&format!("1::{host}"))).collect();
-    let mut waiting = sending(from("1::a"), &Hello::hybrid().record());
-    waiting.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+    let mut waiting = blocking::connect(&config, "localhost", from("1::a")).unwrap();
+    waiting.write_all(b"?").and_then(|()| waiting.flush()).unwrap();
+    waiting.get_ref().set_read_timeout(Some(Duration::from_millis(300))).unwrap();
     assert!(waiting.read(&mut [0]).is_err());
     drop(open("2::1"));
     idle.pop();
-    waiting.set_read_timeout(Some(PATIENCE)).and_then(|()| waiting.read_exact(&mut [0])).unwrap();
+    waiting.get_ref().set_read_timeout(Some(PATIENCE)).and_then(|()| waiting.read_exact(&mut [0])).unwrap();
 }
 
 #[test]

@@ -83,25 +83,30 @@ fn past_the_most_connections_a_newcomer_waits_its_turn() {
     let (server, config) = (scene.serve_echo(&chain, "--max-connections 2"), client(&scene, &chain));
     let [first, _second] = [(); 2].map(|()| open(&config, server.address));
     let waiting = dial(server.address);
-    let third = std::thread::spawn(move || blocking::connect(&config, "localhost", waiting).unwrap());
+    let third = std::thread::spawn(move || {
+        assert_alive(&mut blocking::connect(&config, "localhost", waiting).unwrap(), b"my turn");
+    });
     server.process.wait_for_line("--max-connections");
     assert!(!third.is_finished());
     drop(first);
-    assert_alive(&mut third.join().unwrap(), b"my turn");
+    third.join().unwrap();
 }
 
 #[test]
 fn a_slow_handshake_gives_way_only_when_the_process_is_full() {
     let scene = Scene::new();
     let chain = scene.chain("P-256");
-    let (server, config) =
-        (scene.serve_echo(&chain, "--max-connections 4 --handshake-timeout 3600"), client(&scene, &chain));
+    let (server, config) = (
+        scene.serve_echo(&chain, "--max-handshakes 4 --handshake-timeout 3600 --workers 1"),
+        client(&scene, &chain),
+    );
     let slow = [(); 3].map(|()| dial(server.address));
     std::thread::sleep(std::time::Duration::from_millis(500));
     let _fourth = open(&config, server.address);
     server.handshake(0);
     assert_eq!(server.log().len(), 1);
 
+    let _last_place = dial(server.address);
     assert_alive(&mut open(&config, server.address), b"the fifth");
     let served = slow.into_iter().filter_map(|socket| blocking::connect(&config, "localhost", socket).ok());
     assert_eq!(served.count(), 2);
@@ -111,9 +116,9 @@ fn a_slow_handshake_gives_way_only_when_the_process_is_full() {
 fn a_full_server_closes_its_port_at_a_signal() {
     let scene = Scene::new();
     let (chain, backend) = (scene.chain("P-256"), Backend::echo());
-    let limits = "--max-connections 1 --drain-timeout 3600 --workers 1";
+    let limits = "--max-connections 1 --max-handshakes 1 --drain-timeout 3600 --workers 1";
     let server = scene.serve(&format!("{} --to {} {limits}", chain.present(), backend.address));
-    let _open = (open(&client(&scene, &chain), server.address), dial(server.address));
+    let _open = (open(&client(&scene, &chain), server.address), dial(server.address), dial(server.address));
     server.process.wait_for_line("--max-connections");
     server.signal("TERM");
     eventually(|| TcpStream::connect(server.address).err()).unwrap();
