@@ -115,6 +115,19 @@ pub fn keytool() -> Option<Command> {
     from_path(&["keytool"])
 }
 
+/// The keytool of JDK 25, which has ML-DSA. It is looked for where `.ci/run` finds or installs that JDK.
+pub fn keytool_25() -> Option<Command> {
+    let installed =
+        Path::new("/usr/lib/jvm").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_25 = |home: &PathBuf| {
+        fs::read_to_string(home.join("release")).is_ok_and(|release| release.contains("JAVA_VERSION=\"25"))
+    };
+    match installed.chain(env::var_os("JAVA_HOME").map(PathBuf::from)).find(is_25) {
+        Some(home) => Some(Command::new(home.join("bin/keytool"))),
+        None => skip("no JDK 25 is in /usr/lib/jvm or JAVA_HOME"),
+    }
+}
+
 /// The system's Java, which must be a JDK to run a source file.
 pub fn java() -> Option<Command> {
     from_path(&["java"])

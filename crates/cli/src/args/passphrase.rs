@@ -23,6 +23,11 @@ pub struct PassphraseFlags {
 }
 
 impl PassphraseFlags {
+    /// For another flag that names a passphrase's file.
+    pub fn from_file(path: PathBuf) -> Self {
+        Self { passphrase_file: Some(path), first_line: OnceCell::new() }
+    }
+
     /// Whether `--passphrase-file` was given.
     pub fn has_file(&self) -> bool {
         self.passphrase_file.is_some()

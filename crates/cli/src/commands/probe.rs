@@ -54,7 +54,7 @@ pub struct Probe {
     /// Speak this before TLS: postgres, mysql, smtp, imap, pop3 or ldap
     #[arg(long, value_name = "PROTOCOL")]
     starttls: Option<StartTls>,
-    /// A client certificate chain, for servers that ask for one (mTLS)
+    /// A client certificate chain or PKCS#12 file, for servers that ask for one (mTLS)
     #[arg(long, value_name = "FILE")]
     cert: Option<PathBuf>,
     /// Its private key [default: in the --cert file]

@@ -45,7 +45,10 @@ fn given(page: &str) -> Vec<&'static str> {
     match page {
         "install" => vec!["mkdir home"],
         "README" => vec!["echo notes > README.md"],
-        "certificates" => vec!["mkdir -p media/vault"],
+        "certificates" => vec![
+            "mkdir -p media/vault && kemward ca init given --algorithm P-256
+            cat given/intermediate.pem given/root.pem > chain.pem && cp given/intermediate.key issuing.key",
+        ],
         "commands" => vec![WEB, DB, "kemward serve", "cat home/local-ca/roots.pem >> root.pem"],
         "encryption" => vec![
             "mkdir backups srv && echo data > data.tar

@@ -82,6 +82,7 @@ impl Registry {
                     )
                 }));
             } else if cert.validity.not_after >= now {
+                cert.check_signs_crls().map_err(|cause| Error::file(chain, cause))?;
                 match Credential::load_with(chain, key, passphrase) {
                     Ok(signer) => signers.push((signer, validity, Coverage::All)),
                     Err(_) if *kind == Kind::Retired && files::labels(key).is_err() => warnings
@@ -99,7 +100,10 @@ impl Registry {
             signers.push((signer, validity, Coverage::NoLeaves));
         }
         let Some(expires) = signers.first().map(|(_, validity, _)| validity.not_after) else {
-            let reason = "no intermediate is valid, and the root's key is not here; bring it back and renew";
+            let reason = match self.is_imported() {
+                true => "no issuing CA is valid; `kemward ca import --renew` takes its successor",
+                false => "no intermediate is valid, and the root's key is not here; bring it back and renew",
+            };
             return Err(Error::file(self.folder.path(), reason));
         };
 

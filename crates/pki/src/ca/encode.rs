@@ -10,8 +10,8 @@ use rustls_pki_types::CertificateDer;
 use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{
-    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages, NameConstraints,
-    SubjectAltName, SubjectKeyIdentifier,
+    AuthorityKeyIdentifier, BasicConstraints, CertificatePolicies, ExtendedKeyUsage, KeyUsage, KeyUsages,
+    NameConstraints, SubjectAltName, SubjectKeyIdentifier,
 };
 use x509_cert::time::Time;
 
@@ -51,9 +51,29 @@ struct Signed<'a> {
 /// A CA with no `purpose` has no extended key usage, and may issue for any.
 #[derive(Clone, Copy)]
 pub(super) enum Role<'a> {
-    Root { id: &'a str, purpose: Option<Purpose> },
-    Intermediate { id: &'a str, purpose: Option<Purpose> },
-    Leaf { purpose: Purpose, names: &'a [Name] },
+    Root {
+        id: &'a str,
+        purpose: Option<Purpose>,
+    },
+    Intermediate {
+        id: &'a str,
+        purpose: Option<Purpose>,
+    },
+    /// Each of `policies` is an encoded OID.
+    Leaf {
+        purposes: &'a [Purpose],
+        names: &'a [Name],
+        subject: Subject<'a>,
+        policies: &'a [&'a [u8]],
+    },
+}
+
+/// A leaf's subject, from the DER of a name.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    Exactly(&'a [u8]),
+    /// The usual common name, after the parts of this name.
+    Under(Option<&'a [u8]>),
 }
 
 /// A certificate before it has a serial number and a signature.
@@ -73,7 +93,7 @@ impl Template<'_> {
         serial[0] = serial[0] & 0x7f | 0x40;
         let validity = vec![time(self.validity.not_before)?, time(self.validity.not_after)?];
         let certificate = signed(key, |algorithm| {
-            let subject = subject(&self.common_name(&serial))?;
+            let subject = self.subject(&serial)?;
             ToBeSigned {
                 version: VERSION_3,
                 serial: UintRef::new(&serial)?,
@@ -91,6 +111,18 @@ impl Template<'_> {
             size => Err(Error::issue(format!(
                 "it would take {size} bytes, and peers read {MAX_CERTIFICATE} at most"
             ))),
+        }
+    }
+
+    fn subject(&self, serial: &[u8]) -> der::Result<Vec<u8>> {
+        let own = || subject(&self.common_name(serial));
+        match self.role {
+            Role::Leaf { subject: Subject::Exactly(name), .. } => Ok(name.into()),
+            Role::Leaf { subject: Subject::Under(Some(base)), .. } => {
+                let parts = [AnyRef::from_der(base)?.value(), AnyRef::from_der(&own()?)?.value()].concat();
+                AnyRef::new(Tag::Sequence, &parts)?.to_der()
+            }
+            _ => own(),
         }
     }
 
@@ -127,16 +159,19 @@ impl Template<'_> {
             extension(&SubjectKeyIdentifier(key_id))?,
         ];
         extensions.extend(issuer.map(authority_key_id).transpose()?.flatten());
-        let purpose = match self.role {
-            Role::Root { purpose, .. } | Role::Intermediate { purpose, .. } => purpose,
-            Role::Leaf { purpose, .. } => Some(purpose),
+        let purposes = match &self.role {
+            Role::Root { purpose, .. } | Role::Intermediate { purpose, .. } => purpose.as_slice(),
+            Role::Leaf { purposes, .. } => purposes,
         };
-        if let Some(purpose) = purpose {
-            extensions
-                .push(extension(&ExtendedKeyUsage(vec![ObjectIdentifier::from_bytes(purpose.oid())?]))?);
+        if !purposes.is_empty() {
+            let ids = purposes.iter().map(|purpose| ObjectIdentifier::from_bytes(purpose.oid()));
+            extensions.push(extension(&ExtendedKeyUsage(ids.collect::<Result<_, _>>()?))?);
         }
-        if let Role::Leaf { names, .. } = self.role {
+        if let Role::Leaf { names, policies, .. } = self.role {
             extensions.push(alternative_names(names)?);
+            if !policies.is_empty() {
+                extensions.push(certificate_policies(policies)?);
+            }
         } else if let Some(value) = self.constraints {
             let extn_value = OctetString::new(value)?;
             extensions.push(Extension { extn_id: NameConstraints::OID, critical: true, extn_value });
@@ -182,6 +217,16 @@ pub(super) fn authority_key_id(issuer: &Cert<'_>) -> der::Result<Option<Extensio
 
 pub(super) fn alternative_names(names: &[Name]) -> der::Result<Extension> {
     extension(&SubjectAltName(names.iter().map(general_name).collect::<der::Result<_>>()?))
+}
+
+/// The OIDs are copied, since Active Directory's are too long for the library's type.
+fn certificate_policies(ids: &[&[u8]]) -> der::Result<Extension> {
+    let list = ids.iter().map(|id| AnyRef::new(Tag::Sequence, id)).collect::<der::Result<Vec<_>>>()?;
+    Ok(Extension {
+        extn_id: CertificatePolicies::OID,
+        critical: false,
+        extn_value: OctetString::new(list.to_der()?)?,
+    })
 }
 
 pub(super) fn extension<T: AssociatedOid + Encode>(value: &T) -> der::Result<Extension> {

@@ -51,6 +51,8 @@ const ENTRIES: [&str; 13] = [
 ];
 
 pub(super) const VERSION: &str = "kemward-ca 1";
+/// The issuing CA came from elsewhere. Its file also holds the CAs above it, or else it is the root itself.
+pub(super) const IMPORTED: &str = "kemward-ca 2";
 
 /// RFC 5280, section 4.1.2.2, with the zero that keeps a number positive.
 const MAX_SERIAL: usize = 21;
@@ -78,6 +80,23 @@ impl Folder {
         passphrase: Option<&Secret>,
         if_exists: IfExists,
     ) -> Result<(), Error> {
+        let [root_key, key] =
+            [root, intermediate].map(|tier| files::key_pem(tier.private_key()?, passphrase));
+        let (root_key, key) = (root_key?, key?);
+        self.create_from(
+            [(root.chain(), Some(&root_key)), (intermediate.chain(), Some(&key))],
+            VERSION,
+            if_exists,
+        )
+    }
+
+    /// `tiers` has the certificates of the root and of the intermediate, each with its key's file if it has one.
+    pub fn create_from(
+        &mut self,
+        tiers: [(&[CertificateDer<'static>], Option<&str>); 2],
+        format: &str,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
         files::create_private_folder(&self.path)?;
         let _lock = files::lock_folder(&self.path);
         let present: Vec<_> = ENTRIES.into_iter().filter(|name| self.holds(name)).collect();
@@ -89,14 +108,18 @@ impl Folder {
             Some(_) => self.replaced = Some(self.set_aside(&present)?),
             None => {}
         }
-        for (credential, chain, key) in
-            [(root, ROOT, ROOT_KEY), (intermediate, INTERMEDIATE, INTERMEDIATE_KEY)]
-        {
-            let key_pem = files::key_pem(credential.private_key()?, passphrase)?;
-            write_secret(self.path.join(key), key_pem.as_bytes(), IfExists::Fail)?;
-            write_public(self.path.join(chain), certificates_pem(credential.chain())?.as_bytes())?;
+        let names = [(ROOT, ROOT_KEY), (INTERMEDIATE, INTERMEDIATE_KEY)];
+        for ((certificates, key_pem), (chain, key)) in tiers.into_iter().zip(names) {
+            if let Some(key_pem) = key_pem {
+                write_secret(self.path.join(key), key_pem.as_bytes(), IfExists::Fail)?;
+            }
+            write_public(self.path.join(chain), certificates_pem(certificates)?.as_bytes())?;
         }
-        write_public(self.path.join(FORMAT), format!("{VERSION}\n").as_bytes())
+        write_public(self.path.join(FORMAT), format!("{format}\n").as_bytes())
+    }
+
+    pub fn is_imported(&self) -> bool {
+        read_line(&self.path.join(FORMAT)).is_ok_and(|format| format == IMPORTED)
     }
 
     fn holds(&self, name: &str) -> bool {
@@ -142,14 +165,24 @@ impl Folder {
         if !issuer.is_ca() || issuer.check_signs_certificates().is_err() {
             return Err(Error::file(&path, "it is not a CA's certificate"));
         }
-        Ok((self.root_of(&issuer, &path)?, intermediate))
+        Ok((self.root_of(intermediate.chain(), &path)?, intermediate))
     }
 
-    /// The root that signed the intermediate in `path`.
-    fn root_of(&self, intermediate: &Cert<'_>, path: &Path) -> Result<CertificateDer<'static>, Error> {
+    /// The root to which the chain in `path` leads, with each certificate signed by the next.
+    fn root_of(&self, chain: &[CertificateDer<'_>], path: &Path) -> Result<CertificateDer<'static>, Error> {
         let root_path = self.path.join(ROOT);
+        let chain = chain.iter().map(|der| parse(der)).collect::<Result<Vec<_>, _>>()?;
+        let leads_to = |root: Cert<'_>| {
+            // A root's signature on itself may use SHA-1.
+            let is_root = |cert: &Cert<'_>| cert.spki == root.spki && cert.subject == root.subject;
+            let issuers = chain.iter().skip(1).chain([&root]);
+            chain
+                .iter()
+                .zip(issuers)
+                .all(|(cert, issuer)| is_root(cert) || cert.check_signed_by(issuer).is_ok())
+        };
         (files::read_certificates(&root_path)?.into_iter())
-            .find(|root| parse(root).is_ok_and(|root| intermediate.check_signed_by(&root).is_ok()))
+            .find(|root| parse(root).is_ok_and(leads_to))
             .ok_or_else(|| Error::file(path, format!("it was not signed by {}", text::path(&root_path))))
     }
 
@@ -159,8 +192,8 @@ impl Folder {
             return Err(Error::NoAuthority { path: self.path.clone() });
         }
         match read_line(&path)?.as_str() {
-            VERSION => Ok(()),
-            other => Err(unknown_format(&path, other, VERSION)),
+            VERSION | IMPORTED => Ok(()),
+            other => Err(unknown_format(&path, other, IMPORTED)),
         }
     }
 
@@ -210,8 +243,21 @@ impl Locked<'_> {
         self.folder.holds(name)
     }
 
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn root(&self) -> Result<CertificateDer<'static>, Error> {
         first_certificate(&self.at(ROOT))
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.folder.is_imported()
+    }
+
+    /// Takes a later certificate for the same name and key.
+    pub fn replace_root(&self, root: &CertificateDer<'_>) -> Result<(), Error> {
+        write_public(self.at(ROOT), certificates_pem(slice::from_ref(root))?.as_bytes())
     }
 
     pub fn intermediate(&self) -> Result<Intermediate, Error> {
@@ -220,8 +266,10 @@ impl Locked<'_> {
 
     /// The signature is checked, since a changed serial number would hide a revocation.
     fn read_intermediate(&self, kind: Kind, chain: PathBuf) -> Result<Intermediate, Error> {
-        let certificate = first_certificate(&chain)?;
-        self.folder.root_of(&parse(&certificate)?, &chain)?;
+        let certificates = files::read_certificates(&chain)?;
+        self.folder.root_of(&certificates, &chain)?;
+        let certificate =
+            certificates.into_iter().next().ok_or_else(|| Error::file(&chain, "it is empty"))?;
         Ok(Intermediate { kind, certificate, key: chain.with_extension("key"), chain })
     }
 
@@ -337,7 +385,7 @@ impl Locked<'_> {
     }
 
     /// Takes effect when `RENEWAL` is written: whoever next holds the lock completes it.
-    pub fn replace_intermediate(&self, certificate: &CertificateDer<'_>, key_pem: &str) -> Result<(), Error> {
+    pub fn replace_intermediate(&self, chain: &[CertificateDer<'_>], key_pem: &str) -> Result<(), Error> {
         let old = self.intermediate()?;
         let retired = self.numbered(RETIRED, parse(&old.certificate)?.serial, ".pem");
         self.make_part(RETIRED)?;
@@ -346,7 +394,7 @@ impl Locked<'_> {
         }
         write_public(retired, &files::read(&old.chain)?)?;
         write_secret(self.at(RENEWAL_KEY), key_pem.as_bytes(), IfExists::Replace)?;
-        write_public(self.at(RENEWAL), certificates_pem(slice::from_ref(certificate))?.as_bytes())?;
+        write_public(self.at(RENEWAL), certificates_pem(chain)?.as_bytes())?;
         self.finish_renewal()
     }
 

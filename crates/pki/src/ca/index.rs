@@ -68,6 +68,17 @@ impl<'a> Index<'a> {
 
     /// Returns the record, and whether this call revoked it.
     pub fn revoke(&self, serial: &[u8], reason: Reason) -> Result<(Record, bool), Error> {
+        // An imported root may be the issuing CA itself.
+        if self
+            .entry(serial)
+            .certificate
+            .is_ok_and(|(der, _)| self.folder.root().is_ok_and(|root| root == der))
+        {
+            return Err(Error::file(
+                self.folder.path(),
+                "a root cannot be revoked; remove it from each peer's trust file",
+            ));
+        }
         // A folder that cannot be read must fail here, and not pass for an earlier revocation.
         let is_new = self.folder.revocation_written(serial).is_none();
         if is_new {

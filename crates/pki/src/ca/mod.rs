@@ -4,24 +4,28 @@ mod constraints;
 mod crls;
 mod encode;
 mod folder;
+mod import;
 mod index;
+mod inherited;
 mod local;
 mod registry;
 mod renewal;
 mod request;
 mod revocation;
 mod signing_request;
+mod subject;
 
 use std::fmt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, random};
+use kemward_crypto::{KeyAlgorithm, PrivateKey, PublicKey, Secret, random};
 use rustls_pki_types::CertificateDer;
 
 pub use self::crls::Published;
-use self::encode::{Role, Template};
+use self::encode::{Role, Subject, Template};
 use self::folder::Folder;
+pub use self::import::Import;
 pub use self::local::{Local, local};
 pub use self::registry::{Kind, Record, Registry};
 pub use self::request::{Leaf, Options};
@@ -83,6 +87,20 @@ impl Authority {
         &self.root
     }
 
+    /// The CAs between a leaf and the root, lowest first. An imported root that issues directly has none.
+    fn intermediates(&self) -> impl Iterator<Item = &CertificateDer<'static>> {
+        self.intermediate.chain().iter().filter(|der| parse(der).is_ok_and(|ca| !self.is_root(&ca)))
+    }
+
+    fn is_root(&self, ca: &Cert<'_>) -> bool {
+        parse(&self.root).is_ok_and(|root| root.spki == ca.spki && root.subject == ca.subject)
+    }
+
+    /// The CAs from the one that signs leaves up to the root.
+    fn path(&self) -> Result<Vec<Cert<'_>>, Error> {
+        self.intermediates().chain([&self.root]).map(|der| parse(der)).collect()
+    }
+
     /// Where [`Authority::init`] moved the files of the authority that this one replaced, if it did.
     pub fn replaced(&self) -> Option<&Path> {
         self.folder.as_ref()?.replaced.as_deref()
@@ -93,7 +111,7 @@ impl Authority {
         self.trust.clone()
     }
 
-    /// Makes a key and a certificate for it. The chain is the leaf and the intermediate.
+    /// Makes a key and a certificate for it. The chain is the leaf and each intermediate.
     ///
     /// An authority in a folder records the certificate before it returns it.
     pub fn issue(&self, leaf: &Leaf) -> Result<Credential, Error> {
@@ -106,17 +124,35 @@ impl Authority {
     pub fn certify(&self, leaf: &Leaf, key: &PublicKey) -> Result<Vec<CertificateDer<'static>>, Error> {
         let (now, names) = (SystemTime::now(), leaf.names()?);
         self.intermediate.check_dates(now)?;
-        let (root, issuer) = (parse(&self.root)?, parse(&self.intermediate.chain()[0])?);
-        constraints::check(&issuer, &names)?;
-        constraints::check(&root, &names)?;
+        let (path, issuer) = (self.path()?, parse(&self.intermediate.chain()[0])?);
+        for ca in &path {
+            ca.check_dates(now).map_err(|cause| Error::Chain { path: None, cause })?;
+            constraints::check(ca, &names)?;
+        }
+        for purpose in leaf.purposes {
+            inherited::check_purpose(&path, *purpose).map_err(Error::issue)?;
+        }
+        let typed = leaf.subject.as_deref().map(subject::parse).transpose()?;
+        let subject =
+            typed.as_deref().map_or_else(|| Subject::Under(inherited::subject_base(&path)), Subject::Exactly);
         check_certifiable(key)?;
         let template = Template {
-            role: Role::Leaf { purpose: leaf.purpose, names: &names },
+            role: Role::Leaf {
+                purposes: leaf.purposes,
+                names: &names,
+                subject,
+                policies: &inherited::policies(&path),
+            },
             key,
-            validity: leaf.dates(now, issuer.validity.not_after)?,
-            constraints: issuer.extensions.name_constraints.or(root.extensions.name_constraints),
+            validity: leaf.dates(now, inherited::expiry(&path))?,
+            constraints: path.iter().find_map(|ca| ca.extensions.name_constraints),
         };
         let certificate = template.sign(Some(&issuer), self.intermediate.key())?;
+        let chain = Vec::from_iter([&certificate].into_iter().chain(self.intermediates()).cloned());
+        // Under a CA that Kemward made, only a typed subject can break a rule that is not checked above.
+        if typed.is_some() || self.folder.as_ref().is_some_and(Folder::is_imported) {
+            inherited::check_chain(&chain, &path, &self.trust)?;
+        }
         if let Some(folder) = &self.folder {
             let folder = folder.lock()?;
             if !folder.intermediates()?.0.iter().any(|intermediate| *intermediate.certificate == *issuer.der)
@@ -128,7 +164,7 @@ impl Authority {
             }
             folder.record(&certificate, IfExists::Fail)?;
         }
-        Ok(vec![certificate, issuer.der.to_vec().into()])
+        Ok(chain)
     }
 
     /// Certifies a key and writes the chain as PEM, with the care of [`Authority::issue_to`].
@@ -163,7 +199,25 @@ impl Authority {
         Ok(credential)
     }
 
-    fn check_destination(&self, path: &Path, if_exists: IfExists) -> Result<(), Error> {
+    /// Issues a certificate and saves it as [`Credential::save_pkcs12`] does, with the care of [`Authority::issue_to`].
+    pub fn issue_to_pkcs12(
+        &self,
+        leaf: &Leaf,
+        path: impl AsRef<Path>,
+        passphrase: &Secret,
+        if_exists: IfExists,
+    ) -> Result<Credential, Error> {
+        self.check_destination(path.as_ref(), if_exists)?;
+        if passphrase.expose().is_empty() || str::from_utf8(passphrase.expose()).is_err() {
+            return Err(Error::file(path.as_ref(), "its passphrase must be UTF-8 text, and not empty"));
+        }
+        let credential = self.issue(leaf)?;
+        credential.save_pkcs12(path, passphrase, if_exists)?;
+        Ok(credential)
+    }
+
+    /// Fails if `path` is one of the authority's own files, or holds a file that may not be replaced.
+    pub fn check_destination(&self, path: &Path, if_exists: IfExists) -> Result<(), Error> {
         self.folder.as_ref().map_or(Ok(()), |folder| folder.check_not_own_file(path))?;
         check_free(path, if_exists)
     }

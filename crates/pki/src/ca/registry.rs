@@ -36,13 +36,19 @@ pub enum Kind {
     Server,
     /// A client's certificate.
     Client,
+    /// A certificate for both roles.
+    ServerAndClient,
     /// The certificate cannot be read; see [`Record::damage`].
     Unknown,
 }
 
 impl Kind {
     pub(super) fn of_leaf(cert: &Cert<'_>) -> Self {
-        if cert.extensions.allows_purpose(Purpose::Server.oid()) { Self::Server } else { Self::Client }
+        match Purpose::ALL.map(|purpose| cert.extensions.allows_purpose(purpose.oid())) {
+            [true, true] => Self::ServerAndClient,
+            [true, false] => Self::Server,
+            [false, _] => Self::Client,
+        }
     }
 }
 
@@ -142,6 +148,10 @@ impl Registry {
             records.push(entry.record());
             others.remove(cert.serial);
         }
+        // An imported root may be the issuing CA itself.
+        records.dedup_by(|issuer, root| {
+            (&issuer.serial, &issuer.issuer, &issuer.subject) == (&root.serial, &root.issuer, &root.subject)
+        });
         let authorities = records.len();
         for serial in others {
             let entry = index.entry(&serial);

@@ -1,8 +1,9 @@
 //! Renews an authority's intermediate.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use kemward_crypto::KeyAlgorithm;
+use kemward_crypto::{KeyAlgorithm, Secret};
 
 use super::encode::Role;
 use super::folder::{ROOT, ROOT_KEY};
@@ -27,15 +28,7 @@ impl Registry {
         let (issuer, old) = (parse(&root.chain()[0])?, folder.intermediate()?);
         let old_cert = parse(&old.certificate)?;
         let root_key = self.root_key.clone().unwrap_or_else(|| self.folder.path().join(ROOT_KEY));
-        let model = if old.key.exists() { &old.key } else { &root_key };
-        let secret = match files::labels(model)?.iter().any(|label| label.starts_with("ENCRYPTED")) {
-            true => Some(passphrase.passphrase(model).map_err(|cause| Error::file(model, cause))?),
-            false => None,
-        };
-        if let Some(secret) = &secret {
-            // A mistyped passphrase must not lock the new key away.
-            files::read_private_key_with(model, secret)?;
-        }
+        let secret = passphrase_of(if old.key.exists() { &old.key } else { &root_key }, passphrase)?;
 
         let left = issuer.validity.not_after.duration_since(now).unwrap_or_default();
         let validity = request::within(now, lifetime.unwrap_or(left), issuer.validity.not_after)?;
@@ -43,10 +36,21 @@ impl Registry {
         let algorithm = super::signer(algorithm.map_or_else(old_algorithm, Ok)?)?;
         let role = Role::Intermediate { id: &new_id()?, purpose: None };
         let new = new_ca(role, algorithm, validity, old_cert.extensions.name_constraints, Some(&root))?;
-        folder.replace_intermediate(&new.chain()[0], &files::key_pem(new.private_key()?, secret.as_ref())?)
+        folder.replace_intermediate(new.chain(), &files::key_pem(new.private_key()?, secret.as_ref())?)
+    }
+
+    /// Whether [`Authority::import`](super::Authority::import) made the folder. Its root is then another CA's to use.
+    pub fn is_imported(&self) -> bool {
+        self.folder.is_imported()
     }
 
     pub(super) fn load_root(&self, passphrase: &dyn PassphraseSource) -> Result<Credential, Error> {
+        // A CRL that we signed for that root would lack what its own CA has revoked.
+        if self.is_imported() {
+            let reason = "this authority was imported, so Kemward never uses its root's key. The CA above it publishes \
+                 its own CRL, and certifies a successor, which `kemward ca import --renew` takes";
+            return Err(Error::file(self.folder.path(), reason));
+        }
         let usual = self.folder.path().join(ROOT_KEY);
         if self.root_key.is_none() && usual.symlink_metadata().is_err() {
             return Err(Error::RootKeyAbsent { path: usual });
@@ -54,4 +58,15 @@ impl Registry {
         let key = self.root_key.as_ref().unwrap_or(&usual);
         Credential::load_with(self.folder.path().join(ROOT), key, passphrase)
     }
+}
+
+/// The passphrase that protects the key in `path`, if one does.
+pub(super) fn passphrase_of(path: &Path, source: &dyn PassphraseSource) -> Result<Option<Secret>, Error> {
+    if !files::labels(path)?.iter().any(|label| label.starts_with("ENCRYPTED")) {
+        return Ok(None);
+    }
+    let secret = source.passphrase(path).map_err(|cause| Error::file(path, cause))?;
+    // A mistyped passphrase must not lock the new key away.
+    files::read_private_key_with(path, &secret)?;
+    Ok(Some(secret))
 }

@@ -90,7 +90,8 @@ impl Options {
 #[must_use]
 pub struct Leaf {
     names: Vec<String>,
-    pub(super) purpose: Purpose,
+    pub(super) purposes: &'static [Purpose],
+    pub(super) subject: Option<String>,
     pub(super) algorithm: Option<KeyAlgorithm>,
     dates: Dates,
 }
@@ -106,12 +107,22 @@ impl Leaf {
     /// A server's certificate for DNS names, wildcards, IP addresses and URIs.
     pub fn server(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let names = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        Self { names, purpose: Purpose::Server, algorithm: None, dates: Dates::Usual }
+        Self { names, purposes: &[Purpose::Server], subject: None, algorithm: None, dates: Dates::Usual }
     }
 
     /// A client's certificate, for the same kinds of name.
     pub fn client(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self { purpose: Purpose::Client, ..Self::server(names) }
+        Self { purposes: &[Purpose::Client], ..Self::server(names) }
+    }
+
+    /// One certificate for both roles, as the nodes of a cluster need.
+    pub fn server_and_client(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { purposes: &Purpose::ALL, ..Self::server(names) }
+    }
+
+    /// The subject, as `CN=web,O=Example` (RFC 4514) or `/O=Example/CN=web`. The default is the first host as a common name.
+    pub fn subject(self, subject: impl Into<String>) -> Self {
+        Self { subject: Some(subject.into()), ..self }
     }
 
     /// The algorithm of the new key, which may be a KEM. The default is the intermediate's.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use kemward_crypto::{KeyAlgorithm, KeyHandle, PrivateKey, SignatureScheme};
+use kemward_crypto::{KeyAlgorithm, KeyHandle, PrivateKey, Secret, SignatureScheme};
 use rustls_pki_types::{CertificateDer, ServerName};
 
 use crate::files::IfExists;
@@ -36,7 +36,7 @@ struct Inner {
 }
 
 impl Credential {
-    /// Reads a chain and its key, as [`Credential::new`] takes them. Both may be in one file.
+    /// Reads a chain and its key, as [`Credential::new`] takes them. Both may be in one file, such as a PKCS#12 file.
     pub fn load(chain: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
         Self::load_with(chain, key, &files::encrypted::NoPassphrase)
     }
@@ -48,12 +48,8 @@ impl Credential {
         passphrase: &dyn files::PassphraseSource,
     ) -> Result<Self, Error> {
         let (chain, key) = (chain.as_ref(), key.as_ref());
-        let certificates = files::read_certificates(chain)?;
-        Self::assemble(
-            &certificates,
-            files::read_private_key_with(key, passphrase)?.into(),
-            Some((chain, key)),
-        )
+        let (certificates, private_key) = files::read_chain_and_key(chain, key, passphrase)?;
+        Self::assemble(&certificates, private_key.into(), Some((chain, key)))
     }
 
     /// Pairs a key with the certificate that it belongs to, and puts that one's issuers in order after it.
@@ -126,6 +122,18 @@ impl Credential {
         let (chain, key) =
             (files::certificates_pem(self.chain())?, files::key_pem(self.private_key()?, None)?);
         files::write_pair(chain_path.as_ref(), &chain, key_path.as_ref(), &key, if_exists)
+    }
+
+    /// Writes the chain and the key as one PKCS#12 file. Its entry is named after the leaf's first SAN.
+    pub fn save_pkcs12(
+        &self,
+        path: impl AsRef<Path>,
+        passphrase: &Secret,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
+        let (path, alias) = (path.as_ref(), self.names().first().map_or("kemward", String::as_str));
+        let store = files::pkcs12::encode(self.chain(), self.private_key()?, alias, passphrase);
+        files::write_secret(path, &store.map_err(|cause| Error::file(path, cause))?, if_exists)
     }
 
     /// The certificates to send, leaf first. Never empty.

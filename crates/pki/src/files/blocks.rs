@@ -14,6 +14,7 @@ pub(crate) const PUBLIC_KEY: &str = "PUBLIC KEY";
 pub(crate) const RSA_PUBLIC_KEY: &str = "RSA PUBLIC KEY";
 pub(crate) const PRIVATE_KEY: &str = "PRIVATE KEY";
 pub(crate) const ENCRYPTED_KEY: &str = "ENCRYPTED PRIVATE KEY";
+pub(crate) const PKCS12: &str = "PKCS12";
 /// Ends the label of a block that someone has switched off.
 pub(crate) const COMMENTED_OUT: &str = " (commented out)";
 
@@ -95,7 +96,7 @@ fn der_label(value: Value<'_>) -> Option<&'static str> {
         [SEQUENCE, SEQUENCE, BIT_STRING] => signed_label(fields[0]),
         [SEQUENCE, BIT_STRING] => PUBLIC_KEY,
         [SEQUENCE, OCTET_STRING] => ENCRYPTED_KEY,
-        [INTEGER, SEQUENCE, ..] if fields[0].contents == [3] => "PKCS12",
+        [INTEGER, SEQUENCE, ..] if fields[0].contents == [3] => PKCS12,
         // An ECDSA signature is two integers as well, but short ones.
         [INTEGER, INTEGER] => Some(RSA_PUBLIC_KEY).filter(|_| fields[0].contents.len() >= 128)?,
         [INTEGER, SEQUENCE | INTEGER | OCTET_STRING, ..] => PRIVATE_KEY,

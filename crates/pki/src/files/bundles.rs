@@ -2,7 +2,7 @@
 
 use kemward_crypto::PublicKey;
 
-use super::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
+use super::blocks::{Block, CERTIFICATE, COMMENTED_OUT, CRL, PKCS12, PRIVATE_KEY, PUBLIC_KEY, REQUEST};
 use crate::x509::purpose::{Purpose, TrustSettings};
 use crate::x509::tlv::{INTEGER, OID, SEQUENCE, SET, Value, Values};
 
@@ -71,8 +71,8 @@ pub(super) fn foreign_label(bytes: &[u8]) -> Option<&'static str> {
         ("SSH PUBLIC KEY", starts(&[b"ssh-", b"ecdsa-sha2-", b"sk-ssh-", b"sk-ecdsa-"])),
         ("PUTTY KEY", starts(&[b"PuTTY-User-Key-File"])),
         ("JAVA KEY STORE", starts(&[b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce"])),
+        (PKCS12, super::pkcs12::is_start(bytes)),
         // BER's indefinite length, which some Java tools write.
-        ("PKCS12", starts(&[b"\x30\x80\x02\x01\x03"])),
         ("PKCS7", starts(&[b"\x30\x80\x06\x09"])),
     ]
     .into_iter()
@@ -90,10 +90,10 @@ pub(crate) fn advice(label: &str) -> Option<&'static str> {
         "PKCS7" | "CMS" => {
             "unpack it with `openssl pkcs7 -print_certs -in FILE` (and `-inform DER` if it is binary)"
         }
-        "PKCS12" => "unpack it with `openssl pkcs12 -in FILE -out NEW.pem`",
+        PKCS12 => "unpack it with `openssl pkcs12 -in FILE -out NEW.pem`",
         "JAVA KEY STORE" => {
             "convert it with `keytool -importkeystore -srckeystore FILE -destkeystore NEW.p12`, \
-             then `openssl pkcs12 -in NEW.p12 -out NEW.pem`"
+             which --cert takes; for PEM, go on with `openssl pkcs12 -in NEW.p12 -out NEW.pem`"
         }
         "OPENSSH PRIVATE KEY" => "this is an SSH key; convert a copy with `ssh-keygen -p -m PKCS8 -f COPY`",
         "SSH PUBLIC KEY" | "SSH2 PUBLIC KEY" => {

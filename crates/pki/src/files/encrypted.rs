@@ -81,10 +81,15 @@ impl<'a> EncryptedKey<'a> {
     }
 
     pub fn decrypt(&self, passphrase: &Secret) -> Result<Secret, String> {
+        self.decrypt_if(passphrase, |plain| Value::only(plain, SEQUENCE).is_some())
+    }
+
+    /// Like [`EncryptedKey::decrypt`], for contents that need not be DER.
+    pub fn decrypt_if(&self, passphrase: &Secret, is_whole: fn(&[u8]) -> bool) -> Result<Secret, String> {
         let mut buffer = Secret::new(self.ciphertext);
         match self.parameters.decrypt_in_place(passphrase.expose(), buffer.expose_mut()) {
             // One wrong passphrase in 256 leaves valid padding.
-            Ok(plain) if Value::only(plain, SEQUENCE).is_some() => Ok(Secret::new(plain)),
+            Ok(plain) if is_whole(plain) => Ok(Secret::new(plain)),
             Ok(_) | Err(pkcs5::Error::DecryptFailed) => Err(match passphrase.expose() {
                 [] => "it needs a passphrase, and the one given is empty".into(),
                 [.., b' ' | b'\t'] => format!("{WRONG_PASSPHRASE}; the space at the passphrase's end counts"),
@@ -121,13 +126,21 @@ fn check_work(kdf: &Kdf) -> Result<(), String> {
 
 /// Wraps a PKCS#8 key in an EncryptedPrivateKeyInfo.
 pub(super) fn encrypt(pkcs8: &[u8], passphrase: &Secret) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    encrypt_with(pkcs8, passphrase, ITERATIONS)
+}
+
+pub(super) fn encrypt_with(
+    pkcs8: &[u8],
+    passphrase: &Secret,
+    iterations: u32,
+) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     if passphrase.expose().is_empty() {
         return Err("the passphrase is empty".into());
     }
     let (mut salt, mut iv) = ([0; 16], [0; AES_BLOCK]);
     random::fill(&mut salt)?;
     random::fill(&mut iv)?;
-    let parameters = Parameters::generate_pbkdf2_sha256_aes256cbc(ITERATIONS, &salt, iv)?;
+    let parameters = Parameters::generate_pbkdf2_sha256_aes256cbc(iterations, &salt, iv)?;
     let mut buffer = Zeroizing::new(vec![0; pkcs8.len() + AES_BLOCK]);
     buffer[..pkcs8.len()].copy_from_slice(pkcs8);
     let ciphertext = parameters.encrypt_in_place(passphrase.expose(), &mut buffer, pkcs8.len())?;

@@ -11,12 +11,14 @@ pub(crate) mod keys;
 #[cfg(unix)]
 mod lock;
 mod pem;
+pub(crate) mod pkcs12;
 mod text;
 mod write;
 
 use std::path::Path;
 
 use der::pem::{LineEnding, encode_string};
+use kemward_crypto::PrivateKey;
 use rustls_pki_types::CertificateDer;
 use zeroize::Zeroizing;
 
@@ -33,6 +35,7 @@ pub use self::keys::{
 };
 #[cfg(unix)]
 pub use self::lock::FileLock;
+pub use self::pkcs12::is_pkcs12;
 pub use self::text::{
     PASSPHRASE_VARIABLE, decode_text, passphrase_in_environment, read_passphrase, read_secret_text, read_text,
 };
@@ -55,6 +58,33 @@ pub(crate) type TrustedCertificate = (CertificateDer<'static>, TrustSettings);
 /// Reads every certificate in a file, in order. A damaged one, or none at all, is an error.
 pub fn read_certificates(path: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static>>, Error> {
     Ok(certificates(path.as_ref(), &[CERTIFICATE])?.into_iter().map(|(der, _)| der).collect())
+}
+
+/// Reads certificates and one private key. Either file may be PKCS#12, and one that is named twice is read once.
+pub(crate) fn read_chain_and_key(
+    chain: &Path,
+    key: &Path,
+    passphrase: &dyn PassphraseSource,
+) -> Result<(Vec<CertificateDer<'static>>, PrivateKey), Error> {
+    let mut file = KeyFile::read(chain)?;
+    let mut store = pkcs12::Contents::of(&file, passphrase)?;
+    let certificates = match &store {
+        Some(store) if store.certificates.is_empty() => return Err(file.error("it holds no certificate")),
+        Some(store) => store.chain(),
+        None => certificates_in(&file, &[CERTIFICATE])?.into_iter().map(|(der, _)| der).collect(),
+    };
+    warn_if_anyone_can_write(key);
+    if key != chain {
+        file = KeyFile::read(key)?;
+        store = pkcs12::Contents::of(&file, passphrase)?;
+    }
+    let key = match store {
+        Some(store) => {
+            store.key.ok_or_else(|| file.error("it holds no private key; export it again with its key"))?
+        }
+        None => file.only("private keys", file.private_keys(Some(passphrase))?)?,
+    };
+    Ok((certificates, key))
 }
 
 /// Like [`read_certificates`], with the trust settings of each, and with those that the settings reject.

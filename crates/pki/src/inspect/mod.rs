@@ -18,7 +18,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 pub use self::manifest::{ManifestValue, manifest_values};
-use crate::files::blocks::{self, Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, REQUEST};
+use crate::files::blocks::{self, Block, CERTIFICATE, COMMENTED_OUT, CRL, ENCRYPTED_KEY, PKCS12, REQUEST};
 use crate::files::keys::{is_private_key, is_public_key};
 use crate::files::{KeyFile, PassphraseSource, bundles};
 use crate::{Error, text};
@@ -28,7 +28,6 @@ const MAX_BLOCKS: usize = 2_000;
 const MAX_PRIVATE_KEYS: usize = 16;
 const OTHER: &str = "other";
 const SSH_LINE: &str = "SSH PUBLIC KEY";
-const PKCS12: &str = "PKCS12";
 
 /// What a file holds.
 #[derive(Clone, Debug)]

@@ -135,8 +135,8 @@ fn refuses_a_folder_whose_parts_do_not_fit() {
 
     fs::write(theirs("format"), "\u{feff}kemward-ca 1\r\n").unwrap();
     Authority::open(&other).unwrap();
-    fs::write(theirs("format"), "kemward-ca 2\n").unwrap();
-    assert_refused(Authority::open(&other), "the format is \"kemward-ca 2\"");
+    fs::write(theirs("format"), "kemward-ca 9\n").unwrap();
+    assert_refused(Authority::open(&other), "the format is \"kemward-ca 9\"");
 }
 
 #[test]

@@ -66,9 +66,14 @@ pub(crate) enum RouteState {
     Dropped,
 }
 
-impl<S: Settings> RoutePlan<S> {
+impl<S: Rules> RoutePlan<S> {
     fn under(mut self, upper: &S, level: Level) -> Self {
         self.settings.overlay(upper);
+        // A PKCS#12 file brings its own key, so an inherited one belongs to the chain that it replaces.
+        let chains = &upper.tls().cert;
+        if !chains.is_empty() && chains.iter().all(|chain| kemward_pki::files::is_pkcs12(chain)) {
+            self.settings.copy("key", upper);
+        }
         self.levels.extend(upper.written().into_iter().map(|key| (key, level)));
         self
     }

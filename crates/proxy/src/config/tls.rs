@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kemward_crypto::SignatureScheme;
+use kemward_pki::files;
 use kemward_tls::{CipherSuite, Group, Preference, Profile, Require};
 
 use super::settings::settings;
@@ -13,10 +14,10 @@ settings! {
     /// The settings that `serve`, `tunnel` and `connect` all have.
     #[command(next_help_heading = "TLS")]
     pub struct Tls {
-        /// A certificate chain to present, leaf first; repeat it to let the peer's abilities choose
+        /// A certificate chain to present, or a PKCS#12 file with its key; repeat it to let the peer's abilities choose
         #[arg(value_name = "CHAIN")]
         pub cert: Vec<PathBuf>,
-        /// The private key of each --cert, in the same order
+        /// The private key of each --cert that is not PKCS#12, in the same order
         #[arg(value_name = "KEY")]
         pub key: Vec<PathBuf>,
         /// A file whose first line is the key's passphrase [default: $KEMWARD_PASSPHRASE, else a prompt]
@@ -108,13 +109,25 @@ impl Tls {
         }
     }
 
+    /// Each `--cert` with the file of its key. Unless every one has a `--key`, a PKCS#12 file is its own.
+    pub(crate) fn pairs(&self) -> Vec<(&PathBuf, &PathBuf)> {
+        let mut keys = self.key.iter();
+        let holds_key = |chain: &PathBuf| self.cert.len() > self.key.len() && files::is_pkcs12(chain);
+        let pairs = self
+            .cert
+            .iter()
+            .map_while(|chain| Some((chain, if holds_key(chain) { chain } else { keys.next()? })));
+        let pairs = pairs.collect();
+        if keys.next().is_none() { pairs } else { Vec::new() }
+    }
+
     pub(crate) fn check(&self) -> Result {
         let (chains, keys) = (self.cert.len(), self.key.len());
-        refuse_if(chains > 0 && keys == 0, "--cert needs --key")?;
         refuse_if(keys > 0 && chains == 0, "--key needs --cert")?;
-        if chains != keys {
+        if self.pairs().len() != chains {
+            refuse_if(keys == 0, "--cert needs --key, unless it is a PKCS#12 file")?;
             return Err(Error::usage(format_args!("there are {chains} --cert and {keys} --key flags"))
-                .with_hint("give each --cert its own --key, in the same order"));
+                .with_hint("give each --cert its own --key, in the same order; a PKCS#12 file needs none"));
         }
         if self
             .starttls

@@ -59,7 +59,12 @@ pub(super) fn credentials(
         }
         Ok(credential)
     };
-    tls.cert.iter().zip(&tls.key).map(load).collect()
+    // A file that was PKCS#12 when the settings were checked may have changed since.
+    let pairs = tls.pairs();
+    if pairs.len() != tls.cert.len() {
+        return Err(Error::file("a --cert that has no --key is not a PKCS#12 file"));
+    }
+    pairs.into_iter().map(load).collect()
 }
 
 fn credential(tls: &Tls, paths: (PathBuf, PathBuf), attempt: &mut Attempt<'_>) -> Result<Credential> {

@@ -1,5 +1,6 @@
 //! `kemward ca`: a certificate authority in a folder.
 
+mod import;
 mod upkeep;
 
 use std::path::{self, Path, PathBuf};
@@ -8,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, Subcommand, value_parser};
 use kemward_crypto::{KeyAlgorithm, PublicKey, Secret};
-use kemward_pki::ca::{Authority, Leaf, Options, Record, SigningRequest};
+use kemward_pki::ca::{Authority, Leaf, Options, Record, Registry, SigningRequest};
 use kemward_pki::files::{self, IfExists, PassphraseSource};
 use kemward_pki::{CertificateDer, Error, ServerName};
 
@@ -22,6 +23,8 @@ use crate::ui::progress::spin;
 pub enum Command {
     /// Create a root and an intermediate in a folder
     Init(Init),
+    /// Run the CA under a root that you have, from an issuing CA's chain and key
+    Import(import::Import),
     /// Make a key and a certificate for a server or a client
     Issue(Issue),
     /// Certify someone else's key, from a signing request or a public key
@@ -74,14 +77,15 @@ pub struct Init {
 
 #[derive(Args)]
 pub struct Folder {
-    /// The folder that `kemward ca init` made
+    /// The folder that `kemward ca init` or `kemward ca import` made
     pub dir: PathBuf,
 }
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   kemward ca issue ca db.example 10.0.0.5 --out server
-  kemward ca issue ca app.example --client --days 30 --out app")]
+  kemward ca issue ca app.example --client --days 30 --out app
+  kemward ca issue ca node1.example --server --client --subject CN=node1,O=Example --pkcs12 node1.p12")]
 pub struct Issue {
     #[command(flatten)]
     folder: Folder,
@@ -89,8 +93,14 @@ pub struct Issue {
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     /// Write the chain to PREFIX.pem and the key to PREFIX.key
-    #[arg(long, value_name = "PREFIX")]
-    out: PathBuf,
+    #[arg(long, value_name = "PREFIX", required_unless_present = "pkcs12")]
+    out: Option<PathBuf>,
+    /// Write the chain and the key to one PKCS#12 file (.p12 or .pfx), under a passphrase
+    #[arg(long, value_name = "FILE")]
+    pkcs12: Option<PathBuf>,
+    /// A file whose first line is that passphrase [default: as for --passphrase-file]
+    #[arg(long, value_name = "FILE", requires = "pkcs12")]
+    pkcs12_passphrase_file: Option<PathBuf>,
     /// The new key's algorithm, which may be a KEM [default: the intermediate's]
     #[arg(long, value_name = "ALG")]
     algorithm: Option<KeyAlgorithm>,
@@ -119,16 +129,22 @@ pub struct Sign {
 /// What `issue` and `sign` share.
 #[derive(Args)]
 struct Terms {
-    /// Issue a client's certificate instead of a server's
+    /// Issue a server's certificate, which is the default; with --client, one for both roles
+    #[arg(long)]
+    server: bool,
+    /// Issue a client's certificate
     #[arg(long)]
     client: bool,
+    /// The subject, as CN=web,O=Example or /O=Example/CN=web [default: the first host as CN]
+    #[arg(long, value_name = "DN")]
+    subject: Option<String>,
     /// How long the certificate is valid [default: 365, or until the authority expires]
     #[arg(long, value_name = "N", value_parser = days())]
     days: Option<u32>,
     /// How long it is valid, for a short-lived one
     #[arg(long, value_name = "N", value_parser = days(), conflicts_with = "days")]
     hours: Option<u32>,
-    /// Replace what --out names if it exists
+    /// Replace the files to be written if they exist
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -137,7 +153,12 @@ struct Terms {
 
 impl Terms {
     fn leaf(&self, names: &[String]) -> Leaf {
-        let leaf = if self.client { Leaf::client(names) } else { Leaf::server(names) };
+        let leaf = match (self.server, self.client) {
+            (true, true) => Leaf::server_and_client(names),
+            (false, true) => Leaf::client(names),
+            (_, false) => Leaf::server(names),
+        };
+        let leaf = self.subject.iter().fold(leaf, Leaf::subject);
         match self.days.map(lifetime).or(self.hours.map(|hours| lifetime(hours) / 24)) {
             Some(lifetime) => leaf.lifetime(lifetime),
             None => leaf,
@@ -145,7 +166,11 @@ impl Terms {
     }
 
     fn role(&self) -> &'static str {
-        if self.client { "client" } else { "server" }
+        match (self.server, self.client) {
+            (true, true) => "server and client",
+            (false, true) => "client",
+            (_, false) => "server",
+        }
     }
 }
 
@@ -156,8 +181,19 @@ impl Folder {
         flags: &PassphraseFlags,
         work: impl FnOnce(Authority) -> std::result::Result<T, Error>,
     ) -> Result<T> {
-        let passphrase = Passphrase::ask(flags, [self.dir.join("intermediate.key")])?;
-        spin("Issuing", || work(Authority::open_with(&self.dir, &passphrase)?))
+        self.with_known(&self.ask(flags)?, work)
+    }
+
+    fn ask<'a>(&self, flags: &'a PassphraseFlags) -> Result<Passphrase<'a>> {
+        Passphrase::ask(flags, [self.dir.join("intermediate.key")])
+    }
+
+    fn with_known<T>(
+        &self,
+        passphrase: &Passphrase<'_>,
+        work: impl FnOnce(Authority) -> std::result::Result<T, Error>,
+    ) -> Result<T> {
+        spin("Issuing", || work(Authority::open_with(&self.dir, passphrase)?))
             .map_err(|error| self.explain(error))
     }
 
@@ -166,6 +202,11 @@ impl Folder {
         let hint = match error {
             Error::NoAuthority { .. } => format!("create one with `kemward ca init {dir}`"),
             Error::RootKeyAbsent { .. } => "bring it back, and name it with --root-key".into(),
+            Error::Chain { .. } if Registry::open(&self.dir).is_ok_and(|registry| registry.is_imported()) => {
+                format!(
+                    "check this machine's clock; `kemward ca import {dir} --renew` takes a new issuing CA"
+                )
+            }
             Error::Chain { .. } => format!(
                 "check this machine's clock; `kemward ca renew {dir}` replaces an intermediate, \
                  and `kemward ca init` makes a new root"
@@ -208,6 +249,7 @@ fn has_block(path: &Path, label: &str) -> bool {
 pub fn run(command: Command) -> Result {
     match command {
         Command::Init(arguments) => init(arguments),
+        Command::Import(arguments) => import::run(arguments),
         Command::Issue(arguments) => issue(arguments),
         Command::Sign(arguments) => sign(arguments),
         Command::Revoke(arguments) => upkeep::revoke(arguments),
@@ -261,18 +303,42 @@ fn init(init: Init) -> Result {
     Ok(())
 }
 
-fn issue(Issue { folder, names, out, algorithm, terms }: Issue) -> Result {
-    let (chain, key) = (with_suffix(&out, ".pem")?, with_suffix(&out, ".key")?);
+fn issue(Issue { folder, names, out, pkcs12, pkcs12_passphrase_file, algorithm, terms }: Issue) -> Result {
+    let pair = out
+        .map(|out| Ok::<_, Failure>((with_suffix(&out, ".pem")?, with_suffix(&out, ".key")?)))
+        .transpose()?;
     let leaf = algorithm.into_iter().fold(terms.leaf(&names), Leaf::algorithm);
-    let credential = folder.with(&terms.passphrase, |authority| {
-        authority.issue_to(&leaf, &chain, &key, IfExists::replace_if(terms.force))
+    let (passphrase, if_exists) = (folder.ask(&terms.passphrase)?, IfExists::replace_if(terms.force));
+    let store = match pkcs12 {
+        Some(path) => Some((store_passphrase(&path, pkcs12_passphrase_file, &passphrase)?, path)),
+        None => None,
+    };
+    let credential = folder.with_known(&passphrase, |authority| {
+        let Some((secret, path)) = &store else {
+            let (chain, key) = pair.as_ref().expect("clap requires --out or --pkcs12");
+            return authority.issue_to(&leaf, chain, key, if_exists);
+        };
+        pair.iter()
+            .flat_map(|(chain, key)| [chain, key])
+            .try_for_each(|path| authority.check_destination(path, if_exists))?;
+        let credential = authority.issue_to_pkcs12(&leaf, path, secret, if_exists)?;
+        pair.iter().try_for_each(|(chain, key)| credential.save(chain, key, if_exists))?;
+        Ok(credential)
     })?;
 
     let algorithm = credential.key().algorithm();
     announce(&terms, algorithm, &credential.chain()[0])?;
-    list_files([(&chain, "the certificate and the intermediate"), (&key, "secret; its key")]);
+    let (mut files, mut chain_file) = (String::new(), "CHAIN".to_string());
+    if let Some((_, path)) = &store {
+        list_files([(path, "secret; the key and its chain, as PKCS#12")]);
+        files = format!("--cert {}", word(path));
+    }
+    if let Some((chain, key)) = &pair {
+        list_files([(chain, "the certificate and the intermediate"), (key, "secret; its key")]);
+        (files, chain_file) =
+            (format!("--cert {} --key {}", word(chain), word(key)), word(chain).to_string());
+    }
     credential.warnings(SystemTime::now()).into_iter().for_each(warn);
-    let files = format!("--cert {} --key {}", word(&chain), word(&key));
     let root = word(&folder.dir.join("root.pem"));
     let host = credential
         .names()
@@ -280,8 +346,8 @@ fn issue(Issue { folder, names, out, algorithm, terms }: Issue) -> Result {
         .map(|name| name.replace('*', "www"))
         .find(|name| ServerName::try_from(name.as_str()).is_ok());
     if algorithm.is_kem() {
-        say(format_args!("\nNext, check it:\n  kemward cert verify {} --ca {root}", word(&chain)));
-    } else if terms.client {
+        say(format_args!("\nNext, check it:\n  kemward cert verify {chain_file} --ca {root}"));
+    } else if terms.client && !terms.server {
         say(format_args!("\nNext, have a server ask for it:\n  kemward serve --client-ca {root}"));
         say(format_args!("and present it:\n  kemward connect HOST:PORT --ca SERVER_ROOT {files}"));
     } else if let Some(name) = host {
@@ -291,6 +357,19 @@ fn issue(Issue { folder, names, out, algorithm, terms }: Issue) -> Result {
         warn("TLS clients know a server by a DNS name or an IP address, and this certificate has neither");
     }
     Ok(())
+}
+
+/// A PKCS#12 file goes to its holder with its passphrase, so that must not also open the CA's key.
+fn store_passphrase(store: &Path, file: Option<PathBuf>, of_ca: &Passphrase<'_>) -> Result<Secret> {
+    let secret = match file {
+        Some(file) => PassphraseFlags::from_file(file).choose(store)?,
+        None => of_ca.flags.choose(store)?,
+    };
+    if of_ca.known.as_ref() == Some(&secret) {
+        return Err(Failure::usage(format_args!("{} would get the passphrase of the CA's key", word(store)))
+            .hint("give it another with --pkcs12-passphrase-file"));
+    }
+    Ok(secret)
 }
 
 fn sign(Sign { folder, csr, out, name, terms }: Sign) -> Result {

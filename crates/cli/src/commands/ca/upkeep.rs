@@ -120,7 +120,12 @@ pub fn revoke(Revoke { folder, cert, reason }: Revoke) -> Result {
     }
     warn_of_damage(&record);
     let dir = word(&folder.dir);
-    if record.kind == Kind::Intermediate {
+    if record.kind == Kind::Intermediate && registry.is_imported() {
+        say(
+            "\nAll that it issued falls with it. Have the CA above it revoke it too, and certify a new key for:",
+        );
+        say(format_args!("  kemward ca import {dir} --renew --cert CHAIN --key KEY"));
+    } else if record.kind == Kind::Intermediate {
         say(format_args!("\nAll that it issued falls with it. To issue again:\n  kemward ca renew {dir}"));
     }
     say(format_args!(
@@ -144,7 +149,9 @@ pub fn crl(Crl { folder, out, days, keys, force }: Crl) -> Result {
         word(&out),
         published.revoked
     ));
-    if !published.covers_intermediates {
+    if open(&folder)?.is_imported() {
+        say("It covers the leaves. Any CA above the issuing one publishes its own CRL.");
+    } else if !published.covers_intermediates {
         say("It covers the leaves. To cover the intermediate too, pass --root-key.");
     }
     published.warnings.iter().for_each(warn);
@@ -250,6 +257,7 @@ fn kind(record: &Record) -> &'static str {
         Kind::Retired => "retired",
         Kind::Server => "server",
         Kind::Client => "client",
+        Kind::ServerAndClient => "server-client",
         _ => "unknown",
     }
 }

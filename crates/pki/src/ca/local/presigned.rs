@@ -10,7 +10,7 @@ use kemward_crypto::{KeyAlgorithm, PrivateKey};
 use rustls_pki_types::CertificateDer;
 use zeroize::Zeroizing;
 
-use crate::ca::encode::{Role, Template};
+use crate::ca::encode::{Role, Subject, Template};
 use crate::ca::{Leaf, constraints, new_ca, new_id, new_key, parse, request};
 use crate::files::IfExists;
 use crate::text::DAY;
@@ -58,7 +58,12 @@ impl Presigned {
         let (issuer, end) = (parse(&intermediate.chain()[0])?, intermediate.expires());
         let sign = |start| {
             let template = Template {
-                role: Role::Leaf { purpose: Purpose::Server, names: &names },
+                role: Role::Leaf {
+                    purposes: &[Purpose::Server],
+                    names: &names,
+                    subject: Subject::Under(None),
+                    policies: &[],
+                },
                 key: key.public_key(),
                 validity: request::capped(start, LEAF_DAYS, end)?,
                 constraints: issuer.extensions.name_constraints,
