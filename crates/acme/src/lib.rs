@@ -1,3 +1,4 @@
 //! ACME (RFC 8555): a server for a CA's folder, and a client that enrols and renews certificates.
 
 pub mod http;
+pub mod server;

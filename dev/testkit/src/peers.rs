@@ -152,6 +152,25 @@ pub fn cyclonedx_validator() -> Option<Command> {
     Some(python)
 }
 
+/// The checks of an ACME server, whose client is on Python's `cryptography`.
+pub fn python_acme_checks() -> Option<Command> {
+    let mut python = python()?;
+    python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("python/acme_checks.py"));
+    Some(python)
+}
+
+/// certbot 5, kept away from the user's proxies.
+pub fn certbot() -> Option<Command> {
+    let mut certbot = installed(conda_programs().with_file_name("python").join("bin/certbot"))?;
+    certbot.env("no_proxy", "*");
+    Some(certbot)
+}
+
+/// The system's lego, of version 4.
+pub fn lego() -> Option<Command> {
+    from_path(&["lego"])
+}
+
 /// age 1.3.
 pub fn age() -> Option<Command> {
     installed(conda_programs().with_file_name("go").join("age"))

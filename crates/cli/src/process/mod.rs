@@ -21,3 +21,13 @@ pub fn serve_until_signal(proxy: Proxy, on_ready: impl FnOnce(&Proxy)) -> io::Re
     proxy.shut_down(|| signals.pending().any(|signal| signal != SIGHUP));
     Ok(())
 }
+
+/// Returns at SIGINT or SIGTERM, for a server that has nothing to reload. `on_ready` runs once the signals are handled.
+pub fn wait_for_stop(on_ready: impl FnOnce()) -> io::Result<()> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    on_ready();
+    systemd::notify("READY=1");
+    signals.forever().find(|signal| *signal != SIGHUP);
+    systemd::notify("STOPPING=1");
+    Ok(())
+}

@@ -7,6 +7,7 @@ mod ca;
 mod ca_crashes;
 mod ca_import;
 mod ca_records;
+mod ca_service;
 mod ca_upkeep;
 mod cert;
 mod cert_tls;

@@ -22,19 +22,19 @@ pub(super) const FORMAT: &str = "format";
 pub(super) const ROOT: &str = "root.pem";
 pub(super) const ROOT_KEY: &str = "root.key";
 pub(super) const ROOT_CRL: &str = "root-crl";
-const INTERMEDIATE: &str = "intermediate.pem";
+pub(super) const INTERMEDIATE: &str = "intermediate.pem";
 pub(super) const INTERMEDIATE_KEY: &str = "intermediate.key";
 const RENEWAL: &str = "renewal.pem";
 pub(super) const RENEWAL_KEY: &str = "renewal.key";
 const ISSUED: &str = "issued";
-const REVOKED: &str = "revoked";
+pub(super) const REVOKED: &str = "revoked";
 pub(super) const RETIRED: &str = "retired";
 const CRL_NUMBER: &str = "crl-number";
 const CRL_DATE: &str = "crl-date";
 /// The prefix of the numbered subfolders that hold replaced authorities.
 pub(super) const REPLACED: &str = "replaced-";
 /// `FORMAT` is written last and moved away first, so a folder that has it is complete.
-const ENTRIES: [&str; 13] = [
+const ENTRIES: [&str; 14] = [
     FORMAT,
     ROOT,
     ROOT_KEY,
@@ -48,6 +48,8 @@ const ENTRIES: [&str; 13] = [
     RETIRED,
     CRL_NUMBER,
     CRL_DATE,
+    // The accounts of `ca serve`, which a new authority must not inherit.
+    "acme",
 ];
 
 pub(super) const VERSION: &str = "kemward-ca 1";

@@ -75,6 +75,11 @@ impl SigningRequest {
         Self::read(der.into()).map_err(|reason| file.error(reason))
     }
 
+    /// Reads a request in DER, and checks that its own key signed it.
+    pub fn from_der(der: &[u8]) -> Result<Self, Error> {
+        Self::read(der.into()).map_err(Error::issue)
+    }
+
     fn read(der: Vec<u8>) -> Result<Self, String> {
         let signed = Signed::read(&der).ok_or(files::MALFORMED_REQUEST)?;
         let (spki, asked) = read_contents(signed.contents.children())?;

@@ -1,6 +1,8 @@
 //! `kemward ca`: a certificate authority in a folder.
 
+mod accounts;
 mod import;
+mod service;
 mod upkeep;
 
 use std::path::{self, Path, PathBuf};
@@ -37,6 +39,14 @@ pub enum Command {
     List(upkeep::List),
     /// Replace the intermediate, with the root's key
     Renew(upkeep::Renew),
+    /// Run an ACME server, from which invited clients get and renew their certificates
+    Serve(service::Serve),
+    /// Let one ACME account order certificates for some names
+    Invite(accounts::Invite),
+    /// Show every invitation and ACME account
+    Accounts(accounts::Accounts),
+    /// Close an invitation or an ACME account, and revoke its certificates
+    Withdraw(accounts::Withdraw),
 }
 
 #[derive(Args)]
@@ -256,6 +266,10 @@ pub fn run(command: Command) -> Result {
         Command::Crl(arguments) => upkeep::crl(arguments),
         Command::List(arguments) => upkeep::list(arguments),
         Command::Renew(arguments) => upkeep::renew(arguments),
+        Command::Serve(arguments) => service::serve(arguments),
+        Command::Invite(arguments) => accounts::invite(arguments),
+        Command::Accounts(arguments) => accounts::list(arguments),
+        Command::Withdraw(arguments) => accounts::withdraw(arguments),
     }
 }
 
