@@ -171,6 +171,11 @@ pub fn lego() -> Option<Command> {
     from_path(&["lego"])
 }
 
+/// A program of Pebble, the test ACME CA: `pebble` or `pebble-challtestsrv`.
+pub fn pebble(program: &str) -> Option<Command> {
+    installed(conda_programs().with_file_name("go").join(program))
+}
+
 /// age 1.3.
 pub fn age() -> Option<Command> {
     installed(conda_programs().with_file_name("go").join("age"))

@@ -20,6 +20,8 @@ pub enum Command {
     Verify(Verify),
     /// Make a signing request for a key that stays with you
     Request(Request),
+    /// Get a certificate from an ACME CA, such as `kemward ca serve` or a public one, or renew it
+    Enroll(super::enroll::Enroll),
 }
 
 #[derive(Args)]
@@ -67,6 +69,7 @@ pub fn run(command: Command) -> Result {
     match command {
         Command::Verify(arguments) => verify(arguments),
         Command::Request(arguments) => request(arguments),
+        Command::Enroll(arguments) => super::enroll::run(arguments),
     }
 }
 

@@ -4,6 +4,7 @@ mod algorithms;
 mod ca;
 mod cert;
 mod connect;
+mod enroll;
 mod inspect;
 mod kem;
 mod key;

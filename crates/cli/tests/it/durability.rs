@@ -34,7 +34,7 @@ fn desk() -> Option<Desk> {
 
 /// Whether the command can make unnamed files. Without /proc it cannot, as on NFS or macOS.
 #[derive(Clone, Copy, PartialEq)]
-enum Staging {
+pub enum Staging {
     Unnamed,
     Named,
 }
@@ -55,7 +55,7 @@ fn traced(desk: &Desk, staging: Staging, options: &str, line: &str) -> Option<Fi
 }
 
 /// Kills the command at each of its steps in turn, with `prepare` before each run and `check` after it.
-fn kill_at_each_step(
+pub fn kill_at_each_step(
     desk: &Desk,
     staging: Staging,
     line: &str,

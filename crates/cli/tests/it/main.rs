@@ -14,6 +14,7 @@ mod cert_tls;
 mod chain_files;
 mod durability;
 mod early_data;
+mod enroll;
 mod fleet;
 mod go_peer;
 mod hellos;

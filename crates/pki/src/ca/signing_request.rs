@@ -49,12 +49,31 @@ impl SigningRequest {
     /// Asks for a certificate for `key`, with names as [`Leaf::server`] takes them. A KEM key cannot sign one.
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>, key: &PrivateKey) -> Result<Self, Error> {
         let names = Leaf::server(names).names()?;
+        let subject = encode::subject(&encode::common_name(&names).unwrap_or("Kemward request".into()));
+        Self::sign(&subject.map_err(Error::issue)?, &names, key)
+    }
+
+    /// Like [`SigningRequest::new`], with an empty subject. Public ACME CAs refuse a common name that is no DNS name.
+    pub fn without_subject(names: &[String], key: &PrivateKey) -> Result<Self, Error> {
+        Self::sign(&[SEQUENCE, 0], &Leaf::server(names).names()?, key)
+    }
+
+    /// Names as a user typed them, in the form that a request or a certificate gives them back.
+    pub fn check_names(names: &[String]) -> Result<Vec<String>, Error> {
+        Ok(Leaf::server(names).names()?.iter().map(ToString::to_string).collect())
+    }
+
+    /// The request as DER.
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    fn sign(subject: &[u8], names: &[names::Name], key: &PrivateKey) -> Result<Self, Error> {
         let der = encode::signed(&key.clone().into(), |_| {
-            let subject = encode::subject(&encode::common_name(&names).unwrap_or("Kemward request".into()))?;
-            let extensions = vec![encode::alternative_names(&names)?].to_der()?;
+            let extensions = vec![encode::alternative_names(names)?].to_der()?;
             Contents {
                 version: 0,
-                subject: AnyRef::from_der(&subject)?,
+                subject: AnyRef::from_der(subject)?,
                 key: AnyRef::from_der(&key.public_key().to_spki())?,
                 attribute: Attribute {
                     id: EXTENSION_REQUEST,

@@ -1,5 +1,6 @@
 //! A certificate chain with its private key.
 
+mod issued;
 mod path;
 
 use std::fmt;

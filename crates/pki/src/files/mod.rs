@@ -96,7 +96,7 @@ fn certificates(path: &Path, labels: &[&str]) -> Result<Vec<TrustedCertificate>,
     certificates_in(&KeyFile::read(path)?, labels)
 }
 
-fn certificates_in(file: &KeyFile<'_>, labels: &[&str]) -> Result<Vec<TrustedCertificate>, Error> {
+pub(crate) fn certificates_in(file: &KeyFile<'_>, labels: &[&str]) -> Result<Vec<TrustedCertificate>, Error> {
     let parse = |block: &blocks::Block, der| {
         Ok((Cert::parse(der).map_err(|error| error.to_string())?.der.to_vec().into(), block.settings))
     };

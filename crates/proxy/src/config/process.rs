@@ -21,6 +21,9 @@ settings! {
         /// Print no line for each connection
         #[arg(num_args = 0, default_missing_value = "true")]
         pub quiet: Option<bool>,
+        /// Renew each --cert that came from `kemward cert enroll`, and run its --exec
+        #[arg(num_args = 0, default_missing_value = "true")]
+        pub renew: Option<bool>,
         /// Serve /healthz, /readyz and /metrics here, over plain HTTP
         #[arg(value_name = "ADDR")]
         pub admin: Option<SocketAddr>,

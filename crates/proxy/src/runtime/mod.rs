@@ -3,6 +3,7 @@
 mod descriptors;
 mod expiry;
 mod handover;
+mod renewal;
 mod shutdown;
 mod sockets;
 mod watcher;

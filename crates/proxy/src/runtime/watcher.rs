@@ -7,6 +7,7 @@ use std::time::Duration;
 use kemward_net::qkd::Pool;
 
 use super::expiry::Expired;
+use super::renewal::Renewals;
 use crate::handler::{Handle, Listener};
 use crate::source::{Loaded, Reloaded, Trigger};
 use crate::sync::Periodic;
@@ -25,19 +26,28 @@ pub(super) fn watch_files<S: Handle>(
 ) -> io::Result<Periodic> {
     log.metrics.iter().for_each(|metrics| metrics.update_files(&loaded));
     let mut expired = Expired::default();
+    let mut renewals = Renewals::default();
     Periodic::spawn("reload", FILE_PERIOD, move |is_requested| {
         expired.log_new(&loaded.snapshots, &log);
         let trigger = if is_requested { Trigger::Operator } else { Trigger::Watcher };
-        let Some(Reloaded { swapped, changes }) = loaded.reload(trigger) else { return };
-        swapped.into_iter().for_each(|index| listeners[index].replace(&loaded.snapshots[index]));
-        log.metrics.iter().for_each(|metrics| metrics.update_files(&loaded));
-        for (file, error) in changes {
-            log.record(&Event::reload(
-                &file.display().to_string(),
-                error.as_deref().map(ConnectionError::reload),
-            ));
+        let ended = renewals.collect(&mut loaded);
+        reload(&mut loaded, trigger, &listeners, &log);
+        if loaded.process.renew == Some(true) {
+            renewals.advance(ended, &loaded, &log);
         }
     })
+}
+
+fn reload<S: Handle>(loaded: &mut Loaded<S>, trigger: Trigger, listeners: &[Arc<Listener>], log: &Log) {
+    let Some(Reloaded { swapped, changes }) = loaded.reload(trigger) else { return };
+    swapped.into_iter().for_each(|index| listeners[index].replace(&loaded.snapshots[index]));
+    log.metrics.iter().for_each(|metrics| metrics.update_files(loaded));
+    for (file, error) in changes {
+        log.record(&Event::reload(
+            &file.display().to_string(),
+            error.as_deref().map(ConnectionError::reload),
+        ));
+    }
 }
 
 pub(super) fn watch_pools(pools: Vec<Pool>, log: Arc<Log>) -> io::Result<Option<Periodic>> {

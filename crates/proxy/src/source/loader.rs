@@ -1,6 +1,6 @@
 //! The caches and state that loading a listener uses, and the record of what it loaded.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub(crate) struct Loader {
     /// `--check` also describes what it loads.
     pub(super) is_check: bool,
     pub(super) notices: Notices,
+    /// The chains whose dates `--check` overlooks, since `--renew` replaces them at the start.
+    pub(super) to_be_renewed: BTreeSet<PathBuf>,
 
     pub(super) credentials: FileCache<Credential>,
     pub(super) kem_keys: FileCache<PrivateKey>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kemward_net::qkd::Pool;
@@ -88,6 +88,9 @@ impl<S: Load> Loaded<S> {
         for listener in &parsed.plan.listeners {
             listener.routes.as_ref().map_err(Clone::clone)?;
         }
+        if parsed.plan.process.renew == Some(true) {
+            loaded.loader.to_be_renewed = super::enrolled::prepare(&parsed.plan, loaded.loader.is_check)?;
+        }
         for ListenerPlan { id, routes } in &parsed.plan.listeners {
             let routes = routes.clone()?;
             let snapshot = Snapshot::load(*id, &routes, &InUse::default(), &mut loaded.loader)?;
@@ -107,6 +110,14 @@ impl<S: Load> Loaded<S> {
 
     pub fn qkd_pools(&self) -> Vec<Pool> {
         self.loader.qkd_pools.values().map(|(pool, _)| pool.clone()).collect()
+    }
+
+    /// Has the next reload read `chain` and its key, which this process has written, without waiting for them to hold still.
+    pub fn take_as_whole(&mut self, chain: &Path) {
+        let pairs = self.snapshots.iter().flat_map(|snapshot| snapshot.in_use.credentials.keys());
+        for (chain, key) in pairs.filter(|(path, _)| path == chain) {
+            [chain, key].into_iter().for_each(|path| self.loader.files.watch.take_as_whole(path));
+        }
     }
 
     /// Looks at the files, and loads the listeners again if there is a reason to.
@@ -254,7 +265,7 @@ impl<S: Load> Loaded<S> {
         }
         if plan.process != self.process {
             causes.push(
-                "workers, log, quiet, admin, shutdown-delay, drain-timeout and the max- limits change only at a restart"
+                "workers, log, quiet, renew, admin, shutdown-delay, drain-timeout and the max- limits change only at a restart"
                     .into(),
             );
         }

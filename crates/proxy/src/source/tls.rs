@@ -75,7 +75,9 @@ fn credential(tls: &Tls, paths: (PathBuf, PathBuf), attempt: &mut Attempt<'_>) -
     let passphrase = Passphrase::new(tls, attempt.loader);
     let mut credential = attempt.loader.credentials.load(&mut attempt.loader.files, &[chain, key], || {
         let credential = Credential::load_with(chain, key, &passphrase)?;
-        credential.check_dates(SystemTime::now())?;
+        if !attempt.loader.to_be_renewed.contains(chain) {
+            credential.check_dates(SystemTime::now())?;
+        }
         Ok(credential)
     })?;
     if let (Some(certificate_error), Some(before)) =

@@ -110,6 +110,13 @@ impl Watch {
         has_changes
     }
 
+    /// Makes the present version of `path` due at the next poll.
+    pub fn take_as_whole(&mut self, path: &Path) {
+        if let Some(file) = self.files.get_mut(path) {
+            file.last_seen = version(path);
+        }
+    }
+
     /// Stops watching the files that nobody has asked about since the last call.
     pub fn forget_unused(&mut self) {
         self.files.retain(|_, file| std::mem::take(&mut file.is_wanted));

@@ -34,6 +34,8 @@ pub(crate) enum EventKind {
     Reload,
     /// A certificate, CRL or OCSP response that is in use has expired.
     Expired,
+    /// A certificate was renewed, or its CA or its `--exec` has failed.
+    Renew,
     /// A QKD key was mixed in, or could not be had.
     Qkd,
     /// The process is stopping, and waits for its connections.
@@ -166,6 +168,10 @@ impl<'a> Event<'a> {
         Self { file: Some(file), ..Self::new(EventKind::Reload, None, error) }
     }
 
+    pub(crate) fn renew(file: &'a str, error: Option<ConnectionError>) -> Self {
+        Self { kind: EventKind::Renew, ..Self::reload(file, error) }
+    }
+
     pub(crate) fn rekey(peer: SocketAddr, status: &'a Status) -> Self {
         Self {
             rekey: Some(status),
@@ -180,7 +186,7 @@ impl<'a> Event<'a> {
     /// Whether this is about the service itself, and so is printed even with `--quiet`.
     pub(crate) fn concerns_the_service(&self) -> bool {
         matches!(self.kind, EventKind::Backend | EventKind::Accept | EventKind::Reload | EventKind::Drain)
-            || self.kind == EventKind::Expired
+            || matches!(self.kind, EventKind::Expired | EventKind::Renew)
             || self.withdrawn_names().is_some()
     }
 
@@ -211,7 +217,8 @@ impl<'a> Event<'a> {
             file: self.file,
             probe: self.is_probe.then_some(true),
             anonymous: self.is_anonymous,
-            outcome: (is_handshake || self.kind == EventKind::Reload).then(|| self.outcome()),
+            outcome: (is_handshake || matches!(self.kind, EventKind::Reload | EventKind::Renew))
+                .then(|| self.outcome()),
             cause: self
                 .error
                 .as_deref()
@@ -330,6 +337,9 @@ impl fmt::Display for Event<'_> {
                 error.hint().map_or(Ok(()), |hint| write!(f, " (hint: {hint})"))
             }
             (None, None) if self.kind == EventKind::Cancel => f.write_str("passed on a cancel request"),
+            (None, None) if self.kind == EventKind::Renew => {
+                write!(f, "renewed {}", self.file.unwrap_or_default().escape_debug())
+            }
             (None, None) => self.file.map_or(Ok(()), |file| write!(f, "reloaded {}", file.escape_debug())),
             (None, Some(protection)) => {
                 summarise(protection, f)?;

@@ -1,6 +1,7 @@
 //! The metrics that no event gives: the state of the files in use, and how many QKD keys are left.
 
-use std::time::UNIX_EPOCH;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use kemward_net::qkd::Pool;
 use kemward_qkd::Status;
@@ -22,6 +23,20 @@ impl Metrics {
             self.replace(gauges, "file", series);
         }
         self.config_stale.set(loaded.differs_from_files().into());
+    }
+
+    /// Takes each chain under `--renew`, with its failures in a row and the time at which it is due.
+    pub(crate) fn update_renewals<'a>(
+        &self,
+        chains: impl Iterator<Item = (&'a Path, u32, Option<SystemTime>)> + Clone,
+    ) {
+        let failures =
+            chains.clone().map(|(path, failures, _)| (path.display().to_string(), failures.into()));
+        self.replace(&self.renewal_failures, "file", failures);
+        let due = chains.filter_map(|(path, _, due)| {
+            Some((path.display().to_string(), due?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()))
+        });
+        self.replace(&self.renewal_due_timestamp_seconds, "file", due);
     }
 
     /// Asks the key managers, which may be slow. So a scrape never calls this.

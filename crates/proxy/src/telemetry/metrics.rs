@@ -68,6 +68,9 @@ metrics! {
     backend_failures: Counters<0> = "Times that a backend was not reached",
     accept_failures: Counters<0> = "Times that accepting had to pause",
     reloads: Counters<1> = "Files that were read again",
+    renewals: Counters<1> = "Certificates that were renewed, and attempts that failed",
+    pub(super) renewal_failures: Gauges = "Attempts in a row that have failed for a chain",
+    pub(super) renewal_due_timestamp_seconds: Gauges = "When a chain is to be renewed",
     pub(super) config_stale: Gauge = "Whether the running settings differ from the files",
     pub(super) certificate_expiry_timestamp_seconds: Gauges = "When a chain in use expires",
     pub(super) crl_expiry_timestamp_seconds: Gauges = "When a CRL in use is out of date",
@@ -115,6 +118,7 @@ impl Metrics {
         }
         for outcome in ["ok", "failed"] {
             start(&self.reloads, None, [("outcome", outcome)]);
+            start(&self.renewals, None, [("outcome", outcome)]);
             start(&self.cancel_requests, at, [("outcome", outcome)]);
         }
         for result in ["accepted", "rejected"] {
@@ -171,6 +175,7 @@ impl Metrics {
             EventKind::Backend => add(&self.backend_failures, event, []),
             EventKind::Accept => add(&self.accept_failures, event, []),
             EventKind::Reload => add(&self.reloads, event, [("outcome", event.outcome())]),
+            EventKind::Renew => add(&self.renewals, event, [("outcome", event.outcome())]),
             EventKind::Drain | EventKind::Expired => {}
         }
     }

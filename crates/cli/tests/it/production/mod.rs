@@ -61,7 +61,7 @@ fn assert_alive(stream: &mut (impl Read + Write), message: &[u8]) {
     assert!(echoed == message);
 }
 
-fn fetch(address: SocketAddr, path: &str) -> String {
+pub fn fetch(address: SocketAddr, path: &str) -> String {
     let (mut stream, mut response) = (dial(address), String::new());
     write!(stream, "GET {path} HTTP/1.1\r\n\r\n")
         .and_then(|()| stream.read_to_string(&mut response))
