@@ -23,6 +23,7 @@ mod credential;
 mod error;
 pub mod files;
 pub mod inspect;
+pub mod pkcs11;
 mod text;
 mod trust;
 mod x509;

@@ -1,11 +1,14 @@
 //! Text for messages. What comes from a peer or a file is escaped and bounded here.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use der::{DateTime, Decode};
 
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(crate) const PKCS11_SCHEME: &str = "pkcs11:";
 
 const MAX_CHARACTERS: usize = 160;
 const MAX_ITEMS: usize = 8;
@@ -29,7 +32,26 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 pub(crate) fn path(path: &Path) -> String {
-    escape(path.to_string_lossy().chars())
+    escape(without_pin(path).chars())
+}
+
+/// Whether what stands in place of a key's path is a PKCS#11 URI.
+pub fn is_pkcs11_uri(path: &Path) -> bool {
+    let start = path.as_os_str().as_encoded_bytes().trim_ascii_start().get(..PKCS11_SCHEME.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(PKCS11_SCHEME.as_bytes()))
+}
+
+/// A path or a PKCS#11 URI, for a message. A URI is cut off before its query, or before a PIN that is misplaced.
+pub fn without_pin(path: &Path) -> Cow<'_, str> {
+    let text = path.to_string_lossy();
+    let lower = text.to_ascii_lowercase();
+    // A mistyped URI is taken for a path, and may have been joined to a folder.
+    let marks: &[_] =
+        if lower.contains(PKCS11_SCHEME) { &["?", ";pin", ":pin", "pin-value"] } else { &["pin-value="] };
+    match marks.iter().filter_map(|mark| lower.find(mark)).min() {
+        Some(end) => text[..end].to_owned().into(),
+        None => text,
+    }
 }
 
 /// Joins the first few items, which must be printable already, and counts the rest.

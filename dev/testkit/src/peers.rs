@@ -17,6 +17,8 @@ const OPENSSL: &str = "OpenSSL 3.6.5 ";
 const GO_WITH_ML_DSA: &str = "go1.27.3";
 /// `scripts/test` names this version too.
 const PGJDBC: &str = "postgresql-42.7.8.jar";
+/// `scripts/test` names this version too.
+const KRYOPTIC: &str = "libkryoptic-1.5.4.so";
 
 /// OpenSSL 3.6, which has the hybrid groups and ML-DSA.
 pub fn openssl() -> Option<Command> {
@@ -103,6 +105,23 @@ pub fn strace() -> Option<Command> {
 /// One of systemd's tools, such as `analyze` for systemd-analyze. None needs systemd to be running.
 pub fn systemd(tool: &str) -> Option<Command> {
     from_path(&[&format!("systemd-{tool}")])
+}
+
+/// The PKCS#11 module of the system's SoftHSM, whose `softhsm2-util` is then on `PATH`.
+pub fn softhsm() -> Option<PathBuf> {
+    let module = Path::new("/usr/lib/softhsm/libsofthsm2.so");
+    from_path(&["softhsm2-util"])?;
+    module.is_file().then(|| module.into()).or_else(|| skip(&format!("{} is missing", module.display())))
+}
+
+/// The PKCS#11 module of kryoptic, which has ML-DSA.
+pub fn kryoptic() -> Option<PathBuf> {
+    Some(installed(conda_programs().with_file_name("kryoptic").join(KRYOPTIC))?.get_program().into())
+}
+
+/// OpenSC's `pkcs11-tool`.
+pub fn pkcs11_tool() -> Option<Command> {
+    from_path(&["pkcs11-tool"])
 }
 
 /// The system's ssh-keygen.

@@ -15,7 +15,7 @@ pub fn warn(warning: impl Display) {
 
 /// A path as one word of a shell command, with no control characters.
 pub fn word(path: &Path) -> String {
-    let text = path.to_string_lossy().replace(char::is_control, "?");
+    let text = kemward_pki::pkcs11::without_pin(path).replace(char::is_control, "?");
     let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-+:@".contains(letter));
     if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -13,7 +13,8 @@ pub struct Terminal;
 
 impl PassphraseSource for Terminal {
     fn passphrase(&self, path: &Path) -> Result<Secret, String> {
-        ask(&format!("Passphrase for {}: ", word(path)))
+        let secret = if kemward_pki::pkcs11::is_uri(path) { "PIN" } else { "Passphrase" };
+        ask(&format!("{secret} for {}: ", word(path)))
     }
 }
 

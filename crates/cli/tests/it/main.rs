@@ -18,6 +18,7 @@ mod enroll;
 mod fleet;
 mod go_peer;
 mod hellos;
+mod hsm;
 mod inspect;
 mod inventory;
 mod kemtls;

@@ -17,7 +17,8 @@ use crate::support::database::{Database, PASSWORD};
 use crate::support::nginx;
 
 /// A command counts if it starts with one of these. The others build, install or measure.
-const PROGRAMS: [&str; 7] = ["kemward ", "curl ", "psql ", "printf ", "head ", "echo ", "mv "];
+const PROGRAMS: [&str; 8] =
+    ["softhsm2-util ", "kemward ", "curl ", "psql ", "printf ", "head ", "echo ", "mv "];
 
 /// Commands that hold one of these are left to the tests named beside them.
 const NOT_RUN: [(&str, &str); 3] =
@@ -56,6 +57,11 @@ fn given(page: &str) -> Vec<&'static str> {
             kemward key generate --algorithm hkem --out new.key && kemward key public new.key --out new.pub
             kemward key generate --algorithm age --out age-keys.txt && kemward key public age-keys.txt --out age.pub
             kemward encrypt -r old.pub -o backups/a.kw data.tar && kemward encrypt -r age.pub -o backups/a.age data.tar",
+        ],
+        "hsm" => vec![
+            "mkdir tokens && echo directories.tokendir = $PWD/tokens > softhsm2.conf",
+            "kemward ca init given --algorithm P-256 && cat given/intermediate.pem given/root.pem > chain.pem
+            cp given/intermediate.key issuing.key",
         ],
         "hqrt" => vec![WEB, DB],
         "keys" => vec!["echo app > app.tar && kemward ca init ca && kemward ca issue ca localhost --out server"],
@@ -115,7 +121,7 @@ impl Reader {
         );
         let mut shell = self.scene.command(Command::new("bash"), "-o pipefail -c");
         shell.arg(line).env("PATH", path).env("KEMWARD_HOME", self.scene.path("home")).env("no_proxy", "*");
-        shell.env("PGPASSWORD", PASSWORD);
+        shell.env("PGPASSWORD", PASSWORD).env("SOFTHSM2_CONF", self.scene.path("softhsm2.conf"));
         shell
     }
 
@@ -186,6 +192,9 @@ fn the_commands_of_every_page_work() {
         let ports = BTreeMap::from([("8080".into(), (service.address.port(), None))]);
         let mut reader = Reader { scene: Scene::new(), ports };
         reader.scene.write("page.md", &page);
+        if name == "hsm" && peers::softhsm().is_none() {
+            continue;
+        }
         if name == "nginx" {
             let Some(program) = peers::nginx() else { continue };
             reader.start_nginx(program);

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::folder::{Intermediate, ROOT_CRL, ROOT_KEY};
+use super::folder::{Intermediate, ROOT_CRL, ROOT_KEY, load_signer};
 use super::index::{Entry, Index};
 use super::revocation::{Coverage, sign_list};
 use super::{Kind, Registry, check_free, parse, request};
 use crate::files::blocks::CRL;
 use crate::files::{self, IfExists, PassphraseSource};
 use crate::text::DAY;
-use crate::{Credential, Crl, Error, text};
+use crate::{Crl, Error, text};
 
 /// The root's CRL lasts long, because signing a new one needs the root's key.
 const ROOT_CRL_DAYS: u32 = 365;
@@ -83,7 +83,7 @@ impl Registry {
                 }));
             } else if cert.validity.not_after >= now {
                 cert.check_signs_crls().map_err(|cause| Error::file(chain, cause))?;
-                match Credential::load_with(chain, key, passphrase) {
+                match load_signer(chain, key, passphrase) {
                     Ok(signer) => signers.push((signer, validity, Coverage::All)),
                     Err(_) if *kind == Kind::Retired && files::labels(key).is_err() => warnings
                         .push(format!("the key of \"{subject}\" is gone, so no CRL covers what it issued")),
@@ -96,7 +96,7 @@ impl Registry {
         // With no new file, peers would go on accepting its leaves under the old one.
         let present = &index.intermediates[0];
         if signers.is_empty() && folder.is_revoked(parse(&present.certificate)?.serial) {
-            let signer = Credential::load_with(&present.chain, &present.key, passphrase)?;
+            let signer = load_signer(&present.chain, &present.key, passphrase)?;
             signers.push((signer, validity, Coverage::NoLeaves));
         }
         let Some(expires) = signers.first().map(|(_, validity, _)| validity.not_after) else {

@@ -15,6 +15,7 @@ use rustls_pki_types::CertificateDer;
 
 use super::{Kind, Revocation, parse};
 use crate::files::{self, IfExists, PassphraseSource, certificates_pem, write_public, write_secret};
+use crate::pkcs11::reference;
 use crate::x509::cert::Cert;
 use crate::{Credential, Error, text};
 
@@ -162,7 +163,7 @@ impl Folder {
     ) -> Result<(CertificateDer<'static>, Credential), Error> {
         let _locked = self.lock()?;
         let path = self.path.join(INTERMEDIATE);
-        let intermediate = Credential::load_with(&path, self.path.join(INTERMEDIATE_KEY), passphrase)?;
+        let intermediate = load_signer(&path, &self.path.join(INTERMEDIATE_KEY), passphrase)?;
         let issuer = parse(&intermediate.chain()[0])?;
         if !issuer.is_ca() || issuer.check_signs_certificates().is_err() {
             return Err(Error::file(&path, "it is not a CA's certificate"));
@@ -413,6 +414,15 @@ impl Locked<'_> {
         }
         Ok(())
     }
+}
+
+/// A CA's chain and key. The key's file may hold the URI of a key in a token.
+pub(super) fn load_signer(
+    chain: &Path,
+    key: &Path,
+    passphrase: &dyn PassphraseSource,
+) -> Result<Credential, Error> {
+    Credential::load_with(chain, reference::follow(key)?, passphrase)
 }
 
 fn first_certificate(path: &Path) -> Result<CertificateDer<'static>, Error> {

@@ -13,7 +13,7 @@ use super::{Authority, inherited, parse, renewal};
 use crate::files::{self, IfExists, PassphraseSource};
 use crate::x509::cert::Cert;
 use crate::x509::purpose::Purpose;
-use crate::{Credential, Error, Trust, text};
+use crate::{Credential, Error, Trust, pkcs11, text};
 
 /// Finding the path compares each certificate with the others.
 const MAX_CERTIFICATES: usize = 200;
@@ -31,6 +31,8 @@ pub struct Import {
 
 impl Import {
     /// `chain` holds the issuing CA, its root and the CAs between them, in any order. `key` may be the same file.
+    ///
+    /// If `key` is a [`pkcs11`] URI, the key stays in its token, and the folder keeps the URI without a `pin-value`.
     pub fn new(chain: impl AsRef<Path>, key: impl AsRef<Path>) -> Self {
         let (chain, key) = (chain.as_ref().into(), key.as_ref().into());
         Self { chain, key, passphrase: None, if_exists: IfExists::Fail, is_renewal: false }
@@ -77,7 +79,7 @@ impl Authority {
         passphrase: &dyn PassphraseSource,
     ) -> Result<Self, Error> {
         let passphrase = Remembered { source: passphrase, given: OnceCell::new() };
-        let (found, key) = files::read_chain_and_key(&import.chain, &import.key, &passphrase)?;
+        let (found, key) = Credential::read_parts(&import.chain, &import.key, &passphrase)?;
         let mut chain = path_to_root(&found, key.public_key(), import)?;
         check_path(&chain).map_err(|cause| Error::file(&import.chain, cause))?;
         let root = chain[chain.len() - 1].clone();
@@ -85,7 +87,11 @@ impl Authority {
         let issuer = Credential::new(chain, key)?;
 
         let mut folder = Folder::at(dir.as_ref());
+        let is_in_token = pkcs11::is_uri(&import.key);
         let key_pem = |kept: Option<Secret>| {
+            if is_in_token {
+                return Ok(pkcs11::reference::to(&import.key)?.into());
+            }
             let given = passphrase.given.get().filter(|given| !given.expose().is_empty());
             files::key_pem(issuer.private_key()?, kept.as_ref().or(import.passphrase.as_ref()).or(given))
         };
@@ -94,7 +100,7 @@ impl Authority {
                 let locked = folder.lock_strictly()?;
                 check_successor(&locked, &root, &issuer, import)?;
                 // One passphrase opens all of a folder's keys.
-                let old = Some(locked.intermediate()?.key).filter(|old| old.exists());
+                let old = Some(locked.intermediate()?.key).filter(|old| !is_in_token && old.exists());
                 let kept = old.map(|old| renewal::passphrase_of(&old, &passphrase)).transpose()?.flatten();
                 locked.replace_intermediate(issuer.chain(), &key_pem(kept)?)?;
                 locked.replace_root(&root)?;

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use kemward_crypto::{KeyAlgorithm, Secret};
 
 use super::encode::Role;
-use super::folder::{ROOT, ROOT_KEY};
+use super::folder::{ROOT, ROOT_KEY, load_signer};
 use super::{Registry, new_ca, new_id, parse, request};
 use crate::files::{self, PassphraseSource};
-use crate::{Credential, Error};
+use crate::{Credential, Error, pkcs11};
 
 impl Registry {
     /// Makes a new intermediate with a new key, which takes the root's key. What the old one issued stays valid.
@@ -26,6 +26,12 @@ impl Registry {
         let root = self.load_root(passphrase)?;
         root.check_dates(now)?;
         let (issuer, old) = (parse(&root.chain()[0])?, folder.intermediate()?);
+        if pkcs11::is_uri(&pkcs11::reference::follow(&old.key)?) {
+            return Err(Error::file(
+                &old.key,
+                "its key is in a token, and a renewal would put the new one in a file",
+            ));
+        }
         let old_cert = parse(&old.certificate)?;
         let root_key = self.root_key.clone().unwrap_or_else(|| self.folder.path().join(ROOT_KEY));
         let secret = passphrase_of(if old.key.exists() { &old.key } else { &root_key }, passphrase)?;
@@ -56,13 +62,13 @@ impl Registry {
             return Err(Error::RootKeyAbsent { path: usual });
         }
         let key = self.root_key.as_ref().unwrap_or(&usual);
-        Credential::load_with(self.folder.path().join(ROOT), key, passphrase)
+        load_signer(&self.folder.path().join(ROOT), key, passphrase)
     }
 }
 
 /// The passphrase that protects the key in `path`, if one does.
 pub(super) fn passphrase_of(path: &Path, source: &dyn PassphraseSource) -> Result<Option<Secret>, Error> {
-    if !files::labels(path)?.iter().any(|label| label.starts_with("ENCRYPTED")) {
+    if pkcs11::is_uri(path) || !files::labels(path)?.iter().any(|label| label.starts_with("ENCRYPTED")) {
         return Ok(None);
     }
     let secret = source.passphrase(path).map_err(|cause| Error::file(path, cause))?;

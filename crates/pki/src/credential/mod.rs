@@ -17,7 +17,7 @@ use crate::x509::cert::Cert;
 use crate::x509::chain::{put_issuers_in_order, size_warning, split_leaf};
 use crate::x509::names::Host;
 use crate::x509::purpose::{ANY_PURPOSE, Purpose};
-use crate::{ChainError, Error, files};
+use crate::{ChainError, Error, files, pkcs11};
 
 /// What one side presents: a certificate chain and the leaf's private key. Cloning is cheap.
 #[derive(Clone)]
@@ -43,14 +43,31 @@ impl Credential {
     }
 
     /// Like [`Credential::load`], for a key that a passphrase may protect.
+    ///
+    /// `key` may also be a [`pkcs11`] URI. Its token's PIN is then the passphrase, unless the URI gives one.
     pub fn load_with(
         chain: impl AsRef<Path>,
         key: impl AsRef<Path>,
         passphrase: &dyn files::PassphraseSource,
     ) -> Result<Self, Error> {
         let (chain, key) = (chain.as_ref(), key.as_ref());
-        let (certificates, private_key) = files::read_chain_and_key(chain, key, passphrase)?;
-        Self::assemble(&certificates, private_key.into(), Some((chain, key)))
+        let (certificates, handle) = Self::read_parts(chain, key, passphrase)?;
+        Self::assemble(&certificates, handle, Some((chain, key)))
+    }
+
+    /// The certificates in `chain`, and the key in a file or a token.
+    pub(crate) fn read_parts(
+        chain: &Path,
+        key: &Path,
+        passphrase: &dyn files::PassphraseSource,
+    ) -> Result<(Vec<CertificateDer<'static>>, KeyHandle), Error> {
+        if !pkcs11::is_uri(key) {
+            let (certificates, key) = files::read_chain_and_key(chain, key, passphrase)?;
+            return Ok((certificates, key.into()));
+        }
+        let certificates = files::read_certificates(chain)?;
+        let handle = pkcs11::open(key, (chain, &certificates), passphrase)?;
+        Ok((certificates, handle))
     }
 
     /// Pairs a key with the certificate that it belongs to, and puts that one's issuers in order after it.

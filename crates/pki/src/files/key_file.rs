@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use super::blocks::{self, Block, Bytes};
 use super::{MAX_CRL_FILE_SIZE, MAX_FILE_SIZE, bundles, decode_text, text};
 use crate::Error;
-use crate::text::{list, printable};
+use crate::text::{is_pkcs11_uri, list, printable, without_pin};
 
 /// The contents of a key or certificate file, which is read once because it may be a pipe. They are wiped on drop.
 pub struct KeyFile<'a> {
@@ -119,6 +119,10 @@ impl<'a> KeyFile<'a> {
 
 /// Reads a file of bounded size into memory that is wiped afterwards.
 pub(crate) fn read(path: &Path) -> Result<Bytes, Error> {
+    if is_pkcs11_uri(path) {
+        let reason = "this takes a file; a token can hold only the signing key of a certificate";
+        return Err(Error::file(Path::new(&*without_pin(path)), reason));
+    }
     let file = File::open(path).map_err(Error::io("read", path))?;
     let size = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
     read_from(path, file, size)

@@ -73,6 +73,7 @@ causes! {
     ProxyHeader = "proxy-header", "Sent no valid PROXY protocol header",
         "Turn on the PROXY protocol at the load balancer, or narrow --accept-proxy.";
     NoBackend = "no-backend", "No backend could be reached", "Start the backend, or correct --to.";
+    KeyFailed = "key-failed", "The HSM did not sign", "Read the `reason` of its lines in the log, and check the token.";
     Unreachable = "unreachable", "The tunnel's server could not be reached",
         "Check --to, and that the server is running.";
     Alert = "alert", "Ended the handshake with an alert", "The client's own log should say why.";

@@ -17,7 +17,7 @@ settings! {
         /// A certificate chain to present, or a PKCS#12 file with its key; repeat it to let the peer's abilities choose
         #[arg(value_name = "CHAIN")]
         pub cert: Vec<PathBuf>,
-        /// The private key of each --cert that is not PKCS#12, in the same order
+        /// The private key of each --cert that is not PKCS#12, in the same order: a file or a pkcs11: URI
         #[arg(value_name = "KEY")]
         pub key: Vec<PathBuf>,
         /// A file whose first line is the key's passphrase [default: $KEMWARD_PASSPHRASE, else a prompt]

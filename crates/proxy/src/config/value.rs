@@ -141,7 +141,9 @@ impl Value for PathBuf {
     }
 
     fn relative_to(&mut self, folder: &Path) {
-        *self = folder.join(&self);
+        if !kemward_pki::pkcs11::is_uri(self) {
+            *self = folder.join(&self);
+        }
     }
 
     /// A file's name need not be UTF-8.

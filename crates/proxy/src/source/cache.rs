@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
+use kemward_pki::pkcs11;
+
 use super::watch::{NOT_A_FILE, Version, Watch};
 use crate::config::{Error, Result};
 
@@ -70,8 +72,10 @@ impl<V: Clone> FileCache<V> {
         paths: &[&Path],
         read: impl FnOnce() -> Result<V>,
     ) -> Result<V> {
-        let versions: Vec<_> = paths.iter().map(|path| files.watch.due(path)).collect();
         let key: Vec<_> = paths.iter().map(PathBuf::from).collect();
+        // A key in a token is no file to watch, and its URI may hold a PIN that no log or metric may show.
+        let paths = &Vec::from_iter(paths.iter().copied().filter(|path| !pkcs11::is_uri(path)));
+        let versions: Vec<_> = paths.iter().map(|path| files.watch.due(path)).collect();
         let has_pipe = versions.contains(&NOT_A_FILE);
         let read = |trigger| match has_pipe && trigger != Trigger::Start {
             true => Err(Error::file(format_args!(

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use kemward_crypto::Error::{ExternalKeyFailed, SignerMismatch};
 use kemward_net::tls_error;
 use kemward_tls::{Error, Incompatible, Shortfall};
 use serde::Serialize;
@@ -29,6 +30,8 @@ pub(crate) enum Cause {
     NotAllowed,
     NoQkdKey,
     NoHqrt,
+    /// The device that holds this side's key did not sign.
+    KeyFailed,
     Protocol,
     Closed,
     NoData,
@@ -80,6 +83,7 @@ impl Cause {
             Error::Certificate(_) => Self::BadCertificate,
             Error::MissingExtension(name) if name.eq_ignore_ascii_case("hqrt") => Self::NoHqrt,
             Error::QkdTimeout => Self::Timeout,
+            Error::Crypto(ExternalKeyFailed(_) | SignerMismatch) => Self::KeyFailed,
             Error::Misuse(_)
             | Error::Crypto(_)
             | Error::PadExhausted

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use kemward_pki::Error;
 use kemward_pki::ca::{self, Authority, Registry};
+use kemward_pki::{Error, pkcs11};
 
 use super::list_files;
 use crate::args::passphrase::PassphraseFlags;
@@ -22,7 +22,7 @@ pub struct Import {
     /// The issuing CA's certificate and every CA up to the root, in any order: PEM, DER, PKCS#7 or PKCS#12
     #[arg(long, value_name = "CHAIN")]
     cert: PathBuf,
-    /// The issuing CA's private key [default: in the --cert file]
+    /// The issuing CA's private key: a file or a pkcs11: URI [default: in the --cert file]
     #[arg(long, value_name = "KEY")]
     key: Option<PathBuf>,
     /// Protect the key with a passphrase if it has none; --passphrase-file implies it
@@ -40,7 +40,11 @@ pub struct Import {
 
 pub fn run(Import { dir, cert, key, encrypt, passphrase, renew, force }: Import) -> Result {
     let mut import = ca::Import::new(&cert, key.as_ref().unwrap_or(&cert)).force(force).renewal(renew);
-    if encrypt || passphrase.has_file() {
+    let is_in_token = key.as_deref().is_some_and(pkcs11::is_uri);
+    if is_in_token && encrypt {
+        return Err(Failure::usage("--encrypt is for a key in a file, and this one stays in its token"));
+    }
+    if !is_in_token && (encrypt || passphrase.has_file()) {
         import = import.passphrase(passphrase.choose(&dir)?);
     }
     let authority = Authority::import(&dir, &import, &passphrase).map_err(|error| match error {
@@ -57,10 +61,14 @@ pub fn run(Import { dir, cert, key, encrypt, passphrase, renew, force }: Import)
         issuer.subject,
         cert::date(issuer.not_after)
     ));
+    let about_key = match is_in_token {
+        true => "the URI of the key, which stays in its token",
+        false => "secret; it signs certificates",
+    };
     list_files([
         (&dir.join("root.pem"), "the trust anchor, which your peers may have already"),
         (&dir.join("intermediate.pem"), "the issuing CA, and any between it and the root"),
-        (&dir.join("intermediate.key"), "secret; it signs certificates"),
+        (&dir.join("intermediate.key"), about_key),
     ]);
     if let Some(replaced) = authority.replaced() {
         say(format_args!("The files that were there are now in {}.", word(replaced)));

@@ -13,7 +13,7 @@ use clap::{Args, Subcommand, value_parser};
 use kemward_crypto::{KeyAlgorithm, PublicKey, Secret};
 use kemward_pki::ca::{Authority, Leaf, Options, Record, Registry, SigningRequest};
 use kemward_pki::files::{self, IfExists, PassphraseSource};
-use kemward_pki::{CertificateDer, Error, ServerName};
+use kemward_pki::{CertificateDer, Error, ServerName, pkcs11};
 
 use crate::args::passphrase::PassphraseFlags;
 use crate::commands::cert;
@@ -230,23 +230,26 @@ impl Folder {
 /// A passphrase that was asked for before the folder is locked and the spinner starts.
 pub struct Passphrase<'a> {
     known: Option<Secret>,
+    pin: Option<Secret>,
     flags: &'a PassphraseFlags,
 }
 
 impl<'a> Passphrase<'a> {
-    /// Asks once, if any of `keys` is protected.
+    /// Asks once, if any of `keys` is protected, and once if any is in a token.
     pub fn ask<const N: usize>(flags: &'a PassphraseFlags, keys: [PathBuf; N]) -> Result<Self> {
         let ask = |key: &PathBuf| {
             flags.passphrase(key).map_err(|cause| Failure::new(format_args!("{}: {cause}", word(key))))
         };
         let known = keys.iter().find(|key| has_block(key, "ENCRYPTED PRIVATE KEY")).map(ask).transpose()?;
-        Ok(Self { known, flags })
+        let in_token = keys.iter().find_map(|key| pkcs11::asks_for_pin(key).transpose()).transpose()?;
+        Ok(Self { known, pin: in_token.as_ref().map(ask).transpose()?, flags })
     }
 }
 
 impl PassphraseSource for Passphrase<'_> {
     fn passphrase(&self, path: &Path) -> std::result::Result<Secret, String> {
-        self.known.clone().map_or_else(|| self.flags.passphrase(path), Ok)
+        let known = if pkcs11::is_uri(path) { &self.pin } else { &self.known };
+        known.clone().map_or_else(|| self.flags.passphrase(path), Ok)
     }
 }
 
@@ -379,7 +382,7 @@ fn store_passphrase(store: &Path, file: Option<PathBuf>, of_ca: &Passphrase<'_>)
         Some(file) => PassphraseFlags::from_file(file).choose(store)?,
         None => of_ca.flags.choose(store)?,
     };
-    if of_ca.known.as_ref() == Some(&secret) {
+    if [&of_ca.known, &of_ca.pin].into_iter().flatten().any(|known| *known == secret) {
         return Err(Failure::usage(format_args!("{} would get the passphrase of the CA's key", word(store)))
             .hint("give it another with --pkcs12-passphrase-file"));
     }

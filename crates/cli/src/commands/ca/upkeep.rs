@@ -78,8 +78,8 @@ pub struct Renew {
 
 #[derive(Args)]
 struct Keys {
-    /// The root's key, if it is kept outside the folder [default: DIR/root.key]
-    #[arg(long, value_name = "FILE")]
+    /// The root's key, if it is kept outside the folder: a file or a pkcs11: URI [default: DIR/root.key]
+    #[arg(long, value_name = "KEY")]
     root_key: Option<PathBuf>,
     #[command(flatten)]
     passphrase: PassphraseFlags,
