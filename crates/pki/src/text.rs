@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use der::{DateTime, Decode};
+use der::asn1::{Any, BmpString, SetOfVec};
+use der::{DateTime, Decode, Encode, Tag};
+use x509_cert::attr::AttributeTypeAndValue;
 
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -85,10 +87,26 @@ pub(crate) fn whole_distinguished_name(der: &[u8]) -> String {
 }
 
 fn rfc_4514(der: &[u8]) -> Option<String> {
-    let (name, mut text) = (x509_cert::name::Name::from_der(der).ok()?, String::new());
+    let readable = without_bmp_strings(der);
+    let (name, mut text) =
+        (x509_cert::name::Name::from_der(readable.as_deref().unwrap_or(der)).ok()?, String::new());
     // `to_string` would panic if the library's formatter refused an odd attribute.
     std::fmt::write(&mut text, format_args!("{name}")).ok()?;
     Some(if name.is_empty() { "(no name)".into() } else { text })
+}
+
+/// The same name with UTF-8 in place of each BMPString, which Windows writes and the library shows in hexadecimal.
+fn without_bmp_strings(der: &[u8]) -> Option<Vec<u8>> {
+    let convert = |mut attribute: AttributeTypeAndValue| {
+        if let Ok(text) = attribute.value.decode_as::<BmpString>() {
+            attribute.value = Any::new(Tag::Utf8String, text.to_string().into_bytes()).ok()?;
+        }
+        Some(attribute)
+    };
+    let parts = Vec::<SetOfVec<AttributeTypeAndValue>>::from_der(der).ok()?.into_iter().map(|part| {
+        SetOfVec::try_from(part.into_vec().into_iter().map(convert).collect::<Option<Vec<_>>>()?).ok()
+    });
+    parts.collect::<Option<Vec<_>>>()?.to_der().ok()
 }
 
 /// In a word that has ASCII letters, escapes what could pass for one, such as a Cyrillic a in a host's name.

@@ -62,7 +62,10 @@ fn three_tiers_in_a_p7b_issue_serve_and_revoke() {
     bundle(&desk, &["root", "issuing", "policy", "root"]);
     desk.openssl("crl2pkcs7 -nocrl -certfile chain.pem -outform DER -out chain.p7b");
     let said = ca_says(&desk, "import ca --cert chain.p7b --key issuing.key");
-    assert_mentions(&said, &["RSA-2048", "no chain from this authority is quantum-safe"]);
+    assert_mentions(
+        &said,
+        &["RSA key of \"CN=root,O=Corp,DC=example\"", "no chain from this authority is quantum-safe"],
+    );
     assert_eq!(desk.read("ca/format"), "kemward-ca 2\n");
 
     assert_issues(&desk, "localhost --algorithm ML-DSA-44", "-purpose sslserver -verify_hostname localhost");
@@ -70,8 +73,10 @@ fn three_tiers_in_a_p7b_issue_serve_and_revoke() {
     assert_mentions(&show(&desk, "-ext authorityKeyIdentifier"), &["01:02:03:04:05"]);
     assert_mentions(&show(&desk, "-issuer -nameopt show_type"), &["BMPSTRING"]);
     let server = desk.serve("--cert leaf.pem --key leaf.key");
-    assert!(desk.connect(server.address, "--ca root.pem --name localhost").1["verdict"] != "quantum-safe");
-    assert_mentions(&server.handshake(0).to_string(), &["X25519MLKEM768"]);
+    assert_eq!(
+        desk.connect(server.address, "--ca root.pem --name localhost").1["verdict"],
+        "key-exchange-only"
+    );
     assert_fails_saying(&ca(&desk, "issue ca localhost --out long --days 200"), &["outlive"]);
 
     let crl_accepts = || {

@@ -87,7 +87,7 @@ fn to_ber(mut der: &[u8]) -> Vec<u8> {
         ber.extend(match tag {
             0x30 | 0xa0 => [&[*tag, 0x80], &to_ber(contents)[..], &[0, 0]].concat(),
             4 if contents.len() > 100 => [0x24, 0x80].into_iter().chain(pieces()).chain([0, 0]).collect(),
-            _ => [&[*tag, 0x81, contents.len() as u8], contents].concat(),
+            _ => [&[*tag, *first], digits, contents].concat(),
         });
         der = rest;
     }
@@ -171,7 +171,10 @@ fn every_command_presents_one_and_serve_reloads_it() {
     let server = desk.serve(&format!("--config serve.toml --client-ca ca/root.pem --to {}", backend.address));
     let client = format!("{TRUST} --cert leaf.p12 --passphrase-file word");
     desk.echo(server.address, &client);
-    assert_eq!(desk.json(&format!("probe {} {client} --json", server.address))["chains"][0]["trusted"], true);
+    assert_eq!(
+        desk.json(&format!("probe {} {client} --json", server.address))["chain_without_ml_dsa"]["trusted"],
+        true
+    );
     let tunnel = desk.tunnel(server.address, &client);
     let mut stream = crate::support::backend::dial(tunnel.address);
     std::io::Write::write_all(&mut stream, b"x").unwrap();
