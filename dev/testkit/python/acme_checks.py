@@ -6,6 +6,8 @@ python acme_checks.py KEMWARD CHECK
 import http.client
 import json
 import os
+import re
+import shutil
 import signal
 import socket
 import ssl
@@ -30,6 +32,13 @@ def extension(leaf: x509.Certificate, kind: type) -> Any:
 def identifier(leaf: x509.Certificate) -> str:
     serial = number(leaf.serial_number, leaf.serial_number.bit_length() // 8 + 1)
     return f"{b64(extension(leaf, x509.AuthorityKeyIdentifier).key_identifier)}.{b64(serial)}"
+
+
+def port(ca: Ca) -> x509.Certificate:
+    with ca.tls.wrap_socket(
+        socket.create_connection(("127.0.0.1", ca.port)), server_hostname="localhost"
+    ) as tls:
+        return x509.load_der_x509_certificate(tls.getpeercert(binary_form=True))
 
 
 def signatures(ca: Ca) -> None:
@@ -241,26 +250,56 @@ def revocation(ca: Ca) -> None:
     assert len(x509.load_der_x509_crl(ca.request("/crl.der").ok().body)) == 3
 
 
+def compromise(ca: Ca) -> None:
+    ca.start()
+    client, other, leaked, late, sound = ca.account(), ca.account(), Key(), Key(), Key()
+    client.revoke(client.obtain(key=leaked), reason=1).ok()
+    superseded = [client.obtain(key=key) for key in (late, sound)]
+    for leaf in superseded:
+        client.revoke(leaf, reason=4).ok()
+    ca.run(f"ca revoke ca {number(superseded[0].serial_number).hex()} --reason key-compromise")
+    client.obtain(key=sound)
+    for key in [leaked, late]:
+        other.finalize(other.order("a.example"), key.csr("a.example")).refused("badCSR", "compromised")
+    Path("leaked.csr").write_bytes(leaked.csr("a.example"))
+    assert "compromised" in ca.run("ca sign ca leaked.csr --out leaked.pem", succeeds=False)
+    Client(ca, leaked).register(ca.invite("a.example")).refused("badPublicKey", "compromised")
+    header = {"alg": leaked.alg, "jwk": leaked.jwk, "url": ca.base + "/key-change"}
+    change = jws(leaked.sign, header, {"account": other.kid, "oldKey": other.key.jwk})
+    other.post("/key-change", change).refused("badPublicKey", "compromised")
+
+    # This is how version 0.1.0 leaves a revocation.
+    ca.kill()
+    shutil.rmtree("ca/compromised")
+    ca.start()
+    other.finalize(other.order("a.example"), leaked.csr("a.example")).refused("badCSR", "compromised")
+
+
+def unsigned_crl(ca: Ca) -> None:
+    ca.run("ca init ca --algorithm P-256")
+    Path("ca/crl-number").write_text("none\n")
+    ca.start()
+    assert re.search("cannot sign a CRL.*crl-number", Path("log").read_text())
+    ca.request("/crl").ok(500)
+    ca.account().obtain()
+    Path("ca/crl-number").write_text("7\n")
+    eventually(lambda: ca.request("/crl").status == 200)
+
+
 def renewal(ca: Ca) -> None:
     Path("passphrase").write_text("correct horse\n")
     ca.run("ca init ca --algorithm P-256 --passphrase-file passphrase")
     ca.start("--passphrase-file passphrase")
     client = ca.account()
 
-    def port() -> x509.Certificate:
-        with ca.tls.wrap_socket(
-            socket.create_connection(("127.0.0.1", ca.port)), server_hostname="localhost"
-        ) as tls:
-            return x509.load_der_x509_certificate(tls.getpeercert(binary_form=True))
-
     old = client.obtain()
     ca.run("ca renew ca --days 2 --passphrase-file passphrase")
     new = client.obtain()
     assert new.issuer != old.issuer and new.not_valid_after_utc < datetime.now(UTC) + timedelta(days=2)
-    eventually(lambda: port().issuer == new.issuer)
-    own = port().serial_number
+    eventually(lambda: port(ca).issuer == new.issuer)
+    own = port(ca).serial_number
     ca.run(f"ca revoke ca {number(own).hex()}")
-    eventually(lambda: port().serial_number != own)
+    eventually(lambda: port(ca).serial_number != own)
     client.revoke(old).ok()
     assert ca.revoked() == {old.serial_number, own}
 
@@ -297,7 +336,7 @@ def kills_at_each_write(ca: Ca) -> None:
     """strace kills the server at one fsync after another, over more than a whole enrolment."""
     ca.run("ca init ca --algorithm P-256")
     received, interrupted = [], set()
-    for count in range(8, 28):
+    for count in range(16, 36):
         ca.start(under=f"strace -D -f -o trace -e trace=fsync -e inject=fsync:signal=KILL:when={count}")
         try:
             for _ in range(30):
@@ -360,14 +399,14 @@ def limits(ca: Ca) -> None:
         raise AssertionError("a classical client got in")
 
 
-def imported(ca: Ca) -> None:
-    """The issuing CA is two steps below a root that expires first."""
-    now, keys, chain = datetime.now(UTC), [Key() for _ in range(3)], []
+def import_tiers(ca: Ca, keys: list[Key], serial: int = 3, flags: str = "") -> list[x509.Certificate]:
+    """Imports an issuing CA with this serial number, two steps below a root that expires first."""
+    now, chain = datetime.now(UTC), []
     for at, days in enumerate([3, 30, 30]):
         above, public = max(at - 1, 0), keys[at].private.public_key()
         issuer, subject = (x509.Name.from_rfc4514_string(f"CN=Tier {tier}") for tier in (above, at))
         builder = x509.CertificateBuilder(
-            issuer, subject, public, at + 1, now - timedelta(1), now + timedelta(days)
+            issuer, subject, public, [1, 2, serial][at], now - timedelta(1), now + timedelta(days)
         )
         builder = builder.add_extension(x509.BasicConstraints(True, None), True)
         builder = builder.add_extension(x509.KeyUsage(*[False] * 5, True, True, False, False), True)
@@ -380,7 +419,36 @@ def imported(ca: Ca) -> None:
     Path("key.pem").write_bytes(
         keys[2].private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     )
-    ca.run("ca import ca --cert chain.pem --key key.pem")
+    ca.run(f"ca import ca --cert chain.pem --key key.pem {flags}")
+    return chain
+
+
+def namesake(ca: Ca) -> None:
+    above = [Key(), Key()]
+    first = import_tiers(ca, [*above, Key()])[0]
+    ca.start()
+    client = ca.account("a.example --days 1")
+    order = client.finalize(client.order("a.example"), Key().csr("a.example")).ok()
+    second = import_tiers(ca, [*above, Key()], 4, "--renew")[0]
+    assert first.subject == second.subject
+    old, issuer, _ = client.chain(order)
+    assert issuer == first
+    eventually(lambda: identifier(port(ca)).split(".")[0] != identifier(old).split(".")[0])
+    new, issuer, _ = client.chain(client.finalize(client.order("a.example"), Key().csr("a.example")).ok())
+    assert issuer == second
+
+    ca.run("ca revoke ca 03")
+    states = {
+        int(record["serial"], 16): record["state"] for record in json.loads(ca.run("ca list ca --json"))
+    }
+    for leaf, state in [(old, "revoked"), (new, "valid")]:
+        assert states[leaf.serial_number] == state
+        window = ca.request(f"/renewal-info/{identifier(leaf)}").ok().json["suggestedWindow"]
+        assert (datetime.fromisoformat(window["end"]) < datetime.now(UTC)) == (state == "revoked")
+
+
+def imported(ca: Ca) -> None:
+    chain = import_tiers(ca, [Key() for _ in range(3)])
     ca.start()
     assert "outlive" in ca.run("ca invite ca a.example --out long", succeeds=False)
     client = ca.account("a.example --days 2")

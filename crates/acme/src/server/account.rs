@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use http::header::LOCATION;
+use kemward_crypto::PublicKey;
 use serde::Deserialize;
 use serde_json::json;
 use zeroize::Zeroizing;
@@ -43,6 +44,7 @@ impl Service {
             ));
         }
         let asked: NewAccount = request.json()?;
+        self.check_not_compromised(&request.key)?;
         let _lock = self.store.lock()?;
         // A client that lost the first reply gets its account, although the invitation is spent.
         if let Some((id, account)) = self.store.account_with(&request.key)? {
@@ -129,6 +131,7 @@ impl Service {
         {
             return Err(Problem::malformed("the inner JWS names another url, account or old key"));
         }
+        self.check_not_compromised(&new_key)?;
         let _lock = self.store.lock()?;
         let mut account = self.reread(request)?;
         if let Some((owner, _)) = self.store.account_with(&new_key)? {
@@ -140,6 +143,13 @@ impl Service {
         self.store.forget_key(&request.key);
         tracing::info!("account {id} changed its key");
         Ok(describe(request, StatusCode::OK, id, &account))
+    }
+
+    fn check_not_compromised(&self, key: &PublicKey) -> Result<()> {
+        match self.issuer.registry.is_compromised(key)? {
+            true => Err(Problem::new("badPublicKey", "the key was revoked as compromised; make a new key")),
+            false => Ok(()),
+        }
     }
 
     /// The signer's account as it is now, since a withdrawal or another key may have come after the request did.

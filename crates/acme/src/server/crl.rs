@@ -46,8 +46,16 @@ struct Signed {
 }
 
 impl Lists {
-    pub fn new(lifetime: Duration) -> Self {
-        Self { lifetime, last: Mutex::default() }
+    /// Signs the first lists, so that the operator hears of a fault before any peer meets it.
+    ///
+    /// The server still starts, since certificates would otherwise expire for want of a list.
+    pub fn open(issuer: &Issuer, lifetime: Duration) -> Self {
+        let lists = Self { lifetime, last: Mutex::default() };
+        match lists.sign(issuer) {
+            Ok(signed) => *lock(&lists.last) = Some(Ok(signed)),
+            Err(error) => tracing::warn!("cannot sign a CRL, so /crl fails until this is mended: {error}"),
+        }
+        lists
     }
 
     /// A list that lacks a known revocation is never served: if signing fails, so does the request.

@@ -1,6 +1,7 @@
 //! Connections: TLS, HTTP/1.1, and the limits on their number, size and time.
 
 use std::convert::Infallible;
+use std::io;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use kemward_tls::Incompatible;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -91,7 +93,7 @@ async fn serve(service: Arc<Service>, stream: TcpStream, peer: IpAddr, mut stop:
         _ = stop.changed() => return,
         done = timeout(READ_TIMEOUT, handshake) => match done {
             Ok(Some(Ok(stream))) => stream,
-            Ok(Some(Err(error))) => return service.complain(peer, format_args!("the TLS handshake failed: {error}")),
+            Ok(Some(Err(error))) => return service.complain(peer, handshake_failure(&error)),
             _ => return,
         },
     };
@@ -114,6 +116,18 @@ async fn serve(service: Arc<Service>, stream: TcpStream, peer: IpAddr, mut stop:
         _ = timeout(MAX_AGE, stop.changed()) => connection.as_mut().graceful_shutdown(),
     }
     let _ = connection.await;
+}
+
+/// The client sees only an alert, so the log has to say what to do.
+fn handshake_failure(error: &io::Error) -> String {
+    let advice = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(kemward_tls::Error::Incompatible(Incompatible::SignatureScheme)) => {
+            "; for a client without ML-DSA, such as certbot or lego, run `kemward ca init door --algorithm P-256`, \
+             serve with `--classical-ca door`, and have the client trust door/root.pem too"
+        }
+        _ => "",
+    };
+    format!("the TLS handshake failed: {error}{advice}")
 }
 
 async fn respond(

@@ -177,6 +177,9 @@ impl Service {
         if self.store.account_with(csr.public_key())?.is_some() {
             return Err(bad_csr("the CSR's key is an account's key; make a new key for the certificate"));
         }
+        if self.issuer.registry.is_compromised(csr.public_key())? {
+            return Err(bad_csr("the CSR's key was revoked as compromised; make a new key"));
+        }
 
         let (authority, _) = self.issuer.current()?;
         let leaf = account.grant.role.leaf(&names).lifetime(self.issuer.fitting(account.grant.lifetime())?);

@@ -21,8 +21,14 @@ pub(super) struct Port {
     names: Vec<String>,
     require: Require,
     /// The authorities that certify the port, the preferred one first, each with what it last issued.
-    chains: Mutex<Vec<(Arc<Issuer>, Option<Credential>)>>,
+    chains: Mutex<Vec<(Arc<Issuer>, Option<Own>)>>,
     tls: Mutex<Option<ServerConfig>>,
+}
+
+struct Own {
+    credential: Credential,
+    /// The serial number of its intermediate, whose successor may have the same name.
+    intermediate: String,
 }
 
 impl Port {
@@ -76,7 +82,8 @@ impl Port {
                 Ok(new) => {
                     chains[at].1 = new;
                     let builder = ServerConfig::builder().require(self.require).tickets(0);
-                    let credentials = chains.iter().filter_map(|(_, credential)| credential.clone());
+                    let credentials =
+                        chains.iter().filter_map(|(_, own)| Some(own.as_ref()?.credential.clone()));
                     let built = credentials.fold(builder, |builder, own| builder.credential(own)).build();
                     *lock(&self.tls) = Some(built.map_err(|error| Error::Setting(error.to_string()))?);
                 }
@@ -86,13 +93,15 @@ impl Port {
         failure.map_or(Ok(()), Err)
     }
 
-    fn successor(&self, issuer: &Issuer, old: Option<&Credential>) -> Result<Option<Credential>, Error> {
+    fn successor(&self, issuer: &Issuer, old: Option<&Own>) -> Result<Option<Own>, Error> {
         let (authority, intermediate) = issuer.current()?;
-        if let Some(old) = old {
-            let serial = hex::decode(Record::of_leaf(&old.chain()[0])?.serial).unwrap_or_default();
-            if issuer.registry.find(&serial)?.is_some_and(|old| {
-                old.record.issuer == intermediate.subject && SystemTime::now() < renewal_window(&old).start
-            }) {
+        if let Some(old) = old.filter(|old| old.intermediate == intermediate.serial) {
+            let serial = hex::decode(Record::of_leaf(&old.credential.chain()[0])?.serial).unwrap_or_default();
+            if issuer
+                .registry
+                .find(&serial)?
+                .is_some_and(|old| SystemTime::now() < renewal_window(&old).start)
+            {
                 return Ok(None);
             }
         }
@@ -101,7 +110,7 @@ impl Port {
         if old.is_some() {
             tracing::info!("renewed the port's certificate from {}", issuer.dir.display());
         }
-        Ok(Some(new))
+        Ok(Some(Own { credential: new, intermediate: intermediate.serial }))
     }
 }
 

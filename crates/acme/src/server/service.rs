@@ -77,6 +77,7 @@ impl Service {
             || Rate::new(config.requests_per_second, SECOND, config.requests_per_second.saturating_mul(10));
         Ok(Self {
             port: Port::open(config, issuer.clone())?,
+            lists: Lists::open(&issuer, config.crl_lifetime),
             issuer,
             store,
             handshakes: per_address(),
@@ -86,7 +87,6 @@ impl Service {
             // One thread is left for the port's renewal.
             turns: Arc::new(Semaphore::new(BLOCKING_THREADS - 1)),
             complaints: Rate::new(1, SECOND, 100),
-            lists: Lists::new(config.crl_lifetime),
             nonces: Nonces::default(),
         })
     }

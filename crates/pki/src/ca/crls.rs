@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::folder::{Intermediate, ROOT_CRL, ROOT_KEY, load_signer};
 use super::index::{Entry, Index};
 use super::revocation::{Coverage, sign_list};
-use super::{Kind, Registry, check_free, parse, request};
+use super::{Kind, Reason, Registry, check_free, parse, request};
 use crate::files::blocks::CRL;
 use crate::files::{self, IfExists, PassphraseSource};
 use crate::text::DAY;
@@ -117,6 +117,10 @@ impl Registry {
             damaged.extend(entry.damage());
             let lost = || Error::issue(format!("the revocation of {} cannot be read", hex::encode(&serial)));
             let (revocation, cert) = (entry.revocation.ok_or_else(lost)?, entry.cert());
+            // A kill, or version 0.1.0, may have left a revocation without its mark.
+            if let Some(cert) = cert.as_ref().filter(|_| revocation.reason == Reason::KEY_COMPROMISE) {
+                warnings.extend(folder.mark_compromised(cert).err().map(|error| error.to_string()));
+            }
             if last_published.is_some_and(|last| has_lapsed(&entry, last, now)) {
                 continue;
             }
@@ -181,7 +185,7 @@ mod tests {
     use kemward_crypto::KeyAlgorithm;
 
     use super::*;
-    use crate::ca::{Authority, Leaf, Options, Reason};
+    use crate::ca::{Authority, Leaf, Options};
     use crate::files::encrypted::NoPassphrase;
 
     #[test]

@@ -10,7 +10,7 @@ use std::slice;
 use std::time::SystemTime;
 
 use der::DateTime;
-use kemward_crypto::Secret;
+use kemward_crypto::{Hash, PublicKey, Secret};
 use rustls_pki_types::CertificateDer;
 
 use super::{Kind, Revocation, parse};
@@ -29,13 +29,14 @@ const RENEWAL: &str = "renewal.pem";
 pub(super) const RENEWAL_KEY: &str = "renewal.key";
 const ISSUED: &str = "issued";
 pub(super) const REVOKED: &str = "revoked";
+const COMPROMISED: &str = "compromised";
 pub(super) const RETIRED: &str = "retired";
 const CRL_NUMBER: &str = "crl-number";
 const CRL_DATE: &str = "crl-date";
 /// The prefix of the numbered subfolders that hold replaced authorities.
 pub(super) const REPLACED: &str = "replaced-";
 /// `FORMAT` is written last and moved away first, so a folder that has it is complete.
-const ENTRIES: [&str; 14] = [
+const ENTRIES: [&str; 15] = [
     FORMAT,
     ROOT,
     ROOT_KEY,
@@ -46,6 +47,7 @@ const ENTRIES: [&str; 14] = [
     RENEWAL_KEY,
     ISSUED,
     REVOKED,
+    COMPROMISED,
     RETIRED,
     CRL_NUMBER,
     CRL_DATE,
@@ -366,6 +368,26 @@ impl Locked<'_> {
     pub fn revoke(&self, serial: &[u8], revocation: Revocation) -> Result<(), Error> {
         self.make_part(REVOKED)?;
         write_secret(self.numbered(REVOKED, serial, ""), revocation.to_line().as_bytes(), IfExists::Fail)
+    }
+
+    fn compromised(&self, key: &PublicKey) -> PathBuf {
+        self.numbered(COMPROMISED, &Hash::Sha256.digest(&key.to_spki()), "")
+    }
+
+    pub fn is_compromised(&self, key: &PublicKey) -> Result<bool, Error> {
+        let path = self.compromised(key);
+        path.try_exists().map_err(Error::io("read", &path))
+    }
+
+    /// Bars a certificate's key from new certificates. The file's presence does that, and its text says why.
+    pub fn mark_compromised(&self, cert: &Cert<'_>) -> Result<(), Error> {
+        // A key that cannot be read cannot be certified either.
+        let Ok(key) = cert.public_key() else { return Ok(()) };
+        if self.is_compromised(&key)? {
+            return Ok(());
+        }
+        self.make_part(COMPROMISED)?;
+        write_public(self.compromised(&key), (hex::encode(cert.serial) + "\n").as_bytes())
     }
 
     /// The number is spent before it is used, so a kill can skip one but never repeat one.

@@ -84,14 +84,23 @@ impl<'a> Index<'a> {
         if is_new {
             self.folder.revoke(serial, Revocation { time: SystemTime::now(), reason })?;
         }
-        Ok((self.entry(serial).record(), is_new))
+        let entry = self.entry(serial);
+        // A key may leak after its certificate was revoked for another reason.
+        if let Some(cert) = entry.cert().filter(|_| reason == Reason::KEY_COMPROMISE) {
+            self.folder.mark_compromised(&cert)?;
+        }
+        Ok((entry.record(), is_new))
     }
 
     pub fn has_signed(&self, cert: &Cert<'_>) -> bool {
-        let signed =
-            |issuer: Cert<'_>| issuer.subject == cert.issuer && cert.check_signed_by(&issuer).is_ok();
+        let signed = |issuer: Cert<'_>| is_issuer(&issuer, cert);
         self.intermediates.iter().any(|intermediate| parse(&intermediate.certificate).is_ok_and(signed))
     }
+}
+
+/// An imported CA's successor may have the same name, so only the signature tells.
+pub(super) fn is_issuer(ca: &Cert<'_>, cert: &Cert<'_>) -> bool {
+    ca.subject == cert.issuer && cert.check_signed_by(ca).is_ok()
 }
 
 impl Entry {

@@ -8,7 +8,7 @@ use kemward_crypto::PublicKey;
 use rustls_pki_types::CertificateDer;
 
 use super::folder::{INTERMEDIATE, Intermediate, Locked, REVOKED, ROOT_CRL, ROOT_KEY};
-use super::index::Index;
+use super::index::{Index, is_issuer};
 use super::request::CLOCK_SKEW;
 use super::{Leaf, Record, Registry, constraints, inherited, parse};
 use crate::x509::names::Name;
@@ -60,8 +60,7 @@ impl Registry {
         let Some(leaf) = entry.cert().filter(|cert| !cert.is_ca()) else { return Ok(None) };
         for intermediate in &index.intermediates {
             let issuer = parse(&intermediate.certificate)?;
-            // An imported CA's successor may have the same name.
-            if issuer.subject == leaf.issuer && leaf.check_signed_by(&issuer).is_ok() {
+            if is_issuer(&issuer, &leaf) {
                 let cas = below_root(&folder, intermediate)?;
                 let revocation = entry.revocation.or_else(|| index.entry(issuer.serial).revocation);
                 return Ok(Some(Issued {
@@ -73,6 +72,11 @@ impl Registry {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a certificate for `key` was revoked for key compromise, so that it gets no other.
+    pub fn is_compromised(&self, key: &PublicKey) -> Result<bool, Error> {
+        self.folder.lock()?.is_compromised(key)
     }
 
     /// Returns `names` as a certificate would have them, or says why this authority cannot certify them.

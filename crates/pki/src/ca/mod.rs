@@ -164,6 +164,9 @@ impl Authority {
             if folder.is_revoked(issuer.serial) {
                 return Err(Error::issue("the intermediate is revoked; renew it first"));
             }
+            if folder.is_compromised(key)? {
+                return Err(Error::issue("the key was revoked as compromised; make a new key"));
+            }
             folder.record(&certificate, IfExists::Fail)?;
         }
         Ok(chain)

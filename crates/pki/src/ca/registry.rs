@@ -8,7 +8,7 @@ use kemward_crypto::KeyAlgorithm;
 use rustls_pki_types::CertificateDer;
 
 use super::folder::Folder;
-use super::index::Index;
+use super::index::{Index, is_issuer};
 use super::{Reason, Revocation, parse};
 use crate::files::{self, IfExists};
 use crate::x509::cert::Cert;
@@ -144,9 +144,9 @@ impl Registry {
         for intermediate in &index.intermediates {
             let cert = parse(&intermediate.certificate)?;
             let entry = index.entry(cert.serial);
-            fallen.extend(entry.revocation.map(|revocation| (cert.subject, revocation)));
             records.push(entry.record());
             others.remove(cert.serial);
+            fallen.extend(entry.revocation.map(|revocation| (cert, revocation)));
         }
         // An imported root may be the issuing CA itself.
         records.dedup_by(|issuer, root| {
@@ -155,8 +155,9 @@ impl Registry {
         let authorities = records.len();
         for serial in others {
             let entry = index.entry(&serial);
-            let issuer = entry.cert().map(|cert| cert.issuer);
-            let inherited = fallen.iter().find(|(subject, _)| Some(*subject) == issuer).map(|(_, why)| *why);
+            let inherited = entry.cert().and_then(|leaf| {
+                fallen.iter().find(|(issuer, _)| is_issuer(issuer, &leaf)).map(|(_, why)| *why)
+            });
             records.push(Record { revocation: entry.revocation.or(inherited), ..entry.record() });
         }
         records[authorities..].sort_by_key(|record| record.not_after);

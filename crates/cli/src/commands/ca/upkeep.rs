@@ -115,8 +115,14 @@ pub fn revoke(Revoke { folder, cert, reason }: Revoke) -> Result {
     };
     let what = format!("the {} certificate {} ({})", kind(&record), record.serial, holder(&record));
     match record.revocation.filter(|_| !is_new) {
+        Some(earlier) if reason == Reason::KEY_COMPROMISE => {
+            say(format_args!("The first revocation stands: {what} was revoked at {}.", date(earlier.time)));
+        }
         Some(earlier) => say(format_args!("Nothing changed: {what} was revoked at {}.", date(earlier.time))),
         None => say(format_args!("Revoked {what}.")),
+    }
+    if reason == Reason::KEY_COMPROMISE && record.algorithm.is_some() {
+        say("Its key gets no new certificate. Revoke any other that it has.");
     }
     warn_of_damage(&record);
     let dir = word(&folder.dir);

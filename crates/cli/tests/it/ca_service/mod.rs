@@ -46,6 +46,21 @@ fn the_server_follows_a_new_intermediate_and_replaces_its_own_certificate() {
 }
 
 #[test]
+fn a_key_that_was_revoked_as_compromised_gets_no_certificate_and_no_account() {
+    check(&Scene::new(), "compromise");
+}
+
+#[test]
+fn a_crl_that_cannot_be_signed_shows_at_the_start() {
+    check(&Scene::new(), "unsigned_crl");
+}
+
+#[test]
+fn a_successor_with_the_same_name_is_not_taken_for_the_issuer() {
+    check(&Scene::new(), "namesake");
+}
+
+#[test]
 fn a_kill_loses_no_certificate_that_a_client_received() {
     check(&Scene::new(), "kills");
 }

@@ -1,4 +1,4 @@
-//! certbot and lego get ML-DSA certificates from the default CA, with their TLS checks on.
+//! certbot and lego get certificates from the default CA and from one of P-256, with their TLS checks on.
 
 use std::process::Command;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::{Scene, assert_mentions};
 
-/// An ML-DSA CA whose port also has a chain from the P-256 CA in `door`, and an invitation for `web.example`.
+/// A server on the ML-DSA CA in `ca` or the P-256 one in `door`, and an invitation for `web.example`.
 struct Ca {
     scene: Scene,
     process: Process,
@@ -17,24 +17,46 @@ struct Ca {
 }
 
 impl Ca {
-    fn start() -> Self {
+    fn start(dir: &str, flags: &str) -> Self {
         let scene = Scene::new();
         for line in [
             "ca init ca",
             "ca init door --algorithm P-256",
-            "ca invite ca web.example --out web.invite",
+            &format!("ca invite {dir} web.example --out web.invite"),
             "key generate --algorithm ML-DSA-65 --out web.key",
             "cert request web.example --key web.key --out web.csr",
         ] {
             succeed(&mut scene.kemward(line));
         }
         let process = Process::spawn(
-            &mut scene.kemward("ca serve ca --listen 127.0.0.1:0 --name 127.0.0.1 --classical-ca door"),
+            &mut scene.kemward(&format!("ca serve {dir} --listen 127.0.0.1:0 --name 127.0.0.1 {flags}")),
         );
         let url = format!("https://{}", process.wait_for_address("listening on "));
         let invitation: Value = serde_json::from_str(&scene.read("web.invite")).unwrap();
         let [key_id, hmac_key] = ["key_id", "hmac_key"].map(|name| invitation[name].as_str().unwrap().into());
         Self { scene, process, url, key_id, hmac_key }
+    }
+
+    fn certbot(&self, arguments: &str) -> Command {
+        let Self { url, key_id, hmac_key, .. } = self;
+        let line = format!(
+            "{arguments} -n --server {url}/directory --config-dir c --work-dir w --logs-dir l --agree-tos \
+             --register-unsafely-without-email --eab-kid {key_id} --eab-hmac-key {hmac_key}"
+        );
+        let mut certbot = self.scene.command(peers::certbot().unwrap(), &line);
+        certbot.env("REQUESTS_CA_BUNDLE", "door/root.pem");
+        certbot
+    }
+
+    fn lego(&self, arguments: &str) -> Command {
+        let Self { url, key_id, hmac_key, .. } = self;
+        let line = format!(
+            "--server {url}/directory --email ops@web.example --accept-tos --eab --kid {key_id} --hmac {hmac_key} \
+             --http --http.webroot . {arguments}"
+        );
+        let mut lego = self.scene.command(peers::lego().unwrap(), &line);
+        lego.env("LEGO_CA_CERTIFICATES", "door/root.pem");
+        lego
     }
 
     /// OpenSSL's verdict on a chain, under the lists that curl gets from the port's ML-DSA chain.
@@ -57,40 +79,51 @@ impl Ca {
     }
 }
 
+const CERTBOT_ORDER: &str = "certonly --manual --manual-auth-hook false";
+
 #[test]
 fn certbot_enrols_an_ml_dsa_csr_and_revokes_it() {
     let Some(_) = peers::certbot() else { return };
-    let ca @ Ca { url, key_id, hmac_key, .. } = &Ca::start();
-    let certbot = |arguments: &str| {
-        let line =
-            format!("{arguments} -n --server {url}/directory --config-dir c --work-dir w --logs-dir l");
-        let mut certbot = ca.scene.command(peers::certbot().unwrap(), &line);
-        certbot.env("REQUESTS_CA_BUNDLE", "door/root.pem");
-        certbot
-    };
-    succeed(&mut certbot(&format!(
-        "certonly --manual --manual-auth-hook false --csr web.csr --fullchain-path web.pem --agree-tos \
-         --register-unsafely-without-email --eab-kid {key_id} --eab-hmac-key {hmac_key}"
-    )));
+    let ca = Ca::start("ca", "--classical-ca door");
+    succeed(&mut ca.certbot(&format!("{CERTBOT_ORDER} --csr web.csr --fullchain-path web.pem")));
     succeed(&mut ca.scene.kemward("serve --check --cert web.pem --key web.key --require all"));
-    ca.assert_valid_until("web.pem", &mut certbot("revoke --cert-path web.pem --no-delete-after-revoke"));
+    ca.assert_valid_until("web.pem", &mut ca.certbot("revoke --cert-path web.pem --no-delete-after-revoke"));
 }
 
 #[test]
 fn lego_enrols_an_ml_dsa_csr_and_revokes_it() {
     let Some(_) = peers::lego() else { return };
-    let ca @ Ca { url, key_id, hmac_key, .. } = &Ca::start();
-    let lego = |arguments: &str| {
-        let line = format!(
-            "--server {url}/directory --email ops@web.example --accept-tos --eab --kid {key_id} --hmac {hmac_key} \
-             --http --http.webroot . {arguments}"
-        );
-        let mut lego = ca.scene.command(peers::lego().unwrap(), &line);
-        lego.env("LEGO_CA_CERTIFICATES", "door/root.pem");
-        lego
-    };
-    succeed(&mut lego("--csr web.csr run"));
+    let ca = Ca::start("ca", "--classical-ca door");
+    succeed(&mut ca.lego("--csr web.csr run"));
     let chain = ".lego/certificates/web.example.crt";
     succeed(&mut ca.scene.kemward(&format!("serve --check --cert {chain} --key web.key --require all")));
-    ca.assert_valid_until(chain, &mut lego("--domains web.example revoke --keep"));
+    ca.assert_valid_until(chain, &mut ca.lego("--domains web.example revoke --keep"));
+}
+
+#[test]
+fn certbot_enrols_its_own_key_with_a_p256_ca_alone() {
+    let Some(_) = peers::certbot() else { return };
+    let ca = Ca::start("door", "");
+    succeed(&mut ca.certbot(&format!("{CERTBOT_ORDER} -d web.example")));
+    let live = "c/live/web.example";
+    succeed(
+        &mut ca.scene.kemward(&format!("serve --check --cert {live}/fullchain.pem --key {live}/privkey.pem")),
+    );
+}
+
+#[test]
+fn lego_enrols_its_own_key_with_a_p256_ca_alone() {
+    let Some(_) = peers::lego() else { return };
+    let ca = Ca::start("door", "");
+    succeed(&mut ca.lego("--domains web.example run"));
+    let own = ".lego/certificates/web.example";
+    succeed(&mut ca.scene.kemward(&format!("serve --check --cert {own}.crt --key {own}.key")));
+}
+
+#[test]
+fn the_log_says_what_a_client_without_ml_dsa_needs() {
+    let Some(_) = peers::lego() else { return };
+    let ca = Ca::start("ca", "");
+    assert!(!run(&mut ca.lego("--domains web.example run"), b"").status.success());
+    ca.process.wait_for_line("--classical-ca door");
 }
