@@ -21,7 +21,10 @@ pub struct Pebble {
     pub enroll: String,
     /// The flags that a public CA needs.
     pub public: String,
+    pub port: u16,
     pub http_port: u16,
+    /// The root for HTTPS to it.
+    pub root: String,
     management: String,
     _dns: Process,
     _ports: [socket2::Socket; 5],
@@ -64,7 +67,9 @@ impl Pebble {
             process,
             enroll: format!("cert enroll https://127.0.0.1:{acme}/dir {}", chain.trust()),
             public: format!("--agree-tos --http-listen 127.0.0.1:{http_port}"),
+            port: acme,
             http_port,
+            root: chain.root.clone(),
             management: format!("--fail --cacert {} https://127.0.0.1:{management}", chain.root),
             _dns,
             _ports: reserved.map(|(_, socket)| socket),

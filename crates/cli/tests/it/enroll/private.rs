@@ -156,8 +156,8 @@ fn a_ca_that_is_down_costs_serve_and_tunnel_no_connection_and_shows() {
     let scene = Scene::new();
     let ca = Ca::new(&scene, "");
     let running = ca.start(&scene);
-    ca.enrol(&scene, "db", "127.0.0.1", "--seconds 15");
-    ca.enrol(&scene, "app", "app.example", "--client --seconds 15");
+    ca.enrol(&scene, "db", "127.0.0.1", "--seconds 20");
+    ca.enrol(&scene, "app", "app.example", "--client --seconds 20");
     let expiry = pair(&scene, "app").expires();
     let (backend, both) = (Backend::echo(), "--renew --admin 127.0.0.1:0 --require all");
     let server = scene.serve(&format!(
@@ -188,6 +188,8 @@ fn a_ca_that_is_down_costs_serve_and_tunnel_no_connection_and_shows() {
             assert!(page.contains(metric) && !page.contains(&format!("{metric}0")), "{page}");
         }
     }
+    // It stays down until both certificates are due, which is at 70% at the latest.
+    eventually(|| (expiry - Duration::from_secs(6)).elapsed().ok()).unwrap();
     let _running = ca.start(&scene);
     for (listener, file) in sides {
         renewal(listener, file, "ok", 1);

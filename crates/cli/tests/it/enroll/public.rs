@@ -2,9 +2,11 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::time::SystemTime;
 
 use kemward_testkit::{Process, Valkey, eventually, run};
+use serde_json::Value;
 
 use super::pebble::{EAB_KEY, LONG, PAST, Pebble};
 use super::{pair, renewal, says};
@@ -140,6 +142,8 @@ fn serve_renews_an_expired_certificate_at_its_start_and_then_in_time() {
     let backend = Backend::echo();
     let server = scene
         .serve(&format!("--to {} --cert web.pem --key web.key --renew --admin 127.0.0.1:0", backend.address));
+    // Pebble's own window can leave under a second for the renewal.
+    ca.advise(&scene, "web.pem", PAST);
     renewal(&server, "web.pem", "ok", 1);
     let events: Vec<_> =
         server.log().iter().map(|line| format!("{} {}", line["event"], line["outcome"])).collect();
@@ -156,4 +160,33 @@ fn serve_renews_an_expired_certificate_at_its_start_and_then_in_time() {
         renewal(&server, "web.pem", "failed", 2)["reason"].as_str().unwrap(),
         &["the CA at", "next try"],
     );
+}
+
+#[test]
+fn an_enrolment_of_version_1_renews_even_at_a_ca_that_has_lost_its_account() {
+    let scene = Scene::new();
+    let Some(ca) = Pebble::start(&scene, LONG, false) else { return };
+    let sample = |name: &str| {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/enrolment-1");
+        fs::read_to_string(folder.join(name)).unwrap()
+    };
+    let state = sample("web.acme")
+        .replace("127.0.0.1:14000", &format!("127.0.0.1:{}", ca.port))
+        .replace("127.0.0.1:5002", &format!("127.0.0.1:{}", ca.http_port));
+    for (name, text) in [("web.acme", state), ("web.pem", sample("web.pem")), ("web.key", sample("web.key"))]
+    {
+        scene.write(name, text);
+        fs::set_permissions(scene.path(name), Permissions::from_mode(0o600)).unwrap();
+    }
+    scene.write("roots.pem", scene.read(&ca.root));
+
+    // A new account needs the terms agreed to again, which no service does by itself.
+    let serve = "serve --listen 127.0.0.1:0 --cert web.pem --key web.key --renew";
+    assert_fails_saying(&scene.run(serve), &["expired", "terms of service", "--agree-tos"]);
+    says(&scene, &format!("cert enroll https://127.0.0.1:{}/dir web.example --out web --agree-tos", ca.port));
+    says(&scene, "cert verify web.pem --ca pebble.pem --name web.example");
+    assert_eq!(pair(&scene, "web").key().algorithm().name(), "P-384");
+    assert!(scene.path("web.pem.done").exists(), "the stored --exec runs");
+    let key = |text: &str| serde_json::from_str::<Value>(text).unwrap()["accounts"][0]["key"].to_string();
+    assert_eq!(key(&scene.read("web.acme")), key(&sample("web.acme")));
 }
