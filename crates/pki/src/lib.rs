@@ -33,5 +33,6 @@ pub use credential::Credential;
 pub use error::Error;
 pub use rustls_pki_types::{CertificateDer, ServerName};
 pub use trust::{
-    CertStatus, Crl, OcspError, OcspResponse, OcspStatus, PathSummary, Trust, Validated, VerifiedChain,
+    CertStatus, Crl, CrlUpdate, OcspError, OcspResponse, OcspStatus, PathSummary, Trust, Validated,
+    VerifiedChain,
 };

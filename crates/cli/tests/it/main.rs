@@ -8,6 +8,7 @@ mod ca_crashes;
 mod ca_import;
 mod ca_records;
 mod ca_service;
+mod ca_status;
 mod ca_upkeep;
 mod cert;
 mod cert_tls;

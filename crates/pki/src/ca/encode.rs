@@ -65,6 +65,7 @@ pub(super) enum Role<'a> {
         names: &'a [Name],
         subject: Subject<'a>,
         policies: &'a [&'a [u8]],
+        crl_url: Option<&'a str>,
     },
 }
 
@@ -175,6 +176,9 @@ impl Template<'_> {
         } else if let Some(value) = self.constraints {
             let extn_value = OctetString::new(value)?;
             extensions.push(Extension { extn_id: NameConstraints::OID, critical: true, extn_value });
+        }
+        if let (Role::Leaf { crl_url: Some(url), .. }, Some(issuer)) = (self.role, issuer) {
+            extensions.push(super::distribution::extension(url, issuer)?);
         }
         Ok(extensions)
     }

@@ -33,10 +33,11 @@ const COMPROMISED: &str = "compromised";
 pub(super) const RETIRED: &str = "retired";
 const CRL_NUMBER: &str = "crl-number";
 const CRL_DATE: &str = "crl-date";
+pub(super) const CRL_URL: &str = "crl-url";
 /// The prefix of the numbered subfolders that hold replaced authorities.
 pub(super) const REPLACED: &str = "replaced-";
 /// `FORMAT` is written last and moved away first, so a folder that has it is complete.
-const ENTRIES: [&str; 15] = [
+const ENTRIES: [&str; 16] = [
     FORMAT,
     ROOT,
     ROOT_KEY,
@@ -53,6 +54,7 @@ const ENTRIES: [&str; 15] = [
     CRL_DATE,
     // The accounts of `ca serve`, which a new authority must not inherit.
     "acme",
+    CRL_URL,
 ];
 
 pub(super) const VERSION: &str = "kemward-ca 1";

@@ -93,8 +93,12 @@ impl<'a> Index<'a> {
     }
 
     pub fn has_signed(&self, cert: &Cert<'_>) -> bool {
+        self.issuer_of(cert).is_some()
+    }
+
+    pub fn issuer_of(&self, cert: &Cert<'_>) -> Option<&Intermediate> {
         let signed = |issuer: Cert<'_>| is_issuer(&issuer, cert);
-        self.intermediates.iter().any(|intermediate| parse(&intermediate.certificate).is_ok_and(signed))
+        self.intermediates.iter().find(|intermediate| parse(&intermediate.certificate).is_ok_and(signed))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod constraints;
 mod crls;
+mod distribution;
 mod encode;
 mod folder;
 mod import;
@@ -9,6 +10,7 @@ mod index;
 mod inherited;
 mod local;
 mod lookup;
+mod ocsp;
 mod registry;
 mod renewal;
 mod request;
@@ -45,13 +47,15 @@ pub struct Authority {
     trust: Trust,
     intermediate: Credential,
     folder: Option<Folder>,
+    crl_url: Option<String>,
 }
 
 impl Authority {
     /// Makes an authority that lives in memory only and keeps no records.
     pub fn generate(options: &Options) -> Result<Self, Error> {
         let (root, intermediate) = hierarchy(options)?;
-        Self::assemble(root.chain()[0].clone(), intermediate, None)
+        let authority = Self::assemble(root.chain()[0].clone(), intermediate, None)?;
+        Ok(Self { crl_url: options.crl_url.clone(), ..authority })
     }
 
     /// Makes an authority in the folder `dir`, which is created if need be.
@@ -61,6 +65,7 @@ impl Authority {
         let mut folder = Folder::at(dir.as_ref());
         let (root, intermediate) = hierarchy(options)?;
         folder.create(&root, &intermediate, options.passphrase.as_ref(), options.if_exists)?;
+        options.crl_url.iter().try_for_each(|url| distribution::set_url(&folder, url))?;
         Self::assemble(root.chain()[0].clone(), intermediate, Some(folder))
     }
 
@@ -81,7 +86,8 @@ impl Authority {
         intermediate: Credential,
         folder: Option<Folder>,
     ) -> Result<Self, Error> {
-        Ok(Self { trust: Trust::new(vec![root.clone()])?, root, intermediate, folder })
+        let crl_url = folder.as_ref().map(distribution::url).transpose()?.flatten();
+        Ok(Self { trust: Trust::new(vec![root.clone()])?, root, intermediate, folder, crl_url })
     }
 
     /// The root certificate.
@@ -144,6 +150,7 @@ impl Authority {
                 names: &names,
                 subject,
                 policies: &inherited::policies(&path),
+                crl_url: self.crl_url.as_deref(),
             },
             key,
             validity: leaf.dates(now, inherited::expiry(&path))?,
@@ -276,6 +283,7 @@ fn check_certifiable(key: &PublicKey) -> Result<(), Error> {
 
 /// A new root and an intermediate under it.
 fn hierarchy(options: &Options) -> Result<(Credential, Credential), Error> {
+    options.crl_url.iter().try_for_each(|url| distribution::check_url(url)).map_err(Error::issue)?;
     let (id, now) = (new_id()?, SystemTime::now());
     let validity = request::starting(now, options.lifetime)?;
     let lifetime = options.intermediate_lifetime.unwrap_or(options.lifetime);

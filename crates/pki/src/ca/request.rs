@@ -28,6 +28,7 @@ pub struct Options {
     pub(super) intermediate_lifetime: Option<Duration>,
     pub(super) permitted: Vec<String>,
     pub(super) excluded: Vec<String>,
+    pub(super) crl_url: Option<String>,
     pub(super) passphrase: Option<Secret>,
     pub(super) if_exists: IfExists,
 }
@@ -42,6 +43,7 @@ impl Options {
             intermediate_lifetime: None,
             permitted: Vec::new(),
             excluded: Vec::new(),
+            crl_url: None,
             passphrase: None,
             if_exists: IfExists::Fail,
         }
@@ -72,6 +74,11 @@ impl Options {
     pub fn exclude(mut self, subtree: impl Into<String>) -> Self {
         self.excluded.push(subtree.into());
         self
+    }
+
+    /// Puts this CRL distribution point in each leaf. If it ends in a slash, a file name for the intermediate is added.
+    pub fn crl_url(self, url: impl Into<String>) -> Self {
+        Self { crl_url: Some(url.into()), ..self }
     }
 
     /// Protects both keys in the folder with a passphrase.

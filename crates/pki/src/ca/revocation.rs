@@ -36,6 +36,10 @@ impl Reason {
 
     const ALL: [Self; 5] =
         [Self::UNSPECIFIED, Self::KEY_COMPROMISE, Self::CA_COMPROMISE, Self::SUPERSEDED, Self::CESSATION];
+
+    pub(super) fn code(self) -> CrlReason {
+        self.1
+    }
 }
 
 impl FromStr for Reason {

@@ -47,7 +47,7 @@ impl<'a> KeyFile<'a> {
         Ok(Self::new(path, &bytes))
     }
 
-    fn new(path: &'a Path, bytes: &[u8]) -> Self {
+    pub(crate) fn new(path: &'a Path, bytes: &[u8]) -> Self {
         // Only a file of CRLs is longer, and its text is never wanted.
         let text = decode_text(&bytes[..bytes.len().min(MAX_FILE_SIZE)]);
         Self { path, blocks: blocks::split(bytes), text }

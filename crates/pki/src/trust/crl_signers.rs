@@ -27,6 +27,11 @@ impl Signers {
         has_signed
     }
 
+    /// The keys that were tried, whether or not they signed the list.
+    pub fn seen(&self) -> impl Iterator<Item = &[u8]> {
+        self.known().into_iter().chain(self.tried.iter().filter_map(|slot| Some(&slot.get()?.0[..])))
+    }
+
     /// The key that is known to have signed the list.
     pub fn known(&self) -> Option<&[u8]> {
         self.signer.get().map(Vec::as_slice)

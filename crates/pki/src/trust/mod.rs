@@ -4,6 +4,7 @@ mod budget;
 mod crl;
 mod crl_coverage;
 mod crl_signers;
+mod crl_update;
 mod issuance;
 mod ocsp;
 mod path;
@@ -25,6 +26,7 @@ use kemward_crypto::{Hash, KeyAlgorithm};
 use rustls_pki_types::{CertificateDer, ServerName};
 
 pub use self::crl::Crl;
+pub use self::crl_update::CrlUpdate;
 pub use self::ocsp::{CertStatus, OcspError, OcspResponse, OcspStatus};
 use self::roots::Roots;
 pub use self::summary::PathSummary;

@@ -3,6 +3,7 @@
 mod authority;
 mod company;
 mod credential;
+mod crl_updates;
 mod encodings;
 mod extras;
 mod files;

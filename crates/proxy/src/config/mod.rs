@@ -32,6 +32,7 @@ pub use settings::{Key, Settings};
 pub use tls::Tls;
 pub(crate) use tls::{Limits, rank};
 pub use tunnel::{Remote, Tunnel};
+pub(crate) use value::is_url;
 pub use value::{HostName, HostPattern, Number, Protocol, StartTls, Timeout, parse_address};
 
 /// All that a process serves. `S` is [`Serve`] or [`Tunnel`].

@@ -38,9 +38,12 @@ settings! {
         /// Signature schemes to accept from the peer, most preferred first, such as mldsa87,mldsa65
         #[arg(value_name = "A,B")]
         pub signature_schemes: Vec<SignatureScheme>,
-        /// Refuse a peer that these CRLs revoke, or that none of them covers; repeat it for more
-        #[arg(value_name = "FILE")]
+        /// Refuse a peer that these CRLs revoke, or that none of them covers; a file or an http(s) URL; repeat it for more
+        #[arg(value_name = "FILE|URL")]
         pub crl: Vec<PathBuf>,
+        /// How often to fetch each --crl URL again [default: 30]
+        #[arg(value_name = "SECONDS")]
+        pub crl_refresh: Option<Timeout>,
         /// Application protocols, most preferred first, such as h2,http/1.1
         #[arg(value_name = "A,B")]
         pub alpn: Vec<Protocol>,
@@ -121,6 +124,10 @@ impl Tls {
         if keys.next().is_none() { pairs } else { Vec::new() }
     }
 
+    pub(crate) fn crl_period(&self) -> Duration {
+        self.crl_refresh.map_or(Duration::from_secs(30), Timeout::get)
+    }
+
     pub(crate) fn check(&self) -> Result {
         let (chains, keys) = (self.cert.len(), self.key.len());
         refuse_if(keys > 0 && chains == 0, "--key needs --cert")?;
@@ -187,6 +194,7 @@ impl Tls {
                 allows_more(&self.signature_schemes, &other.signature_schemes, PartialEq::eq),
             ),
             ("crl", other.crl.iter().any(|list| !self.crl.contains(list))),
+            ("crl_refresh", self.crl_period() > other.crl_period()),
             ("hqrt", admits_more(self.hqrt, other.hqrt)),
             ("hqrt_kems", allows_more(&self.hqrt_kems, &other.hqrt_kems, PartialEq::eq)),
             ("kemtls", admits_more(self.kemtls, other.kemtls)),

@@ -135,13 +135,19 @@ impl Value for bool {
     }
 }
 
+/// Whether a setting that takes a file or a URL was given a URL.
+pub(crate) fn is_url(path: &Path) -> bool {
+    let scheme = path.to_str().and_then(|text| Some(text.split_once("://")?.0));
+    scheme.is_some_and(|scheme| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphabetic()))
+}
+
 impl Value for PathBuf {
     fn parse(text: &str) -> Result<Self, String> {
         if text.is_empty() { Err("expected a file's name".into()) } else { Ok(text.into()) }
     }
 
     fn relative_to(&mut self, folder: &Path) {
-        if !kemward_pki::pkcs11::is_uri(self) {
+        if !is_url(self) && !kemward_pki::pkcs11::is_uri(self) {
             *self = folder.join(&self);
         }
     }

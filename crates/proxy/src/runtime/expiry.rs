@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use crate::config::is_url;
 use crate::source::{Expiring, Load, Snapshot};
 use crate::telemetry::error::ConnectionError;
 use crate::telemetry::event::Event;
@@ -26,6 +27,9 @@ impl Expired {
                     "certificate",
                     "peers now refuse it: put a renewed one in its place, or restart if it is the local CA's",
                 ),
+                Expiring::Crl if is_url(path) => {
+                    ("CRL", "every peer under its issuer is now refused, until that URL gives a new list")
+                }
                 Expiring::Crl => {
                     ("CRL", "every peer under its issuer is now refused: put a new list in its place")
                 }

@@ -29,6 +29,7 @@ pub(super) fn watch_files<S: Handle>(
     let mut renewals = Renewals::default();
     Periodic::spawn("reload", FILE_PERIOD, move |is_requested| {
         expired.log_new(&loaded.snapshots, &log);
+        log.metrics.iter().for_each(|metrics| metrics.update_crl_fetches(&loaded));
         let trigger = if is_requested { Trigger::Operator } else { Trigger::Watcher };
         let ended = renewals.collect(&mut loaded);
         reload(&mut loaded, trigger, &listeners, &log);

@@ -16,6 +16,7 @@ use kemward_tls::{KeyLog, ServerKey, qkd};
 
 use super::bypass::RouteAccess;
 use super::cache::{FileCache, FileErrors, Files, StateCache};
+use super::crl_feed::Feed;
 use crate::config::plan::ListenerId;
 
 /// Asks a person for a key's passphrase.
@@ -41,6 +42,8 @@ pub(crate) struct Loader {
     pub(super) server_keys: FileCache<ServerKey>,
 
     pub(super) system_roots: StateCache<(), Trust>,
+    /// By the URL, the file of roots and the period.
+    pub(super) crl_feeds: StateCache<(PathBuf, Option<PathBuf>, Duration), Arc<Feed>>,
     pub(super) local_ca: StateCache<(), ca::Local>,
     pub(super) key_logs: StateCache<PathBuf, Arc<dyn KeyLog>>,
     pub(super) qkd_pools: StateCache<PathBuf, (Pool, qkd::Settings)>,
@@ -64,6 +67,7 @@ impl Loader {
         self.ticket_keys.forget_unused(files);
         self.server_keys.forget_unused(files);
         self.system_roots.forget_unused(files);
+        self.crl_feeds.forget_unused(files);
         self.local_ca.forget_unused(files);
         self.key_logs.forget_unused(files);
         self.qkd_pools.forget_unused(files);
@@ -147,7 +151,7 @@ pub(crate) struct Attempt<'a> {
     /// Why the certificates in the files did not fit. With it, those of `before` are used.
     pub(super) certificate_error: Option<String>,
     /// Roots with their CRLs. Joining them checks signatures, which a thousand routes should not each do.
-    pub(super) trusts: HashMap<(Option<PathBuf>, Vec<PathBuf>), Trust>,
+    pub(super) trusts: HashMap<(Option<PathBuf>, Vec<PathBuf>, Duration), Trust>,
     /// The OCSP files whose present contents suit some route.
     pub(super) stapled: HashSet<PathBuf>,
 }

@@ -11,6 +11,7 @@ mod client;
 mod compare;
 #[cfg(test)]
 mod compare_tests;
+mod crl_feed;
 mod enrolled;
 mod identity;
 mod key_log;

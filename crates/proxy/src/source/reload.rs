@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use kemward_net::qkd::Pool;
 use kemward_pki::files;
@@ -120,12 +121,18 @@ impl<S: Load> Loaded<S> {
         }
     }
 
+    /// Each `--crl URL`, with when it last gave good lists.
+    pub fn crl_fetches(&self) -> impl Iterator<Item = (&PathBuf, Option<SystemTime>)> {
+        self.loader.crl_feeds.values().map(|feed| (&feed.url, feed.fetched()))
+    }
+
     /// Looks at the files, and loads the listeners again if there is a reason to.
     pub fn reload(&mut self, trigger: Trigger) -> Option<Reloaded> {
         self.polls = self.polls.wrapping_add(1);
         let retries = self.differs_from_files() && self.polls.is_multiple_of(POLLS_BETWEEN_RETRIES);
         let is_asked = trigger == Trigger::Operator;
-        if !self.loader.files.watch.poll(is_asked) && !is_asked && !retries {
+        let fetched = self.loader.crl_feeds.values().filter(|feed| feed.take_news()).count();
+        if !self.loader.files.watch.poll(is_asked) && fetched == 0 && !is_asked && !retries {
             return None;
         }
         (self.loader.files.trigger, self.loader.files.round) = (trigger, self.loader.files.round + 1);

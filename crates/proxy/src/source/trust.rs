@@ -1,12 +1,15 @@
 //! Loads roots and CRLs. A reload never goes back to an older CRL, which would take back a revocation.
 
 use std::path::Path;
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use kemward_pki::{Crl, Trust};
 
+use super::cache::Trigger;
+use super::crl_feed::Feed;
 use super::loader::{Attempt, Expiring};
-use crate::config::{Error, Result, Tls};
+use crate::config::{Error, Result, Tls, is_url};
 
 /// The roots in `path`, or else the system's.
 pub(super) fn roots(path: Option<&Path>, attempt: &mut Attempt<'_>) -> Result<Trust> {
@@ -31,13 +34,16 @@ pub(super) fn roots(path: Option<&Path>, attempt: &mut Attempt<'_>) -> Result<Tr
 
 /// The same roots, with each `--crl`.
 pub(super) fn load(path: Option<&Path>, tls: &Tls, attempt: &mut Attempt<'_>) -> Result<Trust> {
-    let key = (path.map(Path::to_owned), tls.crl.clone());
+    let key = (path.map(Path::to_owned), tls.crl.clone(), tls.crl_period());
     if let Some(trust) = attempt.trusts.get(&key) {
         return Ok(trust.clone());
     }
     let (roots, mut lists) = (roots(path, attempt)?, Vec::new());
-    for path in &tls.crl {
-        lists.extend(crls(path, &roots, attempt)?);
+    for source in &tls.crl {
+        lists.extend(match is_url(source) {
+            true => fetched_crls(source, (path, &roots), tls.crl_period(), attempt)?,
+            false => crls(source, &roots, attempt)?,
+        });
     }
     let trust = roots.with_crls(lists)?;
     if let Some(path) = path.filter(|_| attempt.loader.is_check) {
@@ -82,6 +88,45 @@ fn crls(path: &Path, roots: &Trust, attempt: &mut Attempt<'_>) -> Result<Vec<Crl
     attempt.now.expires(Expiring::Crl, path, lists.iter().map(Crl::expires));
     attempt.now.crls.insert(path.into(), lists.clone());
     Ok(lists)
+}
+
+/// Only the first load of a URL waits for the network. Later ones take what its feed has by then.
+fn fetched_crls(
+    url: &Path,
+    (roots_path, roots): (Option<&Path>, &Trust),
+    period: Duration,
+    attempt: &mut Attempt<'_>,
+) -> Result<Vec<Crl>> {
+    let (loader, before) = (&mut *attempt.loader, &attempt.before.crls);
+    let start =
+        || Feed::start(url, roots, period, before.get(url).cloned().unwrap_or_default()).map(Arc::new);
+    let feed =
+        loader.crl_feeds.get(&loader.files, (url.into(), roots_path.map(Path::to_owned), period), start)?;
+    let files = &mut loader.files;
+    if files.trigger == Trigger::Operator {
+        feed.confirm(files.round);
+    }
+    let (mut reading, is_new) = feed.read(roots, files.round);
+    if let Some(error) = &reading.error
+        && (reading.lists.is_empty() || files.trigger == Trigger::Start)
+    {
+        let hint = "no peer can be checked without a current CRL: see that the URL serves one, in PEM or DER";
+        return Err(Error::file(error).with_hint(hint));
+    }
+    // The lists may have come from a file or another URL until now.
+    for used in before.iter().filter(|(source, _)| *source != url).flat_map(|(_, lists)| lists) {
+        if replace_older(&mut reading.lists, used) {
+            let cause = "holds a CRL that is older than the one in use from that issuer";
+            reading.error = Some(format!("{} {cause}", url.display()));
+        }
+    }
+    files.changed.extend(is_new.then(|| url.into()));
+    let round = files.used.entry(url.into()).or_default();
+    *round = reading.round.max(*round);
+    attempt.now.errors.extend(reading.error.map(|error| (url.into(), error)));
+    attempt.now.expires(Expiring::Crl, url, reading.lists.iter().map(Crl::expires));
+    attempt.now.crls.insert(url.into(), reading.lists.clone());
+    Ok(reading.lists)
 }
 
 /// Puts `used` in the place of its issuer's lists, if they are all older.

@@ -39,6 +39,14 @@ impl Metrics {
         self.replace(&self.renewal_due_timestamp_seconds, "file", due);
     }
 
+    pub(crate) fn update_crl_fetches<S: Load>(&self, loaded: &Loaded<S>) {
+        let series = loaded.crl_fetches().map(|(url, time)| {
+            let since_1970 = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            (url.display().to_string(), since_1970.unwrap_or_default().as_secs())
+        });
+        self.replace(&self.crl_fetch_timestamp_seconds, "file", series);
+    }
+
     /// Asks the key managers, which may be slow. So a scrape never calls this.
     pub(crate) fn update_pools(&self, pools: &[Pool]) {
         let peers: Vec<_> = pools.iter().flat_map(Pool::status).collect();

@@ -74,6 +74,7 @@ metrics! {
     pub(super) config_stale: Gauge = "Whether the running settings differ from the files",
     pub(super) certificate_expiry_timestamp_seconds: Gauges = "When a chain in use expires",
     pub(super) crl_expiry_timestamp_seconds: Gauges = "When a CRL in use is out of date",
+    pub(super) crl_fetch_timestamp_seconds: Gauges = "When the URL of a CRL last gave good lists",
     pub(super) ocsp_expiry_timestamp_seconds: Gauges = "When an OCSP response is no longer stapled",
     pub(super) qkd_key_manager_up: Gauges = "Whether the key manager gave its status",
     pub(super) qkd_pool_keys: Gauges = "Keys that the key manager holds",

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod import;
+mod ocsp;
 mod service;
 mod upkeep;
 
@@ -35,6 +36,8 @@ pub enum Command {
     Revoke(upkeep::Revoke),
     /// Write the revocation lists that peers load with --crl
     Crl(upkeep::Crl),
+    /// Write an OCSP response for a server to staple with --ocsp
+    Ocsp(ocsp::Ocsp),
     /// Show every certificate, with its state and expiry date
     List(upkeep::List),
     /// Replace the intermediate, with the root's key
@@ -75,6 +78,9 @@ pub struct Init {
     /// Never certify names in this domain or network; repeat it for more
     #[arg(long, value_name = "SUBTREE")]
     exclude: Vec<String>,
+    /// Put this CRL distribution point in certificates; end it with / for a file for each intermediate
+    #[arg(long, value_name = "URL")]
+    crl_url: Option<String>,
     /// Protect both keys with a passphrase; --passphrase-file implies it
     #[arg(long)]
     encrypt: bool,
@@ -267,6 +273,7 @@ pub fn run(command: Command) -> Result {
         Command::Sign(arguments) => sign(arguments),
         Command::Revoke(arguments) => upkeep::revoke(arguments),
         Command::Crl(arguments) => upkeep::crl(arguments),
+        Command::Ocsp(arguments) => ocsp::run(arguments),
         Command::List(arguments) => upkeep::list(arguments),
         Command::Renew(arguments) => upkeep::renew(arguments),
         Command::Serve(arguments) => service::serve(arguments),
@@ -288,6 +295,7 @@ fn init(init: Init) -> Result {
     }
     options = init.permit.into_iter().fold(options, Options::permit);
     options = init.exclude.into_iter().fold(options, Options::exclude);
+    options = init.crl_url.into_iter().fold(options, Options::crl_url);
     if init.encrypt || init.passphrase.has_file() {
         options = options.passphrase(init.passphrase.choose(&dir)?);
     }

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{Folder, Passphrase, days, lifetime, signing_algorithm};
 use crate::args::passphrase::PassphraseFlags;
 use crate::commands::cert::date;
-use crate::ui::failure::Result;
+use crate::ui::failure::{Failure, Result};
 use crate::ui::message::{say, warn, word};
 use crate::ui::progress::spin;
 
@@ -39,6 +39,9 @@ pub struct Crl {
     /// Where to write the lists; an earlier CRL there is replaced
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// Also write what `ca init --crl-url` points to, in DER: a file, or a folder if that URL ends with /
+    #[arg(long, value_name = "PATH")]
+    der: Option<PathBuf>,
     /// How long until peers need a newer one
     #[arg(long, value_name = "N", value_parser = days(), default_value_t = 30)]
     days: u32,
@@ -145,7 +148,10 @@ fn as_serial(argument: &Path) -> Option<&str> {
     argument.to_str().filter(is_hex).filter(|_| !argument.exists())
 }
 
-pub fn crl(Crl { folder, out, days, keys, force }: Crl) -> Result {
+pub fn crl(Crl { folder, out, der, days, keys, force }: Crl) -> Result {
+    if der.as_ref() == Some(&out) {
+        return Err(Failure::usage("--der needs another name than --out"));
+    }
     let published = keys.with(&folder, "Signing", |registry, passphrase| {
         registry.write_crls(&out, lifetime(days), passphrase, IfExists::replace_if(force))
     })?;
@@ -155,6 +161,11 @@ pub fn crl(Crl { folder, out, days, keys, force }: Crl) -> Result {
         word(&out),
         published.revoked
     ));
+    if let Some(der) = der {
+        for file in open(&folder)?.write_der_crls(&out, der, IfExists::replace_if(force))? {
+            say(format_args!("Wrote its DER form to {}.", word(&file)));
+        }
+    }
     if open(&folder)?.is_imported() {
         say("It covers the leaves. Any CA above the issuing one publishes its own CRL.");
     } else if !published.covers_intermediates {

@@ -54,6 +54,7 @@ fn an_imported_ca_issues_revokes_and_renews_with_its_keys_in_a_token() {
     assert_eq!(states(), [true, true]);
     hsm.ok("ca revoke ca a.pem");
     assert_eq!(states(), [false, true]);
+    hsm.ok("ca ocsp ca a.pem --out a.ocsp");
 
     // A list that lacks the earlier CA's part would make peers refuse all that it issued.
     let delete = format!("--delete-object --type privkey --label first --login --pin {PIN} --module");

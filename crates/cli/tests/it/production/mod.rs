@@ -6,6 +6,7 @@ mod check;
 mod clean_closes;
 mod config;
 mod connected;
+mod crl_url;
 mod failover;
 mod load;
 mod neighbours;

@@ -63,6 +63,7 @@ impl Presigned {
                     names: &names,
                     subject: Subject::Under(None),
                     policies: &[],
+                    crl_url: None,
                 },
                 key: key.public_key(),
                 validity: request::capped(start, LEAF_DAYS, end)?,

@@ -1,5 +1,7 @@
 //! Certificate revocation lists (RFC 5280, section 5).
 
+mod standby;
+
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -9,6 +11,7 @@ use std::time::SystemTime;
 
 use kemward_crypto::Hash;
 
+use self::standby::Standbys;
 use super::crl_signers::Signers;
 use super::summary::{IssuerTag, Serial};
 use crate::files::blocks::CRL;
@@ -21,7 +24,7 @@ use crate::{ChainError, Error, text};
 
 /// A certificate revocation list, for [`Trust::with_crls`](crate::Trust::with_crls). Cloning is cheap.
 #[derive(Clone)]
-pub struct Crl(Arc<Inner>);
+pub struct Crl(Arc<Inner>, Standbys);
 
 struct Inner {
     der: Vec<u8>,
@@ -56,8 +59,16 @@ impl Crl {
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
         let path = path.as_ref();
         files::warn_if_anyone_can_write(path);
-        let file = KeyFile::read_large(path)?;
-        file.some("CRL", file.parse(|label| label == CRL, |_, der| Ok(Self::read(der, Some(path))?))?)
+        Self::all_in(&KeyFile::read_large(path)?)
+    }
+
+    /// Like [`Crl::load`], for bytes that came from `origin`, such as a URL. Errors name it.
+    pub fn parse(bytes: &[u8], origin: &Path) -> Result<Vec<Self>, Error> {
+        Self::all_in(&KeyFile::new(origin, bytes))
+    }
+
+    fn all_in(file: &KeyFile<'_>) -> Result<Vec<Self>, Error> {
+        file.some("CRL", file.parse(|label| label == CRL, |_, der| Ok(Self::read(der, Some(file.path))?))?)
     }
 
     /// Parses one CRL. Delta and indirect CRLs, and those limited to some reasons, are refused.
@@ -81,18 +92,21 @@ impl Crl {
         if !fields.is_empty() {
             return Err(MALFORMED);
         }
-        Ok(Self(Arc::new(Inner {
-            der: der.to_vec(),
-            digest: Hash::Sha256.digest(der).to_vec(),
-            file: file.map(Path::to_owned),
-            issuer_tag: IssuerTag::new(&canonical_issuer, scope.key_id.as_deref()),
-            canonical_issuer,
-            issuer,
-            validity: Validity { not_before, not_after },
-            revoked,
-            scope,
-            signers: Signers::default(),
-        })))
+        Ok(Self(
+            Arc::new(Inner {
+                der: der.to_vec(),
+                digest: Hash::Sha256.digest(der).to_vec(),
+                file: file.map(Path::to_owned),
+                issuer_tag: IssuerTag::new(&canonical_issuer, scope.key_id.as_deref()),
+                canonical_issuer,
+                issuer,
+                validity: Validity { not_before, not_after },
+                revoked,
+                scope,
+                signers: Signers::default(),
+            }),
+            Standbys::new(),
+        ))
     }
 
     /// The list as its issuer signed it.
@@ -220,6 +234,7 @@ pub(crate) fn check(
     let unusable = |reason| ChainError::RevocationUnknown { reason };
     let (mut covered, mut expires) = (false, None::<SystemTime>);
     for list in lists {
+        let list = &list.version_signed_by(issuer);
         let is_signer = |key: &&Cert<'_>| list.names(key) && list.check_signed_by(key).is_ok();
         match list.names(issuer).then(|| list.check_signed_by(issuer)) {
             Some(Ok(())) => {}
@@ -246,8 +261,8 @@ pub(crate) fn check_unlisted(
     subject: impl FnOnce() -> String,
 ) -> Result<(), ChainError> {
     let mut named = lists.iter().filter(|list| list.0.issuer_tag.matches(issuer));
-    match named.find_map(|list| list.0.revoked.get(serial)) {
-        Some(&since) => Err(ChainError::Revoked { subject: subject(), since }),
+    match named.find_map(|list| list.revocation_in_any_version(serial)) {
+        Some(since) => Err(ChainError::Revoked { subject: subject(), since }),
         None => Ok(()),
     }
 }
