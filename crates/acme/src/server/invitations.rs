@@ -12,6 +12,9 @@ use zeroize::Zeroizing;
 use super::store::{self, Account, Holding, Status, Store};
 use super::{Error, Grant, jws};
 
+/// As long as a CRL lists an expired certificate.
+const EXPIRED_DAYS: u64 = 90;
+
 /// The invitations and accounts of the authority in a folder.
 #[derive(Debug)]
 pub struct Accounts {
@@ -118,19 +121,22 @@ impl Accounts {
         Ok(summary(id.into(), account))
     }
 
-    /// Revokes an account's certificates that have not expired, and returns the serial numbers that this call revoked.
+    /// Revokes an account's certificates, but for those that expired long ago. Returns the serial numbers that this call revoked.
     pub fn revoke_certificates(&self, id: &str, reason: Reason) -> Result<Vec<String>, Error> {
         self.account(id)?;
         let (held, mut revoked, mut failure) = (self.store.certificates(id), Vec::new(), None);
-        // A peer whose clock is behind still accepts a certificate that has just expired.
-        let has_lapsed = |holding: Holding| holding.expires.saturating_add(60 * 60) < store::now();
-        for serial in held.names()? {
-            if !held.read(&serial).is_ok_and(|holding| holding.is_some_and(has_lapsed)) {
-                match self.registry.revoke_serial(&serial, reason) {
-                    Ok((_, is_new)) => revoked.extend(is_new.then_some(serial)),
-                    // One bad record must not spare the other certificates.
-                    Err(error) => failure = Some(error),
-                }
+        // A connection outlives the certificate that it was opened with, and only that one's revocation closes it.
+        let since = store::now().saturating_sub(EXPIRED_DAYS * super::DAY.as_secs());
+        let expiry =
+            |serial: &str| held.read::<Holding>(serial).ok().flatten().map_or(u64::MAX, |it| it.expires);
+        let mut serials = Vec::from_iter(held.names()?.into_iter().map(|serial| (expiry(&serial), serial)));
+        // The newest go first, so that a CRL that is signed meanwhile has those that still work.
+        serials.sort();
+        for (_, serial) in serials.into_iter().rev().take_while(|(expires, _)| *expires >= since) {
+            match self.registry.revoke_serial(&serial, reason) {
+                Ok((_, is_new)) => revoked.extend(is_new.then_some(serial)),
+                // One bad record must not spare the other certificates.
+                Err(error) => failure = Some(error),
             }
         }
         failure.map_or(Ok(revoked), |error| Err(error.into()))

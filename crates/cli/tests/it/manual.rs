@@ -146,7 +146,7 @@ impl Reader {
     }
 
     fn follow(&mut self, line: &str) {
-        let serves = ["kemward serve", "kemward tunnel", "kemward qkd simulate"];
+        let serves = ["kemward serve", "kemward tunnel", "kemward ca serve", "kemward qkd simulate"];
         if !serves.iter().any(|start| line.starts_with(start)) || line.contains("--check") {
             let finished = run(&mut self.shell(line), b"");
             return assert!(finished.status.success(), "{line}\n{}", finished.stderr);

@@ -16,6 +16,7 @@ mod overload;
 mod proxy_header;
 mod readiness;
 mod reload;
+mod renewal_run;
 mod restarts;
 mod rollout;
 mod running;
