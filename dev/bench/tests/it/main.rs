@@ -33,6 +33,12 @@ fn every_row_runs_on_both_sides() {
 }
 
 #[test]
+fn issuance_is_compared_in_two_folders() {
+    let table = succeed(Command::new(env!("CARGO_BIN_EXE_issuance")).args(["2", "20", "1"]));
+    assert!(table.contains("renew by ACME") && !table.contains("NaN"), "{table}");
+}
+
+#[test]
 fn the_sizes_are_printed() {
     let table = succeed(Command::new(BENCH).arg("--sizes"));
     assert!(table.contains("cached") && table.contains("PDK"), "{table}");
