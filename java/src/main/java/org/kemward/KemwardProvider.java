@@ -3,12 +3,15 @@ package org.kemward;
 import java.security.InvalidAlgorithmParameterException;
 import java.security.NoSuchAlgorithmException;
 import java.security.Provider;
+import java.security.ProviderException;
+import java.security.Security;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import javax.crypto.KDFParameters;
 import org.kemward.internal.ffi.Function;
 import org.kemward.internal.ffi.Library;
@@ -22,7 +25,7 @@ import org.kemward.internal.keys.Keys;
 import org.kemward.internal.keys.Signer;
 import org.kemward.internal.tls.ContextSpi;
 
-/** The security provider {@code Kemward}: post-quantum algorithms, and the {@code SSLContext} "TLSv1.3". */
+/** The security provider {@code Kemward}: post-quantum algorithms, and an {@code SSLContext} for each name of TLS. */
 public final class KemwardProvider extends Provider {
     /** The provider's name. */
     public static final String NAME = "Kemward";
@@ -32,7 +35,8 @@ public final class KemwardProvider extends Provider {
     /**
      * Makes a provider whose TLS follows {@link TlsPolicy#fromSystemProperties}.
      *
-     * @throws java.security.ProviderException if the native library cannot be loaded; it says what to do
+     * @throws ProviderException if the native library cannot be loaded; it says what to do. If
+     *     {@code java.security} names the provider, each {@code SSLContext} throws that instead.
      */
     public KemwardProvider() {
         this(TlsPolicy::fromSystemProperties);
@@ -46,13 +50,39 @@ public final class KemwardProvider extends Provider {
 
     private KemwardProvider(Supplier<TlsPolicy> policy) {
         super(NAME, "0.1.0", "Post-quantum algorithms and quantum-safe TLS 1.3");
-        Library.load();
+        offerContext("TLS", List.of("SSL"), policy);
+        offerContext("TLSv1", List.of("SSLv3"), policy);
+        for (String name : List.of("Default", "TLSv1.3", "TLSv1.2", "TLSv1.1")) {
+            offerContext(name, List.of(), policy);
+        }
+        try {
+            Library.load();
+        } catch (ProviderException e) {
+            // The JDK drops a provider that throws, without a word, and its own TLS would then run with no policy.
+            if (isInSecurityFile()) {
+                return;
+            }
+            throw e;
+        }
         Algorithm.ALL.stream().collect(Collectors.groupingBy(Algorithm::family)).forEach(this::offerFamily);
         for (String hash : List.of("SHA256", "SHA384", "SHA512")) {
             offer("KDF", "HKDF-" + hash, List.of(), Hkdf.class, given -> new Hkdf(hash, (KDFParameters) given));
         }
-        // "TLS" and "Default" stay the JDK's, since they must reach TLS 1.2 servers.
-        offer("SSLContext", "TLSv1.3", List.of(), ContextSpi.class, _ -> new ContextSpi(policy.get().options()));
+    }
+
+    private static boolean isInSecurityFile() {
+        return Stream.iterate(1, place -> place + 1).map(place -> Security.getProperty("security.provider." + place))
+                .takeWhile(Objects::nonNull).map(String::trim)
+                .anyMatch(List.of(NAME, KemwardProvider.class.getName())::contains);
+    }
+
+    /** A property that is set later binds the contexts that exist, and one that is cleared does not free them. */
+    private void offerContext(String name, List<String> aliases, Supplier<TlsPolicy> policy) {
+        offer("SSLContext", name, aliases, ContextSpi.class, _ -> {
+            Library.load();
+            TlsPolicy first = policy.get();
+            return new ContextSpi(name, () -> first.atLeast(policy.get()).options());
+        });
     }
 
     /** Whether the native library runs on AWS-LC's FIPS module, and offers only what that module provides. */

@@ -12,10 +12,18 @@ public final class Protection {
         this.report = report;
     }
 
-    /** The report of a connection whose handshake Kemward has completed. It is empty for any other. */
+    /**
+     * The report of a connection that one of Kemward's contexts has completed. It is empty for any other. Where the
+     * JDK's TLS ran the handshake, a name that the JDK does not show is {@code unknown}, and each boolean is false.
+     */
     public static Optional<Protection> of(SSLSession session) {
         return session.getValue(Report.KEY) instanceof Report report ? Optional.of(new Protection(report))
                 : Optional.empty();
+    }
+
+    /** Whether Kemward's engine ran the handshake, and not the JDK's TLS. */
+    public boolean ranOnKemward() {
+        return !report.field("engine").equals("jdk");
     }
 
     /** The report in one word: {@code quantum-safe}, {@code key-exchange-only}, {@code classical} or {@code unknown}. */

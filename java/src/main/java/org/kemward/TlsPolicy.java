@@ -1,5 +1,6 @@
 package org.kemward;
 
+import java.security.Security;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
@@ -28,6 +29,8 @@ public final class TlsPolicy {
         REQUIRE
     }
 
+    private static final List<String> BY_DEMAND = List.of("none", "key-exchange", "all", "off", "prefer", "require");
+
     private final Map<String, String> options;
 
     private TlsPolicy(Map<String, String> options) {
@@ -41,6 +44,7 @@ public final class TlsPolicy {
 
     /**
      * The defaults, changed by {@code kemward.tls.require}, {@code kemward.tls.hqrt} and {@code kemward.tls.kemtls}.
+     * Each is a system property, or else a line in {@code java.security}.
      *
      * @throws IllegalArgumentException if one has a value that the command's flag of that name would not take
      */
@@ -69,7 +73,7 @@ public final class TlsPolicy {
     }
 
     private TlsPolicy withProperty(String option, Enum<?>[] values) {
-        String given = System.getProperty("kemward.tls." + option);
+        String given = System.getProperty("kemward.tls." + option, Security.getProperty("kemward.tls." + option));
         List<String> known = Arrays.stream(values).map(value -> spell(value.name())).toList();
         if (given != null && !known.contains(spell(given))) {
             throw new IllegalArgumentException("kemward.tls." + option + " is \"" + given + "\", not one of " + known);
@@ -81,6 +85,14 @@ public final class TlsPolicy {
         Map<String, String> changed = new HashMap<>(options);
         changed.put(option, value);
         return new TlsPolicy(changed);
+    }
+
+    /** Each option as the one of the two policies has it that demands more. */
+    TlsPolicy atLeast(TlsPolicy other) {
+        Map<String, String> merged = new HashMap<>(options);
+        other.options.forEach((option, value) -> merged.merge(option, value,
+                (first, second) -> BY_DEMAND.indexOf(first) < BY_DEMAND.indexOf(second) ? second : first));
+        return new TlsPolicy(merged);
     }
 
     Map<String, String> options() {

@@ -95,7 +95,8 @@ class LaunchTest {
     @CsvSource({"1,-tls1_2,TLSv1.2,1", "1,-tls1_3,TLSv1.3,1", "1,-groups X448,TLSv1.3,1", "99,-tls1_3,TLSv1.3,0"})
     void ordinaryHttpsAndPkcs12WorkWhereverItStands(int place, String flags, String version, int agreements) throws Exception {
         String said = fetchWithJdk(JAVA, place, flags);
-        for (String part : List.of("New, " + version, "default: SunJSSE", "kemward_decapsulate=" + agreements + ",")) {
+        for (String part : List.of("New, " + version, "default: " + (place == 1 ? "Kemward" : "SunJSSE"),
+                "kemward_decapsulate=" + agreements + ",")) {
             assertTrue(said.contains(part), said);
         }
     }

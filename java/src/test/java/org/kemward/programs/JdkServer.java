@@ -15,7 +15,7 @@ public final class JdkServer {
 
     public static void main(String[] arguments) throws Exception {
         Security.insertProviderAt(new KemwardProvider(), 1);
-        SSLContext context = SSLContext.getInstance("TLS");
+        SSLContext context = SSLContext.getInstance("TLS", "SunJSSE");
         context.init(new Scene(Path.of(".")).keys("SunX509", "ec"), null, null);
         try (ServerSocket listener = context.getServerSocketFactory().createServerSocket(0, 0, InetAddress.getLoopbackAddress())) {
             System.out.println("127.0.0.1:" + listener.getLocalPort());

@@ -15,7 +15,7 @@ public final class JdkTls {
     public static void main(String[] arguments) throws Exception {
         Security.insertProviderAt(new KemwardProvider(), Integer.parseInt(arguments[0]));
         Scene scene = new Scene(Path.of("."));
-        SSLContext context = SSLContext.getInstance("TLS");
+        SSLContext context = SSLContext.getInstance("TLS", "SunJSSE");
         context.init(scene.keys("SunX509", "ec-client"), scene.trust("ec"), null);
         HttpsURLConnection connection =
                 (HttpsURLConnection) URI.create(arguments[1]).toURL().openConnection(java.net.Proxy.NO_PROXY);

@@ -1,11 +1,14 @@
 package org.kemward.internal.tls;
 
+import java.io.IOException;
 import java.security.GeneralSecurityException;
 import java.security.KeyManagementException;
 import java.security.KeyStore;
+import java.security.ProviderException;
 import java.security.SecureRandom;
 import java.util.Arrays;
 import java.util.Map;
+import java.util.function.Supplier;
 import javax.net.ssl.KeyManager;
 import javax.net.ssl.SSLContextSpi;
 import javax.net.ssl.SSLEngine;
@@ -17,24 +20,50 @@ import javax.net.ssl.TrustManagerFactory;
 import javax.net.ssl.X509KeyManager;
 import javax.net.ssl.X509TrustManager;
 
-/** The {@code SSLContext} "TLSv1.3". */
+/** The {@code SSLContext}, under each of its names. */
 public final class ContextSpi extends SSLContextSpi {
-    private final Map<String, String> options;
+    private final String name;
+    private final Supplier<Map<String, String>> policy;
     private final SessionCache clientSessions = new SessionCache();
     private final SessionCache serverSessions = new SessionCache();
-    private volatile Context context;
+    private volatile Connections connections;
 
-    public ContextSpi(Map<String, String> options) {
-        this.options = options;
+    /** {@code policy} is asked for each connection. */
+    public ContextSpi(String name, Supplier<Map<String, String>> policy) {
+        this.name = name;
+        this.policy = policy;
+        if (name.equals("Default")) {
+            try {
+                open("TLS", DefaultKeys.managers(), defaultTrust(), null);
+            } catch (GeneralSecurityException | IOException e) {
+                // After a NoSuchAlgorithmException the JDK would go on to the next provider, which has no policy.
+                throw new ProviderException("the default SSLContext cannot load what javax.net.ssl.keyStore and "
+                        + "javax.net.ssl.trustStore name: " + e.getMessage(), e);
+            }
+        }
+    }
+
+    private void open(String jdkName, KeyManager[] keys, TrustManager[] trust, SecureRandom random)
+            throws GeneralSecurityException {
+        X509KeyManager keyManager = first(keys, X509KeyManager.class);
+        X509TrustManager trustManager = first(trust, X509TrustManager.class);
+        connections = new Connections(policy,
+                options -> new Context(options, keyManager, trustManager, clientSessions, serverSessions),
+                name.equals(Settings.PROTOCOL) ? null : JdkTls.open(jdkName, keys, trust, random));
+        if (connections.jdk != null) {
+            clientSessions.share(connections.jdk.context().getClientSessionContext());
+            serverSessions.share(connections.jdk.context().getServerSessionContext());
+        }
     }
 
     @Override
     protected void engineInit(KeyManager[] keys, TrustManager[] trust, SecureRandom random)
             throws KeyManagementException {
+        if (name.equals("Default")) {
+            throw new KeyManagementException("the default SSLContext is initialized automatically");
+        }
         try {
-            context = new Context(options, first(keys, X509KeyManager.class),
-                    first(trust == null ? defaultTrust() : trust, X509TrustManager.class), clientSessions,
-                    serverSessions);
+            open(name, keys, trust == null ? defaultTrust() : trust, random);
         } catch (GeneralSecurityException e) {
             throw new KeyManagementException(e.getMessage(), e);
         }
@@ -51,21 +80,21 @@ public final class ContextSpi extends SSLContextSpi {
                 : Arrays.stream(managers).filter(kind::isInstance).map(kind::cast).findFirst().orElse(null);
     }
 
-    private Context context() {
-        if (context == null) {
+    private Connections connections() {
+        if (connections == null) {
             throw new IllegalStateException("the SSLContext has not been initialized");
         }
-        return context;
+        return connections;
     }
 
     @Override
     protected SSLSocketFactory engineGetSocketFactory() {
-        return new Factories.Sockets(context());
+        return new Factories.Sockets(connections());
     }
 
     @Override
     protected SSLServerSocketFactory engineGetServerSocketFactory() {
-        return new Factories.ServerSockets(context());
+        return new Factories.ServerSockets(connections());
     }
 
     @Override
@@ -75,7 +104,7 @@ public final class ContextSpi extends SSLContextSpi {
 
     @Override
     protected SSLEngine engineCreateSSLEngine(String host, int port) {
-        return new Engine(context(), new Settings(host, port), null);
+        return connections().engine(host, port);
     }
 
     @Override

@@ -153,12 +153,12 @@ final class Engine extends SSLEngine {
 
     @Override
     public String[] getSupportedCipherSuites() {
-        return Settings.supportedSuites();
+        return settings.availableSuites();
     }
 
     @Override
     public String[] getEnabledCipherSuites() {
-        return settings.current().getCipherSuites();
+        return settings.enabledSuites();
     }
 
     @Override
@@ -168,12 +168,12 @@ final class Engine extends SSLEngine {
 
     @Override
     public String[] getSupportedProtocols() {
-        return Settings.supportedProtocols();
+        return settings.availableProtocols();
     }
 
     @Override
     public String[] getEnabledProtocols() {
-        return settings.current().getProtocols();
+        return settings.enabledProtocols();
     }
 
     @Override

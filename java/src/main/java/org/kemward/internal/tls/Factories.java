@@ -14,16 +14,20 @@ final class Factories {
     private Factories() {}
 
     static final class Sockets extends SSLSocketFactory {
-        private final Context context;
+        private final Connections connections;
 
-        Sockets(Context context) {
-            this.context = context;
+        Sockets(Connections connections) {
+            this.connections = connections;
+        }
+
+        private Settings clientSettings(String host, int port) {
+            Settings settings = connections.settings(host, port);
+            settings.isClient = true;
+            return settings;
         }
 
         private Socket client(Socket transport, String host, int port, boolean closesTransport) {
-            Settings settings = new Settings(host, port);
-            settings.isClient = true;
-            return new TlsSocket(context, settings, transport, null, closesTransport);
+            return connections.socket(clientSettings(host, port), transport, null, closesTransport);
         }
 
         private static Socket connected(Socket transport) throws SocketException {
@@ -68,30 +72,30 @@ final class Factories {
         @Override
         public Socket createSocket(Socket transport, InputStream consumed, boolean closesTransport)
                 throws IOException {
-            return new TlsSocket(context, new Settings(null, -1), connected(transport), consumed, closesTransport);
+            return connections.socket(connections.settings(null, -1), connected(transport), consumed, closesTransport);
         }
 
         @Override
         public String[] getDefaultCipherSuites() {
-            return Settings.supportedSuites();
+            return clientSettings(null, -1).enabledSuites();
         }
 
         @Override
         public String[] getSupportedCipherSuites() {
-            return Settings.supportedSuites();
+            return connections.settings(null, -1).availableSuites();
         }
     }
 
     static final class ServerSockets extends SSLServerSocketFactory {
-        private final Context context;
+        private final Connections connections;
 
-        ServerSockets(Context context) {
-            this.context = context;
+        ServerSockets(Connections connections) {
+            this.connections = connections;
         }
 
         @Override
         public ServerSocket createServerSocket() throws IOException {
-            return new TlsServerSocket(context);
+            return new TlsServerSocket(connections);
         }
 
         @Override
@@ -106,17 +110,17 @@ final class Factories {
 
         @Override
         public ServerSocket createServerSocket(int port, int backlog, InetAddress address) throws IOException {
-            return new TlsServerSocket(context, port, backlog, address);
+            return new TlsServerSocket(connections, port, backlog, address);
         }
 
         @Override
         public String[] getDefaultCipherSuites() {
-            return Settings.supportedSuites();
+            return connections.settings(null, -1).enabledSuites();
         }
 
         @Override
         public String[] getSupportedCipherSuites() {
-            return Settings.supportedSuites();
+            return connections.settings(null, -1).availableSuites();
         }
     }
 }

@@ -37,12 +37,12 @@ abstract class LayeredSocket extends SSLSocket {
 
     @Override
     public String[] getSupportedCipherSuites() {
-        return Settings.supportedSuites();
+        return settings.availableSuites();
     }
 
     @Override
     public String[] getEnabledCipherSuites() {
-        return settings.current().getCipherSuites();
+        return settings.enabledSuites();
     }
 
     @Override
@@ -52,12 +52,12 @@ abstract class LayeredSocket extends SSLSocket {
 
     @Override
     public String[] getSupportedProtocols() {
-        return Settings.supportedProtocols();
+        return settings.availableProtocols();
     }
 
     @Override
     public String[] getEnabledProtocols() {
-        return settings.current().getProtocols();
+        return settings.enabledProtocols();
     }
 
     @Override

@@ -1,9 +1,11 @@
 package org.kemward.internal.tls;
 
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Objects;
 import javax.net.ssl.SSLSession;
 import javax.net.ssl.SSLSessionContext;
@@ -13,6 +15,15 @@ final class SessionCache implements SSLSessionContext {
     private final LinkedHashMap<String, Session> sessions = new LinkedHashMap<>(16, 0.75f, true);
     private volatile int timeoutSeconds = 86_400;
     private volatile int capacity = Math.max(0, Integer.getInteger("javax.net.ssl.sessionCacheSize", 20_480));
+
+    /** The JDK's cache for the same context, if there is one, which has the same limits and is listed with this. */
+    private SSLSessionContext shared;
+
+    synchronized void share(SSLSessionContext jdk) {
+        shared = jdk;
+        jdk.setSessionTimeout(timeoutSeconds);
+        jdk.setSessionCacheSize(capacity);
+    }
 
     synchronized Session find(String key) {
         Session session = sessions.get(key);
@@ -35,17 +46,23 @@ final class SessionCache implements SSLSessionContext {
     public synchronized SSLSession getSession(byte[] id) {
         Objects.requireNonNull(id, "id");
         return sessions.values().stream().filter(session -> session.isValid() && Arrays.equals(session.getId(), id))
-                .findFirst().orElse(null);
+                .<SSLSession>map(session -> session).findFirst()
+                .orElseGet(() -> shared == null ? null : shared.getSession(id));
     }
 
     @Override
     public synchronized Enumeration<byte[]> getIds() {
-        return Collections.enumeration(sessions.values().stream().filter(Session::isValid).map(Session::getId).toList());
+        List<byte[]> ids = shared == null ? new ArrayList<>() : Collections.list(shared.getIds());
+        sessions.values().stream().filter(Session::isValid).map(Session::getId).forEach(ids::add);
+        return Collections.enumeration(ids);
     }
 
     @Override
-    public void setSessionTimeout(int seconds) {
+    public synchronized void setSessionTimeout(int seconds) {
         timeoutSeconds = notNegative(seconds);
+        if (shared != null) {
+            shared.setSessionTimeout(seconds);
+        }
     }
 
     @Override
@@ -56,6 +73,9 @@ final class SessionCache implements SSLSessionContext {
     @Override
     public synchronized void setSessionCacheSize(int size) {
         capacity = notNegative(size);
+        if (shared != null) {
+            shared.setSessionCacheSize(size);
+        }
         trim();
     }
 

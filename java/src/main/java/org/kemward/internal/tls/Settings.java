@@ -11,7 +11,7 @@ import javax.net.ssl.SNIServerName;
 import javax.net.ssl.SSLParameters;
 
 /** What an engine, a socket or a server socket has been told. */
-final class Settings {
+sealed class Settings permits SwitchSettings {
     static final String PROTOCOL = "TLSv1.3";
 
     private static final List<String> OLDER_PROTOCOLS = List.of("TLSv1.2", "TLSv1.1", "TLSv1", "SSLv3", "SSLv2Hello");
@@ -31,7 +31,8 @@ final class Settings {
         this.port = port;
     }
 
-    Settings copy() {
+    /** The same settings, for a connection of {@code context}. */
+    Settings copy(Context context) {
         Settings copy = new Settings(host, port);
         copy.isClient = isClient;
         copy.createsSessions = createsSessions;
@@ -45,6 +46,22 @@ final class Settings {
 
     static String[] supportedProtocols() {
         return new String[] {PROTOCOL};
+    }
+
+    String[] availableSuites() {
+        return supportedSuites();
+    }
+
+    String[] availableProtocols() {
+        return supportedProtocols();
+    }
+
+    String[] enabledSuites() {
+        return current.getCipherSuites();
+    }
+
+    String[] enabledProtocols() {
+        return current.getProtocols();
     }
 
     /** The live parameters. Suites and protocols are set through the methods here, which check them. */
@@ -74,7 +91,7 @@ final class Settings {
     }
 
     SSLParameters get() {
-        SSLParameters copy = new SSLParameters(current.getCipherSuites(), current.getProtocols());
+        SSLParameters copy = new SSLParameters(enabledSuites(), enabledProtocols());
         transfer(current, copy);
         // An empty list that came back through set() would turn SNI off for a socket that connects later.
         if (isClient && !serverNames().isEmpty()) {

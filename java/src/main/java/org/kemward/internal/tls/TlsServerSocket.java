@@ -8,23 +8,25 @@ import javax.net.ssl.SSLServerSocket;
 
 /** The {@code SSLServerSocket}. Each socket that it accepts starts from a copy of its settings. */
 final class TlsServerSocket extends SSLServerSocket {
-    private final Context context;
-    private final Settings settings = new Settings(null, -1);
+    private final Connections connections;
+    private final Settings settings;
 
-    TlsServerSocket(Context context) throws IOException {
-        this.context = context;
+    TlsServerSocket(Connections connections) throws IOException {
+        this.connections = connections;
+        this.settings = connections.settings(null, -1);
     }
 
-    TlsServerSocket(Context context, int port, int backlog, InetAddress address) throws IOException {
+    TlsServerSocket(Connections connections, int port, int backlog, InetAddress address) throws IOException {
         super(port, backlog, address);
-        this.context = context;
+        this.connections = connections;
+        this.settings = connections.settings(null, -1);
     }
 
     @Override
     public Socket accept() throws IOException {
         Socket transport = new Socket();
         implAccept(transport);
-        return new TlsSocket(context, settings.copy(), transport, null, true);
+        return connections.socket(settings, transport, null, true);
     }
 
     @Override
@@ -34,12 +36,12 @@ final class TlsServerSocket extends SSLServerSocket {
 
     @Override
     public String[] getSupportedCipherSuites() {
-        return Settings.supportedSuites();
+        return settings.availableSuites();
     }
 
     @Override
     public String[] getEnabledCipherSuites() {
-        return settings.current().getCipherSuites();
+        return settings.enabledSuites();
     }
 
     @Override
@@ -49,12 +51,12 @@ final class TlsServerSocket extends SSLServerSocket {
 
     @Override
     public String[] getSupportedProtocols() {
-        return Settings.supportedProtocols();
+        return settings.availableProtocols();
     }
 
     @Override
     public String[] getEnabledProtocols() {
-        return settings.current().getProtocols();
+        return settings.enabledProtocols();
     }
 
     @Override

@@ -51,6 +51,11 @@ final class TlsSocket extends LayeredSocket {
         learnPeer();
     }
 
+    /** Has the handshake start with {@code early}, which was read from the transport. */
+    void unread(InputStream early) {
+        consumed = early;
+    }
+
     private void learnPeer() {
         InetAddress peer = transport.getInetAddress();
         if ((settings.host == null || settings.host.isEmpty()) && peer != null) {

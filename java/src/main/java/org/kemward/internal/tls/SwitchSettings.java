@@ -1,0 +1,117 @@
+package org.kemward.internal.tls;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import javax.net.ssl.SSLParameters;
+
+/** Settings that keep the older versions and suites too, and say whose TLS they call for. */
+final class SwitchSettings extends Settings {
+    enum Choice { KEMWARD, JDK, BY_HELLO }
+
+    final JdkTls jdk;
+    final Map<String, String> options;
+
+    /** These two are null while they are the defaults, which differ between a client and a server. */
+    private String[] suites;
+    private String[] protocols;
+    private boolean prefersOwnOrder = true;
+    private int packetSize;
+
+    SwitchSettings(JdkTls jdk, Map<String, String> options, String host, int port) {
+        super(host, port);
+        this.jdk = jdk;
+        this.options = options;
+    }
+
+    @Override
+    Settings copy(Context context) {
+        SwitchSettings copy = new SwitchSettings(jdk, context.options, host, port);
+        copy.isClient = isClient;
+        copy.createsSessions = createsSessions;
+        copy.set(explicit());
+        copy.suites = suites;
+        copy.protocols = protocols;
+        return copy;
+    }
+
+    private boolean isBound() {
+        return Policy.binds(options, isClient);
+    }
+
+    /** Narrows the live parameters to what Kemward's engine has, and says who is to run the handshake. */
+    Choice choose() {
+        String[] allSuites = enabledSuites();
+        String[] allProtocols = enabledProtocols();
+        super.enableSuites(allSuites);
+        super.enableProtocols(allProtocols);
+        int ownSuites = current().getCipherSuites().length;
+        int ownProtocols = current().getProtocols().length;
+        if (isBound() || ownSuites == allSuites.length || ownProtocols == allProtocols.length) {
+            return Choice.KEMWARD;
+        }
+        return isClient || ownSuites == 0 || ownProtocols == 0 ? Choice.JDK : Choice.BY_HELLO;
+    }
+
+    /** Code asks for the context "TLSv1.2" by habit. Under a policy it gets the one version that can meet it. */
+    private SSLParameters defaults() {
+        SSLParameters defaults = isClient ? jdk.clientDefaults() : jdk.serverDefaults();
+        return isBound() && !List.of(defaults.getProtocols()).contains(PROTOCOL)
+                ? new SSLParameters(supportedSuites(), supportedProtocols()) : defaults;
+    }
+
+    @Override
+    String[] availableSuites() {
+        return jdk.suites().toArray(String[]::new);
+    }
+
+    @Override
+    String[] availableProtocols() {
+        return jdk.protocols().toArray(String[]::new);
+    }
+
+    @Override
+    String[] enabledSuites() {
+        return suites == null ? defaults().getCipherSuites() : suites.clone();
+    }
+
+    @Override
+    String[] enabledProtocols() {
+        return protocols == null ? defaults().getProtocols() : protocols.clone();
+    }
+
+    @Override
+    void enableSuites(String[] names) {
+        super.enableSuites(names);
+        suites = Arrays.stream(names).filter(jdk.suites()::contains).toArray(String[]::new);
+    }
+
+    @Override
+    void enableProtocols(String[] names) {
+        super.enableProtocols(names);
+        protocols = Arrays.stream(names).filter(jdk.protocols()::contains).toArray(String[]::new);
+    }
+
+    @Override
+    SSLParameters get() {
+        SSLParameters all = super.get();
+        all.setUseCipherSuitesOrder(prefersOwnOrder);
+        all.setMaximumPacketSize(packetSize);
+        return all;
+    }
+
+    @Override
+    void set(SSLParameters given) {
+        super.set(given);
+        prefersOwnOrder = given.getUseCipherSuitesOrder();
+        packetSize = given.getMaximumPacketSize();
+    }
+
+    /** What was set. TLS 1.3 stays enabled, or the JDK would leave out the downgrade sentinel of RFC 8446, section 4.1.3. */
+    SSLParameters explicit() {
+        SSLParameters all = get();
+        // A name that only follows from the host is left for the receiver to derive.
+        all.setServerNames(current().getServerNames());
+        return all;
+    }
+}
