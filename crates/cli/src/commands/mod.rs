@@ -141,6 +141,7 @@ mod tests {
         assert!(examples.iter().any(|example| example.starts_with(path)), "{path} has no example");
         for example in examples {
             let words = example.split_whitespace().take_while(|word| !word.starts_with(['<', '>', '#']));
+            let words = words.map(|word| word.trim_matches('\''));
             Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
         }
         for child in command.get_subcommands() {

@@ -101,7 +101,7 @@ fn a_connection_that_sends_nothing_of_its_own_is_a_health_check() {
         admin.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
         let metrics = String::from_utf8(drain(admin).0).unwrap();
         let checks = format!("health_checks_total{{listener=\"{}\"}} 4", server.address);
-        let has_failure = metrics.lines().any(|line| line.contains("failed") && !line.ends_with(" 0"));
+        let has_failure = metrics.lines().any(|line| line.contains("\"failed\"") && !line.ends_with(" 0"));
         assert!(metrics.contains(&checks) && !has_failure, "{metrics}");
 
         let quiet_so_far = server.process.stderr();

@@ -262,8 +262,11 @@ fn an_optional_certificate_must_be_good_and_a_short_header_says_who_showed_none(
             let text = String::from_utf8_lossy(&header);
             assert!(header.len() <= 232 && text.contains("[\"alice\"]") != *is_anonymous, "{text}");
         }
-        for bad in [site.user(&site.server), site.client(Some((&site.alice, &site.bob)), &[])] {
+        for (index, bad) in
+            [(2, site.user(&site.server)), (3, site.client(Some((&site.alice, &site.bob)), &[]))]
+        {
             assert!(ask(visit(&server, "localhost", &bad)).is_err());
+            assert_eq!(server.handshake(index)["outcome"], "failed");
         }
         assert_eq!(backend.connections(), 2);
 
