@@ -80,6 +80,10 @@ public final class KemwardProvider extends Provider {
     private void offerContext(String name, List<String> aliases, Supplier<TlsPolicy> policy) {
         offer("SSLContext", name, aliases, ContextSpi.class, _ -> {
             Library.load();
+            if (isInSecurityFile() && Security.getProviders("CertificateFactory.X.509") == null) {
+                throw new ProviderException("no provider reads certificates: in java.security, Kemward must go before "
+                        + "SUN and not in its place. Renumber the other providers, or include kemward.security");
+            }
             TlsPolicy first = policy.get();
             return new ContextSpi(name, () -> first.atLeast(policy.get()).options());
         });

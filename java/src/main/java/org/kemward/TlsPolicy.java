@@ -29,6 +29,8 @@ public final class TlsPolicy {
         REQUIRE
     }
 
+    private static final List<String> PROPERTIES =
+            List.of("kemward.tls.require", "kemward.tls.hqrt", "kemward.tls.kemtls");
     private static final List<String> BY_DEMAND = List.of("none", "key-exchange", "all", "off", "prefer", "require");
 
     private final Map<String, String> options;
@@ -46,9 +48,15 @@ public final class TlsPolicy {
      * The defaults, changed by {@code kemward.tls.require}, {@code kemward.tls.hqrt} and {@code kemward.tls.kemtls}.
      * Each is a system property, or else a line in {@code java.security}.
      *
-     * @throws IllegalArgumentException if one has a value that the command's flag of that name would not take
+     * @throws IllegalArgumentException if one has a value that the command's flag of that name would not take, or
+     *     another system property starts with {@code kemward.tls.}
      */
     public static TlsPolicy fromSystemProperties() {
+        for (Object name : System.getProperties().keySet()) {
+            if (name instanceof String text && text.startsWith("kemward.tls.") && !PROPERTIES.contains(text)) {
+                throw new IllegalArgumentException("the property " + text + " is not one of " + PROPERTIES);
+            }
+        }
         return defaults().withProperty("require", Require.values()).withProperty("hqrt", Preference.values())
                 .withProperty("kemtls", Preference.values());
     }

@@ -41,6 +41,7 @@ class DefaultsTest {
         save(trust, "trust.p12");
         save(scene.store("ec-client"), "keys.p12");
         Files.writeString(folder.resolve("security"), LINE);
+        Files.writeString(folder.resolve("replacing"), "security.provider.1=Kemward\n");
         tls12 = serve("-tls1_2");
         classical = serve("-groups X25519:P-256");
         hybrid = serve("-tls1_3 -groups X25519MLKEM768");
@@ -121,7 +122,8 @@ class DefaultsTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"-Dkemward.tls.require=al,6,not one of", "-Dkemward.library=absent,6,which this system cannot load",
+    @CsvSource({"-Dkemward.tls.require=al,6,not one of", "-Dkemward.tls.required=all,6,not one of",
+        "-Djava.security.properties=replacing,6,not in its place", "-Dkemward.library=absent,6,which this system cannot load",
         "-Djavax.net.ssl.keyStore=absent,3,javax.net.ssl.keyStore"})
     void aBrokenSetupConnectsNowhere(String option, int count, String cause) throws Exception {
         expect(run(JAVA, option, classical), classical, count, cause);
