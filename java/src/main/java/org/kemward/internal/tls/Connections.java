@@ -30,9 +30,12 @@ final class Connections {
         this.context = maker.make(policy.get());
     }
 
+    private Context context() {
+        return contextFor(policy.get());
+    }
+
     /** A new policy gets a new context, so no session is resumed across the change. */
-    private synchronized Context context() {
-        Map<String, String> options = policy.get();
+    private synchronized Context contextFor(Map<String, String> options) {
         if (!options.equals(context.options)) {
             try {
                 context = maker.make(options);

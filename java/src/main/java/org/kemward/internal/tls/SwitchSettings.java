@@ -107,7 +107,7 @@ final class SwitchSettings extends Settings {
         packetSize = given.getMaximumPacketSize();
     }
 
-    /** What was set. TLS 1.3 stays enabled, or the JDK would leave out the downgrade sentinel of RFC 8446, section 4.1.3. */
+    /** What was set. TLS 1.3 stays enabled, or the JDK would send no downgrade sentinel (RFC 8446, 4.1.3). */
     SSLParameters explicit() {
         SSLParameters all = get();
         // A name that only follows from the host is left for the receiver to derive.
