@@ -5,11 +5,12 @@
 
 use std::env;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use crate::{run, skip};
+use crate::{Process, run, skip};
 
 /// The release whose output the tests read. `scripts/test` names it too.
 const OPENSSL: &str = "OpenSSL 3.6.5 ";
@@ -33,6 +34,21 @@ pub fn openssl() -> Option<Command> {
         ));
     }
     Some(Command::new(probe.get_program()))
+}
+
+/// [`openssl`] serving its status page on loopback, with only this group.
+pub fn openssl_www(chain: &Path, key: &Path, group: &str) -> Option<(Process, SocketAddr)> {
+    let mut openssl = openssl()?;
+    openssl.args(["s_server", "-www", "-accept", "127.0.0.1:0", "-alpn", "http/1.1", "-groups", group]);
+    let server =
+        Process::spawn(openssl.arg("-cert").arg(chain).arg("-cert_chain").arg(chain).arg("-key").arg(key));
+    let address = server.wait_for_address("ACCEPT ");
+    Some((server, address))
+}
+
+/// nghttp2's HTTP/2 server on OpenSSL 3.6, which comes with [`curl`].
+pub fn nghttpd() -> Option<Command> {
+    from_conda("nghttpd")
 }
 
 /// curl on OpenSSL 3.6.
@@ -122,6 +138,16 @@ pub fn kryoptic() -> Option<PathBuf> {
 /// OpenSC's `pkcs11-tool`.
 pub fn pkcs11_tool() -> Option<Command> {
     from_path(&["pkcs11-tool"])
+}
+
+/// The system's patchelf.
+pub fn patchelf() -> Option<Command> {
+    from_path(&["patchelf"])
+}
+
+/// The system's pkg-config.
+pub fn pkg_config() -> Option<Command> {
+    from_path(&["pkg-config"])
 }
 
 /// The system's ssh-keygen.

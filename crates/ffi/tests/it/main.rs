@@ -1,5 +1,7 @@
 //! The header is current, and C programs build and run against it.
 
+mod installed;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
