@@ -1,6 +1,7 @@
 //! How TLS failures travel inside an `io::Error`.
 
 use std::io::{self, ErrorKind};
+use std::time::Duration;
 
 use kemward_tls::Error;
 
@@ -31,15 +32,27 @@ pub enum StreamError {
     /// Replies to the peer's own messages have filled the output buffer.
     #[error("the peer asks for replies and reads none")]
     PeerNotReading,
+    /// A listener's or a connector's handshake took longer than this.
+    #[error("the handshake did not end within {0:?}")]
+    HandshakeTimedOut(Duration),
+    /// A listener had this many handshakes pending, and ended the oldest for a new client.
+    #[error("the handshake gave way to a new one, as the limit of {0} pending handshakes was reached")]
+    TooManyHandshakes(usize),
+    /// A connector was given a URL that it cannot protect.
+    #[error("the URL does not start with https://")]
+    NotHttps,
 }
 
 impl From<StreamError> for io::Error {
     fn from(error: StreamError) -> Self {
         let kind = match error {
-            StreamError::InvalidName(_) | StreamError::EarlyDataTooLong => ErrorKind::InvalidInput,
+            StreamError::InvalidName(_) | StreamError::EarlyDataTooLong | StreamError::NotHttps => {
+                ErrorKind::InvalidInput
+            }
+            StreamError::HandshakeTimedOut(_) => ErrorKind::TimedOut,
             StreamError::ClosedInHandshake => ErrorKind::UnexpectedEof,
             StreamError::ClosedForWriting => ErrorKind::BrokenPipe,
-            StreamError::PeerNotReading => ErrorKind::Other,
+            StreamError::PeerNotReading | StreamError::TooManyHandshakes(_) => ErrorKind::Other,
         };
         Self::new(kind, error)
     }

@@ -1,5 +1,5 @@
 //! Quantum-safe TLS 1.3 streams over any transport: [`blocking`] for `Read + Write`, [`tokio`] for
-//! `AsyncRead + AsyncWrite`.
+//! `AsyncRead + AsyncWrite`. The features `axum` and `hyper` add modules for those libraries.
 //!
 //! ```no_run
 //! use std::io::{Read, Write};
@@ -28,9 +28,13 @@
 // Timers and shared wakers serve only the Tokio stream.
 #![cfg_attr(not(feature = "tokio"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "axum")]
+pub mod axum;
 pub mod blocking;
 mod driver;
 mod error;
+#[cfg(feature = "hyper")]
+pub mod hyper;
 #[cfg(feature = "qkd")]
 pub mod qkd;
 #[cfg(feature = "session-file")]
@@ -44,7 +48,14 @@ pub use driver::Driver;
 pub use driver::stream::MAX_WRITE;
 pub use error::{StreamError, Truncated, should_reconnect, tls_error};
 #[doc(no_inline)]
+pub use kemward_crypto as crypto;
+#[doc(no_inline)]
+pub use kemward_pki::{self as pki, Crl};
+#[doc(no_inline)]
 pub use kemward_tls::{
     self as tls, CertificateDer, CipherSuite, ClientConfig, Credential, Error, Group, Protection, Require,
     ServerConfig, Trust, warm_up,
 };
+
+/// The ALPN names of HTTP/2 and HTTP/1.1, in that order, for a builder's `alpn`.
+pub const HTTP_ALPN: [&str; 2] = ["h2", "http/1.1"];

@@ -1,5 +1,6 @@
 //! TLS over a Tokio `AsyncRead + AsyncWrite` transport.
 
+mod listener;
 mod transport;
 mod unconfirmed;
 
@@ -12,8 +13,12 @@ use std::time::Duration;
 use kemward_tls::{ClientConfig, Connection, EarlyData, ServerConfig};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
+pub use self::listener::Listener;
 use self::transport::{Timers, TokioTransport};
 use crate::driver::stream::{Half, Stage, Stream, shared_api};
+
+/// The default of the listener and the connector.
+pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs a client's handshake. The server must hold a certificate for `name`, a DNS name or IP address.
 pub async fn connect<T>(config: &ClientConfig, name: &str, transport: T) -> io::Result<TlsStream<T>>

@@ -2,9 +2,9 @@
 
 mod blocking;
 mod early_data;
-mod examples;
 mod external_keys;
 mod kemtls;
+mod listener;
 #[cfg(feature = "qkd")]
 mod qkd;
 mod support;

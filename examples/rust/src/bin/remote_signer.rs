@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use kemward_net::tls::{KeyError, KeyHandle, PrivateKey, PublicKey, SignatureScheme, Signer};
-use kemward_net::{Credential, ServerConfig};
+use kemward_net::{Credential, ServerConfig, tokio::Listener};
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::net::TcpListener;
+use tokio::time::sleep;
 
 type Result<T = ()> = std::result::Result<T, KeyError>;
 
@@ -29,26 +29,21 @@ impl Signer for KeyService {
 }
 
 /// Greets each client. While one handshake waits for its signature, the others go on.
-pub async fn serve(chain: String, key: String, listener: TcpListener) -> Result {
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result {
+    let [_, chain, key, address] = &std::env::args().collect::<Vec<_>>()[..] else {
+        return Err("usage: remote_signer CHAIN KEY ADDRESS".into());
+    };
     let files = Credential::load(chain, key)?;
     let key = KeyHandle::from_signer(KeyService(files.private_key()?.clone()))?;
     let config = ServerConfig::builder().credential(Credential::new(files.chain().to_vec(), key)?).build()?;
+    let mut listener = Listener::new(config, TcpListener::bind(address).await?);
+    eprintln!("listening on {}", listener.local_addr()?);
     loop {
-        tokio::spawn(greet(config.clone(), listener.accept().await?.0));
+        let (mut stream, _) = listener.accept().await;
+        tokio::spawn(async move {
+            stream.write_all(b"Signed elsewhere\n").await?;
+            stream.shutdown().await
+        });
     }
-}
-
-async fn greet(config: ServerConfig, socket: TcpStream) -> Result {
-    let mut stream = timeout(Duration::from_secs(10), kemward_net::tokio::accept(&config, socket)).await??;
-    stream.write_all(b"Signed elsewhere\n").await?;
-    Ok(stream.shutdown().await?)
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [chain, key, address] = &arguments[..] else {
-        return Err("usage: remote_signer CHAIN KEY ADDRESS".into());
-    };
-    serve(chain.clone(), key.clone(), TcpListener::bind(address).await?).await
 }
