@@ -43,12 +43,16 @@ typedef enum KemwardEvent {
   KEMWARD_EVENT_OFFER = 4,
   // Under `ask`: the peer's chain waits for an answer.
   KEMWARD_EVENT_CHAIN = 5,
+  // Under `max_early_data`: as `Data`, but sent as 0-RTT data. It must be safe to act on twice.
+  KEMWARD_EVENT_EARLY_DATA = 6,
+  // Under `defer_keys`: the handshake needs this side's private key, which `kemward_connection_accept` then uses.
+  KEMWARD_EVENT_KEY = 7,
 } KemwardEvent;
 
 // One side of a TLS connection, for one thread at a time.
 typedef struct KemwardConnection KemwardConnection;
 
-// Trusted roots, a server's ticket keys and a client's tickets. Threads may share it.
+// Trusted roots, CRLs, a server's ticket keys and a client's tickets. Threads may share it.
 typedef struct KemwardContext KemwardContext;
 
 // A certificate chain and its key. Threads may share it.
@@ -194,11 +198,11 @@ enum KemwardStatus kemward_connection_receive(struct KemwardConnection *connecti
                                               struct KemwardOutput *error);
 
 // Answers an offer with the options and credentials that are now set, or says that the caller has validated a chain,
-// the name in it included.
+// the name in it included, or uses the private key.
 enum KemwardStatus kemward_connection_accept(struct KemwardConnection *connection,
                                              struct KemwardOutput *error);
 
-// Turns a client or a chain away, or answers a request for a certificate with none.
+// Turns a client, a chain or a key's use away, or answers a request for a certificate with none.
 enum KemwardStatus kemward_connection_reject(struct KemwardConnection *connection,
                                              struct KemwardOutput *error);
 
@@ -207,6 +211,26 @@ enum KemwardStatus kemward_connection_send(struct KemwardConnection *connection,
                                            const uint8_t *data,
                                            size_t data_len,
                                            struct KemwardOutput *error);
+
+// As `kemward_connection_send`, and then takes all of the output into `wire`. If that does not fit, it takes none.
+enum KemwardStatus kemward_connection_seal(struct KemwardConnection *connection,
+                                           const uint8_t *data,
+                                           size_t data_len,
+                                           uint8_t *wire,
+                                           size_t wire_capacity,
+                                           size_t *wire_len,
+                                           struct KemwardOutput *error);
+
+// Fills `secret` with keying material that both sides can derive (RFC 8446, section 7.5), once the handshake is
+// complete.
+enum KemwardStatus kemward_connection_export(struct KemwardConnection *connection,
+                                             const uint8_t *label,
+                                             size_t label_len,
+                                             const uint8_t *context,
+                                             size_t context_len,
+                                             uint8_t *secret,
+                                             size_t secret_len,
+                                             struct KemwardOutput *error);
 
 // Changes this side's key, and asks the peer to change its own.
 enum KemwardStatus kemward_connection_update_keys(struct KemwardConnection *connection,
@@ -237,6 +261,18 @@ enum KemwardStatus kemward_context_new(const uint8_t *roots,
 enum KemwardStatus kemward_context_load(const char *roots_path,
                                         struct KemwardContext **context,
                                         struct KemwardOutput *error);
+
+// Adds PEM or DER CRLs, for connections that are made from now on. Each replaces an earlier list for the same
+// certificates. A peer whose certificate no list covers is then refused. A call that fails changes nothing.
+enum KemwardStatus kemward_context_add_crls(const struct KemwardContext *context,
+                                            const uint8_t *crls,
+                                            size_t crls_len,
+                                            struct KemwardOutput *error);
+
+// As `kemward_context_add_crls`, from a file.
+enum KemwardStatus kemward_context_load_crls(const struct KemwardContext *context,
+                                             const char *crls_path,
+                                             struct KemwardOutput *error);
 
 // Frees a context. Its connections live on.
 void kemward_context_free(struct KemwardContext *context);

@@ -1,23 +1,35 @@
 //! What connections share: roots, ticket keys, sessions and credentials.
 
 use std::ffi::c_char;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use der::{Reader, SliceReader};
-use kemward_tls::ticket::{MemorySessions, RotatingKeys};
+use kemward_pki::Crl;
+use kemward_tls::ticket::{MemorySessions, ProcessStore, RotatingKeys};
 use kemward_tls::{CertificateDer, Credential, Trust};
 
 use crate::keys::KemwardKey;
 use crate::memory::{KemwardOutput, bytes, guard, non_null, put_handle, text};
-use crate::status::{KemwardStatus, Result};
+use crate::status::{KemwardStatus, Result, invalid};
 
 pub const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
-/// Trusted roots, a server's ticket keys and a client's tickets. Threads may share it.
-#[derive(Clone)]
+/// Trusted roots, CRLs, a server's ticket keys and a client's tickets. Threads may share it.
 pub struct KemwardContext {
+    roots: Trust,
+    current: Mutex<Shared>,
+}
+
+/// A context as it was when a connection was made.
+#[derive(Clone)]
+pub struct Shared {
+    /// The roots with the CRLs.
     pub trust: Trust,
+    pub crls: Arc<[Crl]>,
+    /// Each connection has a configuration of its own, so the record of tickets' use must outlive that.
+    pub early_data: Arc<ProcessStore>,
     pub ticket_keys: Arc<RotatingKeys>,
     pub sessions: Arc<MemorySessions>,
 }
@@ -26,8 +38,34 @@ pub struct KemwardContext {
 pub struct KemwardCredential(pub Credential);
 
 impl KemwardContext {
-    fn new(trust: Trust) -> Self {
-        Self { trust, ticket_keys: Arc::new(RotatingKeys::new(TICKET_LIFETIME)), sessions: Arc::default() }
+    fn new(roots: Trust) -> Self {
+        let shared = Shared {
+            trust: roots.clone(),
+            crls: Arc::new([]),
+            early_data: Arc::default(),
+            ticket_keys: Arc::new(RotatingKeys::new(TICKET_LIFETIME)),
+            sessions: Arc::default(),
+        };
+        Self { roots, current: Mutex::new(shared) }
+    }
+
+    pub fn current(&self) -> MutexGuard<'_, Shared> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Neither an older list nor one that is left out may take back a revocation.
+    fn add_crls(&self, added: Vec<Crl>) -> Result<()> {
+        let mut current = self.current();
+        let mut crls = current.crls.to_vec();
+        let is_stale = |new: &&Crl| crls.iter().any(|old| new.has_scope_of(old) && new.is_older_than(old));
+        if let Some(stale) = added.iter().find(is_stale) {
+            return Err(invalid(format!("the context has a later CRL from {}", stale.issuer())));
+        }
+        crls.retain(|old| !added.iter().any(|new| new.has_scope_of(old)));
+        crls.extend(added);
+        current.trust = self.roots.with_crls(crls.iter().cloned())?;
+        current.crls = crls.into();
+        Ok(())
     }
 }
 
@@ -67,6 +105,32 @@ pub unsafe extern "C" fn kemward_context_load(
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
     unsafe { guard(error, || put_handle(context, KemwardContext::new(Trust::load(text(roots_path)?)?))) }
+}
+
+/// Adds PEM or DER CRLs, for connections that are made from now on. Each replaces an earlier list for the same
+/// certificates. A peer whose certificate no list covers is then refused. A call that fails changes nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_context_add_crls(
+    context: Option<&KemwardContext>,
+    crls: *const u8,
+    crls_len: usize,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            non_null(context)?.add_crls(Crl::parse(bytes(crls, crls_len)?, Path::new("the CRLs given"))?)
+        })
+    }
+}
+
+/// As `kemward_context_add_crls`, from a file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_context_load_crls(
+    context: Option<&KemwardContext>,
+    crls_path: *const c_char,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe { guard(error, || non_null(context)?.add_crls(Crl::load(text(crls_path)?)?)) }
 }
 
 /// Frees a context. Its connections live on.

@@ -25,6 +25,10 @@ pub enum KemwardEvent {
     Offer = 4,
     /// Under `ask`: the peer's chain waits for an answer.
     Chain = 5,
+    /// Under `max_early_data`: as `Data`, but sent as 0-RTT data. It must be safe to act on twice.
+    EarlyData = 6,
+    /// Under `defer_keys`: the handshake needs this side's private key, which `kemward_connection_accept` then uses.
+    Key = 7,
 }
 
 /// The result of `kemward_connection_receive`.
@@ -47,7 +51,9 @@ pub unsafe extern "C" fn kemward_connection_new(
     connection: *mut *mut KemwardConnection,
     error: Option<&mut KemwardOutput>,
 ) -> KemwardStatus {
-    unsafe { guard(error, || put_handle(connection, KemwardConnection::new(non_null(context)?.clone()))) }
+    unsafe {
+        guard(error, || put_handle(connection, KemwardConnection::new(non_null(context)?.current().clone())))
+    }
 }
 
 /// Wipes and frees a connection.
@@ -121,7 +127,7 @@ pub unsafe extern "C" fn kemward_connection_receive(
 }
 
 /// Answers an offer with the options and credentials that are now set, or says that the caller has validated a chain,
-/// the name in it included.
+/// the name in it included, or uses the private key.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemward_connection_accept(
     connection: Option<&mut KemwardConnection>,
@@ -130,7 +136,7 @@ pub unsafe extern "C" fn kemward_connection_accept(
     unsafe { guard(error, || non_null(connection)?.answer(Verdict::Accept)) }
 }
 
-/// Turns a client or a chain away, or answers a request for a certificate with none.
+/// Turns a client, a chain or a key's use away, or answers a request for a certificate with none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemward_connection_reject(
     connection: Option<&mut KemwardConnection>,
@@ -151,6 +157,55 @@ pub unsafe extern "C" fn kemward_connection_send(
         guard(error, || {
             let (engine, output) = non_null(connection)?.engine()?;
             Ok(engine.send(bytes(data, data_len)?, output)?)
+        })
+    }
+}
+
+/// As `kemward_connection_send`, and then takes all of the output into `wire`. If that does not fit, it takes none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_seal(
+    connection: Option<&mut KemwardConnection>,
+    data: *const u8,
+    data_len: usize,
+    wire: *mut u8,
+    wire_capacity: usize,
+    wire_len: Option<&mut usize>,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let ((engine, output), wire_len) = (non_null(connection)?.engine()?, non_null(wire_len)?);
+            let wire = bytes_mut(wire, wire_capacity)?;
+            *wire_len = 0;
+            engine.send(bytes(data, data_len)?, output)?;
+            if let Some(room) = wire.get_mut(..output.len()) {
+                room.copy_from_slice(output);
+                *wire_len = output.len();
+                output.clear();
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Fills `secret` with keying material that both sides can derive (RFC 8446, section 7.5), once the handshake is
+/// complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kemward_connection_export(
+    connection: Option<&mut KemwardConnection>,
+    label: *const u8,
+    label_len: usize,
+    context: *const u8,
+    context_len: usize,
+    secret: *mut u8,
+    secret_len: usize,
+    error: Option<&mut KemwardOutput>,
+) -> KemwardStatus {
+    unsafe {
+        guard(error, || {
+            let (engine, _) = non_null(connection)?.engine()?;
+            let (label, context) = (bytes(label, label_len)?, bytes(context, context_len)?);
+            Ok(engine.export(label, context, bytes_mut(secret, secret_len)?)?)
         })
     }
 }

@@ -6,7 +6,7 @@ use kemward_net::Driver;
 use kemward_tls::{ChainError, Connection, Event, Incompatible, PeerOffer, Request, Secret, ServerConfig};
 
 use super::{KemwardEvent, KemwardReceived};
-use crate::context::KemwardContext;
+use crate::context::Shared;
 use crate::memory::KemwardOutput;
 use crate::settings::Settings;
 use crate::status::{Result, invalid};
@@ -14,7 +14,7 @@ use crate::tickets;
 
 /// One side of a TLS connection, for one thread at a time.
 pub struct KemwardConnection {
-    context: KemwardContext,
+    context: Shared,
     pub settings: Settings,
     driver: Option<Driver>,
     /// The options have been used, and can change nothing more.
@@ -24,17 +24,20 @@ pub struct KemwardConnection {
     pub output: Vec<u8>,
 }
 
+const NOT_STARTED: &str = "the connection has not been started";
+const KEY_WITHHELD: &str = "the caller refused the use of its key";
+
 pub enum Verdict {
     Accept,
     Reject,
 }
 
 fn started(driver: &mut Option<Driver>) -> Result<&mut Driver> {
-    driver.as_mut().ok_or_else(|| invalid("the connection has not been started"))
+    driver.as_mut().ok_or_else(|| invalid(NOT_STARTED))
 }
 
 impl KemwardConnection {
-    pub fn new(context: KemwardContext) -> Self {
+    pub fn new(context: Shared) -> Self {
         Self {
             context,
             settings: Settings::default(),
@@ -50,14 +53,18 @@ impl KemwardConnection {
         let name =
             self.settings.server_name.clone().ok_or_else(|| invalid("a client needs a server_name"))?;
         let config = self.settings.client(&self.context)?;
-        self.driver =
-            Some(Driver::new(Connection::client(&config, name, SystemTime::now(), &mut self.output)?));
+        let (now, output) = (SystemTime::now(), &mut self.output);
+        self.driver = Some(Driver::new(match self.settings.early_data.take() {
+            Some(data) => Connection::client_with_early_data(&config, name, data.expose(), now, output)?,
+            None => Connection::client(&config, name, now, output)?,
+        }));
         self.is_configured = true;
         Ok(())
     }
 
     pub fn listen(&mut self) -> Result<()> {
         self.check_not_started()?;
+        self.settings.check_asking(&self.context)?;
         let asks = self.settings.asks;
         let config =
             if asks { ServerConfig::selecting(|_| None) } else { self.settings.server(&self.context)? };
@@ -91,6 +98,9 @@ impl KemwardConnection {
                     let event = match request {
                         Request::Configure(_) | Request::Credentials(_) => KemwardEvent::Offer,
                         Request::CheckChain(_) if self.settings.asks => KemwardEvent::Chain,
+                        Request::Sign(_) | Request::Decapsulate(_) if self.settings.defers_keys => {
+                            KemwardEvent::Key
+                        }
                         _ => {
                             driver.perform(request, &mut self.output)?;
                             continue;
@@ -101,6 +111,7 @@ impl KemwardConnection {
                 }
                 Event::Established => (KemwardEvent::Established, 0..0),
                 Event::Data(range) => (KemwardEvent::Data, range),
+                Event::EarlyData(range) => (KemwardEvent::EarlyData, range),
                 Event::Closed => (KemwardEvent::Closed, 0..0),
                 _ => (KemwardEvent::NeedInput, 0..0),
             };
@@ -127,6 +138,11 @@ impl KemwardConnection {
                 request.answer(outcome)
             }
             Some(Request::CheckChain(request)) => request.answer(Err(ChainError::Rejected)),
+            Some(request) if accepts => {
+                return Ok(started(&mut self.driver)?.perform(request, &mut self.output)?);
+            }
+            Some(Request::Sign(request)) => request.answer(Err(KEY_WITHHELD.into())),
+            Some(Request::Decapsulate(request)) => request.answer(Err(KEY_WITHHELD.into())),
             _ => return Err(invalid("the connection has asked nothing")),
         };
         Ok(started(&mut self.driver)?.connection.answer(answer, now, &mut self.output)?)
@@ -165,6 +181,17 @@ impl KemwardConnection {
                     _ => engine.map_or(&[][..], Connection::peer_certificates),
                 };
                 chain.iter().flat_map(|der| der.iter().copied()).collect()
+            }
+            "peer_ocsp_responses" => {
+                let Some(Request::CheckChain(request)) = &self.request else {
+                    return Err(invalid("no chain waits for an answer"));
+                };
+                let with_length = |der: &Vec<u8>| [&(der.len() as u16).to_be_bytes(), &der[..]].concat();
+                request.ocsp_responses().iter().flat_map(with_length).collect()
+            }
+            "early_data_accepted" => {
+                let engine = engine.ok_or_else(|| invalid(NOT_STARTED))?;
+                engine.early_data_accepted()?.to_string().into()
             }
             "offered_server_name" => self.offer()?.server_name.clone().unwrap_or_default().into(),
             "offered_alpn" => {

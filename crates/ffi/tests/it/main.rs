@@ -4,10 +4,11 @@ mod installed;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
-use kemward_crypto::KeyAlgorithm;
-use kemward_pki::ca::{Authority, Leaf, Options};
+use kemward_crypto::{KeyAlgorithm, Secret};
+use kemward_pki::ca::{Authority, Leaf, Options, Reason, Registry};
 use kemward_pki::files::IfExists;
 use kemward_testkit::{run, succeed};
 
@@ -73,6 +74,28 @@ fn the_example_runs_and_refuses_a_server_under_another_root() {
     }
     let refused = tour("other/root.pem");
     assert!(refused.status.code() == Some(1) && !refused.stdout.contains("hello"), "{refused:?}");
+}
+
+#[test]
+fn options_take_effect_or_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    let authority = Authority::init(at("ca"), &Options::new(KeyAlgorithm::ML_DSA_87)).unwrap();
+    for (name, leaf) in [
+        ("server", Leaf::server(["localhost"])),
+        ("app", Leaf::client(["app.example"])),
+        ("old", Leaf::client(["old.example"])),
+    ] {
+        let (chain, key) = (at(&format!("{name}.pem")), at(&format!("{name}.key")));
+        authority.issue(&leaf).unwrap().save(chain, key, IfExists::Fail).unwrap();
+    }
+    let registry = Registry::open(at("ca")).unwrap();
+    for name in ["old", "server"] {
+        registry.revoke(at(&format!("{name}.pem")), Reason::SUPERSEDED).unwrap();
+        let (path, day) = (at(&format!("{name}.crl")), Duration::from_secs(86_400));
+        registry.write_crls(path, day, &Secret::new(b"unused"), IfExists::Fail).unwrap();
+    }
+    succeed(Command::new(compile("tests/it/options.c", folder.path())).current_dir(folder.path()));
 }
 
 #[test]

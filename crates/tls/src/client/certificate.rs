@@ -11,7 +11,7 @@ use crate::handshake::{Authenticated, Context, Next, expect, request};
 use crate::identity::{Identities, Method};
 use crate::record::Role;
 use crate::ticket::KnownChain;
-use crate::wire::certificate::{Verifiable, parse_chain};
+use crate::wire::certificate::{Verifiable, parse_stapled_chain};
 use crate::wire::{HandshakeType, Message};
 use crate::{ChainRequest, Credential, CredentialsRequest, Error, PeerOffer, experimental};
 
@@ -32,15 +32,16 @@ pub fn expect_certificate(
             Verifiable::from_request(message)?;
             return expect_certificate(handshake, cached, Some(message.bytes.into()));
         }
-        let chain = match cached {
-            Some(known) => known.expand(message)?,
-            None => parse_chain(message)?,
+        let (chain, ocsp_responses) = match cached {
+            Some(known) => (known.expand(message)?, Vec::new()),
+            None => parse_stapled_chain(message, handshake.config.side().requests_ocsp)?,
         };
         if chain.is_empty() {
             return Err(Error::Malformed("Certificate, which holds no certificate"));
         }
         let trust = handshake.config.side().trust.clone().ok_or(Error::StaleServerKey)?;
-        let check = ChainRequest { trust, chain, server: Some(handshake.name.clone()), now: cx.now };
+        let check =
+            ChainRequest { trust, chain, ocsp_responses, server: Some(handshake.name.clone()), now: cx.now };
         request::check_chain(check, |chain, cx| match &request {
             Some(bytes) if handshake.config.side().has_late_credentials => {
                 let offer = CredentialsRequest(PeerOffer::of(&verifiable(bytes)?).into());

@@ -12,6 +12,7 @@ use crate::handshake::certificate::encode_verifiable;
 use crate::handshake::{Context, Next, SecretLog};
 use crate::schedule::{EarlySecret, Transcript};
 use crate::ticket::{KnownChain, Session};
+use crate::wire::certificate::encode_ocsp_request;
 use crate::wire::extension::{Extension, Offered};
 use crate::wire::hello::{ClientHello, PROBE_SIGNAL, Protocols, Share, TLS_1_3, encode_server_name};
 use crate::wire::ticket::{OfferedTicket, PSK_DHE_KE};
@@ -27,6 +28,7 @@ pub fn start(
     early_data: Option<&[u8]>,
     cx: &mut Context<'_>,
 ) -> Result<Next> {
+    cx.outbound.limit_fragments(config.common().max_fragment_len);
     let offer = Box::new(Offer::new(config, name.clone(), cx.now)?);
     if offer.ticket.is_some() {
         let experimental = offer.experimental.with_ticket(config, &name, cx);
@@ -175,6 +177,9 @@ impl Offer {
         encode_verifiable(out, offered, common, accepted, side.trust.as_ref(), AUTHORITIES_LEN);
         self.known_chain.iter().for_each(|known| known.offer(out, offered));
         self.experimental.authentication.iter().for_each(|offer| offer.encode(out, offered));
+        if side.requests_ocsp {
+            offered.encode(Extension::StatusRequest, out, encode_ocsp_request);
+        }
         if !common.alpn.is_empty() {
             offered.encode(Extension::Alpn, out, |out| Protocols::encode(out, &common.alpn));
         }

@@ -17,6 +17,7 @@ pub struct ClientSide {
     pub(crate) server_key: Option<ServerKey>,
     pub(crate) requires_server_key: bool,
     pub(crate) has_late_credentials: bool,
+    pub(crate) requests_ocsp: bool,
     pub(crate) small_hello: bool,
     pub(crate) is_probe: bool,
     pub(crate) resume_with_kem: bool,
@@ -40,6 +41,7 @@ impl ClientConfig {
             server_key: None,
             requires_server_key: false,
             has_late_credentials: false,
+            requests_ocsp: false,
             small_hello: false,
             is_probe: false,
             resume_with_kem: false,
@@ -81,6 +83,14 @@ impl Builder<ClientSide> {
     /// A ticket is not tied to a credential that is given in this way.
     pub fn late_credentials(mut self, asks: bool) -> Self {
         self.side.has_late_credentials = asks;
+        self
+    }
+
+    /// Asks the server to staple OCSP responses, for a caller that validates chains itself.
+    ///
+    /// The engine does not judge them. They are in [`ChainRequest::ocsp_responses`](crate::ChainRequest::ocsp_responses).
+    pub fn request_ocsp(mut self, requests: bool) -> Self {
+        self.side.requests_ocsp = requests;
         self
     }
 

@@ -29,6 +29,7 @@ pub use server::{PeerOffer, Selector, ServerConfig, ServerSide};
 
 use crate::Require;
 use crate::limits::{CERTIFICATE_LEN, CHAIN_CERTIFICATES};
+use crate::record::{MAX_PLAINTEXT_LEN, MIN_FRAGMENT_LEN};
 use crate::ticket::{ConfigDigest, TicketState};
 use experimental::HQRT_KEMS;
 
@@ -97,6 +98,8 @@ pub enum ConfigError {
     TicketLifetime,
     #[error("a ticket can allow at most 1 MiB of early data")]
     TooMuchEarlyData,
+    #[error("a record's content can be limited to between {MIN_FRAGMENT_LEN} and {MAX_PLAINTEXT_LEN} bytes")]
+    FragmentLength,
     #[error("HQRT's KEMs must be MLKEM768, MLKEM1024 or both")]
     HqrtKems,
     #[error("a key of {0} cannot authenticate here; it takes an enabled post-quantum KEM")]
@@ -174,6 +177,7 @@ pub(crate) struct Common {
     has_chosen_kemtls: bool,
     pub profile: Option<Profile>,
     pub alpn: Vec<Vec<u8>>,
+    pub max_fragment_len: Option<usize>,
     pub policy: Policy,
     pub hqrt: Hqrt,
     pub kemtls: Preference,
@@ -196,6 +200,7 @@ impl<Side> Builder<Side> {
             has_chosen_kemtls: false,
             profile: None,
             alpn: Vec::new(),
+            max_fragment_len: None,
             policy: Policy { require, allowed: Vec::new() },
             hqrt: Hqrt { preference: extensions, kems: HQRT_KEMS.to_vec() },
             kemtls: extensions,
@@ -246,6 +251,14 @@ impl<Side> Builder<Side> {
     /// Sets the application protocols, most preferred first.
     pub fn alpn(mut self, protocols: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
         self.common.alpn = distinct(protocols.into_iter().map(Into::into));
+        self
+    }
+
+    /// Limits the content of each record that this side sends, the handshake's too, to between 64 and 16,384 bytes.
+    ///
+    /// A record is up to 22 bytes longer than its content. The peer is not told, and may send longer ones.
+    pub fn max_fragment_len(mut self, len: usize) -> Self {
+        self.common.max_fragment_len = Some(len);
         self
     }
 
@@ -364,6 +377,9 @@ impl Common {
         }
         if self.alpn.iter().map(|protocol| protocol.len() + 1).sum::<usize>() > ALPN_LIST_LEN {
             return Err(ConfigError::AlpnListTooLong);
+        }
+        if self.max_fragment_len.is_some_and(|len| !(MIN_FRAGMENT_LEN..=MAX_PLAINTEXT_LEN).contains(&len)) {
+            return Err(ConfigError::FragmentLength);
         }
         if self.hqrt.kems.is_empty() || !self.hqrt.kems.iter().all(|kem| HQRT_KEMS.contains(kem)) {
             return Err(ConfigError::HqrtKems);

@@ -152,7 +152,8 @@ pub fn check_client(
     if chain.is_empty() {
         return Err(Error::CertificateRequired);
     }
-    request::check_chain(ChainRequest { trust, chain, server: None, now: cx.now }, then)
+    let check = ChainRequest { trust, chain, ocsp_responses: Vec::new(), server: None, now: cx.now };
+    request::check_chain(check, then)
 }
 
 fn signed_content(signer: Role, keys: &Keys) -> Vec<u8> {

@@ -65,6 +65,7 @@ pub struct DecapsulateRequest {
 pub struct ChainRequest {
     pub(crate) trust: Trust,
     pub(crate) chain: Vec<CertificateDer<'static>>,
+    pub(crate) ocsp_responses: Vec<Vec<u8>>,
     /// `None` for a client's chain.
     pub(crate) server: Option<ServerName<'static>>,
     pub(crate) now: SystemTime,
@@ -100,7 +101,7 @@ impl Request {
             Self::Decapsulate(DecapsulateRequest { key, ciphertext }) => {
                 Reply::Secret(key.decapsulate(&ciphertext).await.map_err(Error::from_kem))
             }
-            Self::CheckChain(ChainRequest { trust, chain, server, now }) => {
+            Self::CheckChain(ChainRequest { trust, chain, server, now, .. }) => {
                 let outcome = match server {
                     Some(name) => trust.verify_server(chain, &name, now),
                     None => trust.verify_client(chain, now),
@@ -186,6 +187,13 @@ impl ChainRequest {
     /// The peer's certificates, leaf first.
     pub fn chain(&self) -> &[CertificateDer<'static>] {
         &self.chain
+    }
+
+    /// Under [`request_ocsp`](crate::Builder::request_ocsp), what the server stapled to each certificate, unchecked.
+    ///
+    /// An entry is empty where it stapled nothing. A chain that the client remembered has no entries.
+    pub fn ocsp_responses(&self) -> &[Vec<u8>] {
+        &self.ocsp_responses
     }
 
     /// Answers with the caller's own validation of [`ChainRequest::chain`], in place of the configured roots.

@@ -17,7 +17,9 @@ pub enum Role {
 }
 
 const HEADER_LEN: usize = 5;
-const MAX_PLAINTEXT_LEN: usize = 1 << 14;
+/// The least limit that RFC 8449 allows. Alerts and key updates fit in it whole.
+pub const MIN_FRAGMENT_LEN: usize = 64;
+pub const MAX_PLAINTEXT_LEN: usize = 1 << 14;
 const MAX_CIPHERTEXT_LEN: usize = MAX_PLAINTEXT_LEN + 256;
 
 /// The length of the longest record, with its header. A buffer of this size always holds one.

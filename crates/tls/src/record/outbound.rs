@@ -16,12 +16,21 @@ pub struct Outbound {
     cipher: Option<Cipher>,
     /// Handshake messages that wait to share records.
     flight: Vec<u8>,
+    max_fragment_len: Option<u16>,
     owes_change_cipher_spec: bool,
     owes_key_update: bool,
     closed: bool,
 }
 
 impl Outbound {
+    pub fn limit_fragments(&mut self, max_len: Option<usize>) {
+        self.max_fragment_len = max_len.and_then(|len| len.try_into().ok());
+    }
+
+    fn fragment_len(&self) -> usize {
+        self.max_fragment_len.map_or(MAX_PLAINTEXT_LEN, usize::from)
+    }
+
     /// Where the next handshake message goes.
     pub fn flight(&mut self) -> &mut Vec<u8> {
         // Most flights then need no second allocation.
@@ -38,15 +47,15 @@ impl Outbound {
 
     /// Sends a first ClientHello. Middlebox compatibility puts a ChangeCipherSpec before whatever follows.
     pub fn first_hello(&mut self, hello: &[u8], out: &mut Vec<u8>) {
-        write_plain(HANDSHAKE, FIRST_HELLO_VERSION, hello, out);
+        self.write_plain(HANDSHAKE, FIRST_HELLO_VERSION, hello, out);
         self.owes_change_cipher_spec = true;
     }
 
     /// Sends a ServerHello. A server's first message is followed by a ChangeCipherSpec.
     pub fn server_hello(&mut self, hello: &[u8], is_first: bool, out: &mut Vec<u8>) {
-        write_plain(HANDSHAKE, TLS_1_2, hello, out);
+        self.write_plain(HANDSHAKE, TLS_1_2, hello, out);
         if is_first {
-            write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
+            self.write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
         }
     }
 
@@ -54,7 +63,7 @@ impl Outbound {
     pub fn change_cipher_spec(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.flush(out)?;
         self.owes_change_cipher_spec = false;
-        write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
+        self.write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
         Ok(())
     }
 
@@ -82,8 +91,8 @@ impl Outbound {
     }
 
     pub fn data(&mut self, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        out.reserve(data.len() + data.len().div_ceil(MAX_PLAINTEXT_LEN) * (HEADER_LEN + OVERHEAD));
-        for fragment in data.chunks(MAX_PLAINTEXT_LEN) {
+        out.reserve(data.len() + data.len().div_ceil(self.fragment_len()) * (HEADER_LEN + OVERHEAD));
+        for fragment in data.chunks(self.fragment_len()) {
             if std::mem::take(&mut self.owes_key_update) || self.cipher.as_ref().is_some_and(Cipher::is_worn)
             {
                 self.update_key(false, out)?;
@@ -112,24 +121,25 @@ impl Outbound {
             return Ok(());
         }
         if std::mem::take(&mut self.owes_change_cipher_spec) {
-            write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
+            self.write_plain(CHANGE_CIPHER_SPEC, TLS_1_2, &[1], out);
         }
+        let fragment_len = self.fragment_len();
         let Some(cipher) = &mut self.cipher else {
-            write_plain(content_type, TLS_1_2, content, out);
+            self.write_plain(content_type, TLS_1_2, content, out);
             return Ok(());
         };
-        content.chunks(MAX_PLAINTEXT_LEN).try_for_each(|fragment| cipher.seal(content_type, fragment, out))
+        content.chunks(fragment_len).try_for_each(|fragment| cipher.seal(content_type, fragment, out))
     }
 
     #[cfg(test)]
     pub fn cipher(&mut self) -> Option<&mut Cipher> {
         self.cipher.as_mut()
     }
-}
 
-fn write_plain(content_type: u8, version: u16, content: &[u8], out: &mut Vec<u8>) {
-    for fragment in content.chunks(MAX_PLAINTEXT_LEN) {
-        out.extend_from_slice(&header(content_type, version, fragment.len()));
-        out.extend_from_slice(fragment);
+    fn write_plain(&self, content_type: u8, version: u16, content: &[u8], out: &mut Vec<u8>) {
+        for fragment in content.chunks(self.fragment_len()) {
+            out.extend_from_slice(&header(content_type, version, fragment.len()));
+            out.extend_from_slice(fragment);
+        }
     }
 }

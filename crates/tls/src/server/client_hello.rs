@@ -38,6 +38,7 @@ pub fn start(config: ServerConfig) -> State {
 /// Under [`ServerConfig::selecting`], the first hello chooses the configuration that then reads it.
 fn read_first_hello(config: ServerConfig, message: Message<'_>, cx: &mut Context<'_>) -> Result<Next> {
     cx.progress.is_probe = ClientHello::is_from_probe(message)?;
+    cx.outbound.limit_fragments(config.common().max_fragment_len);
     let Some(selector) = config.side().selector.clone() else { return read_hello(config, None, message, cx) };
     let offer = Box::new(peer_offer(&ClientHello::parse(message)?)?);
     let (kind, bytes) = (message.kind, message.bytes.to_vec());

@@ -11,19 +11,36 @@ use crate::limits::CHAIN_CERTIFICATES;
 
 /// A peer's chain, leaf first. It may be empty.
 pub fn parse_chain(message: Message<'_>) -> Result<Vec<CertificateDer<'static>>> {
+    parse_stapled_chain(message, false).map(|(chain, _)| chain)
+}
+
+/// A chain, and the OCSP response of each certificate, which is empty where none is stapled (section 4.4.2.1).
+pub fn parse_stapled_chain(
+    message: Message<'_>,
+    requested_ocsp: bool,
+) -> Result<(Vec<CertificateDer<'static>>, Vec<Vec<u8>>)> {
     let list = message.body().all(|body| {
         empty_context(body)?;
         body.vector::<3>()
     })?;
-    let mut chain = Vec::new();
+    let (mut chain, mut responses, mut offered) = (Vec::new(), Vec::new(), Offered::default());
+    if requested_ocsp {
+        offered.permit(Extension::StatusRequest);
+    }
     list.each(|list| {
         if chain.len() == CHAIN_CERTIFICATES {
             return Err(Error::TooMany { what: "certificates", limit: CHAIN_CERTIFICATES });
         }
         chain.push(list.filled::<3>()?.bytes().to_vec().into());
-        Extensions::split(list.vector::<2>()?)?.reply(Place::Certificate, Offered::default()).map(drop)
+        let extensions = Extensions::split(list.vector::<2>()?)?.reply(Place::Certificate, offered)?;
+        let response = extensions.get(Extension::StatusRequest, |body| match body.u8()? {
+            OCSP => Ok(body.filled::<3>()?.bytes().to_vec()),
+            _ => Err(body.malformed()),
+        })?;
+        responses.push(response.unwrap_or_default());
+        Ok(())
     })?;
-    Ok(chain)
+    Ok((chain, responses))
 }
 
 /// The CertificateStatusType of OCSP (RFC 6066, section 8).
@@ -53,6 +70,13 @@ pub fn encode_stapled_chain(
             });
         }
     });
+}
+
+/// It names no responders, and has no extensions.
+pub fn encode_ocsp_request(out: &mut Vec<u8>) {
+    out.push(OCSP);
+    out.opaque::<2>(&[]);
+    out.opaque::<2>(&[]);
 }
 
 pub fn asks_for_ocsp(hello: &Extensions<'_>) -> Result<bool> {

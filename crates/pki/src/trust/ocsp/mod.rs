@@ -111,6 +111,11 @@ impl OcspResponse {
         Ok(Self { der: der.into() })
     }
 
+    /// Takes a response as a responder sent it. `None` unless it is a successful one that TLS can staple.
+    pub fn from_der(der: &[u8]) -> Option<Self> {
+        (der.len() <= MAX_LEN && BasicResponse::read(der).is_some()).then(|| Self { der: der.into() })
+    }
+
     /// The encoding.
     pub fn der(&self) -> &[u8] {
         &self.der

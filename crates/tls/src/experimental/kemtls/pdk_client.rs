@@ -87,7 +87,8 @@ pub fn prepare(
     };
     let trust = side.trust.clone().ok_or(Error::StaleServerKey)?;
     let config = config.clone();
-    request::try_chain(ChainRequest { trust, chain, server: Some(name.clone()), now }, move |chain, cx| {
+    let check = ChainRequest { trust, chain, ocsp_responses: Vec::new(), server: Some(name.clone()), now };
+    request::try_chain(check, move |chain, cx| {
         match chain.and_then(|chain| Offer::with_chain(&config, chain, cx)) {
             Ok(offer) => {
                 cx.progress.rests_on_remembered_key = guard.is_some();

@@ -71,7 +71,7 @@ class EngineTest {
     }
 
     /** Moves all that {@code from} has, through buffers of one record. Returns how often either said FINISHED. */
-    private static int deliver(SSLEngine from, SSLEngine to) throws SSLException {
+    static int deliver(SSLEngine from, SSLEngine to) throws SSLException {
         ByteBuffer wire = ByteBuffer.allocate(1 << 17);
         int finishes = 0;
         while (from.getHandshakeStatus() == HandshakeStatus.NEED_WRAP) {
@@ -82,8 +82,15 @@ class EngineTest {
         wire.flip();
         for (int tries = 0; wire.hasRemaining() && tries < 100; tries++) {
             finishes += count(to.unwrap(wire, ByteBuffer.allocate(to.getSession().getApplicationBufferSize())));
+            runTasks(to);
         }
         return finishes;
+    }
+
+    static void runTasks(SSLEngine engine) {
+        for (Runnable task = engine.getDelegatedTask(); task != null; task = engine.getDelegatedTask()) {
+            task.run();
+        }
     }
 
     private static int count(SSLEngineResult result) {

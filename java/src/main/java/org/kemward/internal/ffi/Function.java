@@ -3,6 +3,7 @@ package org.kemward.internal.ffi;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemoryLayout;
+import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodType;
@@ -23,7 +24,7 @@ public enum Function {
     CONTEXT_NEW, CONTEXT_FREE, CREDENTIAL_NEW, CREDENTIAL_FREE,
     CONNECTION_NEW, CONNECTION_FREE, CONNECTION_SET, CONNECTION_GET, CONNECTION_ADD_CREDENTIAL,
     CONNECTION_CONNECT, CONNECTION_LISTEN, CONNECTION_RECEIVE, CONNECTION_ACCEPT, CONNECTION_REJECT,
-    CONNECTION_SEND, CONNECTION_UPDATE_KEYS, CONNECTION_CLOSE, CONNECTION_OUTPUT;
+    CONNECTION_SEND, CONNECTION_SEAL, CONNECTION_EXPORT, CONNECTION_UPDATE_KEYS, CONNECTION_CLOSE, CONNECTION_OUTPUT;
 
     private final LongAdder calls = new LongAdder();
     private volatile MethodHandle linked;
@@ -41,6 +42,14 @@ public enum Function {
         return "kemward_" + name().toLowerCase(Locale.ROOT);
     }
 
+    MemorySegment find() {
+        return Library.load().findOrThrow(symbol());
+    }
+
+    void count() {
+        calls.increment();
+    }
+
     /** Calls the function. One that returns nothing gives 0. */
     public int invoke(long... arguments) {
         MethodHandle handle = linked;
@@ -48,7 +57,7 @@ public enum Function {
             handle = link(arguments.length);
             linked = handle;
         }
-        calls.increment();
+        count();
         try {
             return (int) handle.invokeExact(arguments);
         } catch (RuntimeException | Error e) {
@@ -64,7 +73,7 @@ public enum Function {
         Arrays.fill(parameters, ValueLayout.JAVA_LONG);
         FunctionDescriptor descriptor = name().endsWith("_FREE") ? FunctionDescriptor.ofVoid(parameters)
                 : FunctionDescriptor.of(this == IS_FIPS ? ValueLayout.JAVA_BYTE : ValueLayout.JAVA_INT, parameters);
-        return Linker.nativeLinker().downcallHandle(Library.load().findOrThrow(symbol()), descriptor)
+        return Linker.nativeLinker().downcallHandle(find(), descriptor)
                 .asSpreader(long[].class, count).asType(MethodType.methodType(int.class, long[].class));
     }
 }

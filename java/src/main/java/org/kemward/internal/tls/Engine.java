@@ -13,7 +13,7 @@ import javax.net.ssl.SSLParameters;
 import javax.net.ssl.SSLSession;
 import javax.net.ssl.SSLSocket;
 
-/** The {@code SSLEngine}. Key and trust managers run inside {@code unwrap}, so there are no delegated tasks. */
+/** The {@code SSLEngine}. Managers and private keys run in delegated tasks, or under a socket inside {@code unwrap}. */
 final class Engine extends SSLEngine {
     final Settings settings;
     /** The socket that this drives, if any, which is what managers are then shown. */
@@ -57,8 +57,10 @@ final class Engine extends SSLEngine {
     public synchronized SSLEngineResult unwrap(ByteBuffer source, ByteBuffer[] targets, int offset, int length)
             throws SSLException {
         List<ByteBuffer> part = checked(targets, offset, length, source);
-        if (part.stream().anyMatch(ByteBuffer::isReadOnly)) {
-            throw new ReadOnlyBufferException();
+        for (ByteBuffer target : part) {
+            if (target.isReadOnly()) {
+                throw new ReadOnlyBufferException();
+            }
         }
         return records.unwrap(source, part);
     }
@@ -74,8 +76,12 @@ final class Engine extends SSLEngine {
     }
 
     @Override
-    public Runnable getDelegatedTask() {
-        return null;
+    public synchronized Runnable getDelegatedTask() {
+        return records.takeTask();
+    }
+
+    synchronized byte[] export(byte[] label, byte[] context, int length) {
+        return records.export(label, context, length);
     }
 
     @Override

@@ -1,6 +1,9 @@
 package org.kemward.internal.tls;
 
 import java.io.ByteArrayOutputStream;
+import java.lang.foreign.MemorySegment;
+import java.lang.ref.WeakReference;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.security.GeneralSecurityException;
 import java.security.Principal;
@@ -12,11 +15,16 @@ import java.util.List;
 import javax.net.ssl.SSLException;
 import javax.net.ssl.SSLHandshakeException;
 import javax.net.ssl.SSLParameters;
+import org.kemward.internal.ffi.Call;
 import org.kemward.internal.ffi.Function;
 import org.kemward.internal.ffi.NativeException;
+import org.kemward.internal.tls.NativeConnection.Event;
+import org.kemward.internal.tls.NativeConnection.Received;
 
 /** Configures one native connection, answers its questions from the application's managers, and fills its session. */
 final class Handshake {
+    private static final int LEAST_PACKET = 64 + Records.OVERHEAD;
+
     final Session session;
 
     private final Engine engine;
@@ -30,6 +38,8 @@ final class Handshake {
     private Session offered;
     /** Null until it is known, and empty if there is none. */
     volatile String protocol;
+    /** The most that one {@code wrap} may produce. */
+    volatile int packetLimit = Integer.MAX_VALUE;
 
     Handshake(Engine engine, Context context, NativeConnection connection) {
         this.engine = engine;
@@ -38,6 +48,7 @@ final class Handshake {
         this.connection = connection;
         this.cache = settings.isClient ? context.clientSessions : context.serverSessions;
         this.session = new Session(cache, settings.host, settings.port);
+        session.engine = new WeakReference<>(engine);
     }
 
     void start() throws SSLException {
@@ -47,6 +58,9 @@ final class Handshake {
             return;
         }
         configure(List.of(settings.current().getApplicationProtocols()));
+        if (Boolean.parseBoolean(System.getProperty("jdk.tls.client.enableStatusRequestExtension", "true"))) {
+            connection.set("request_ocsp", "true");
+        }
         session.serverNames = settings.serverNames();
         String name = Settings.hostIn(session.serverNames);
         // An address sends no name. Which host the certificate must hold is the trust manager's business.
@@ -79,6 +93,8 @@ final class Handshake {
 
     private void configure(List<String> protocols) throws SSLException {
         context.options.forEach(connection::set);
+        connection.set("defer_keys", "true");
+        limitPackets(settings.current().getMaximumPacketSize());
         constraints = Constraints.with(settings.current().getAlgorithmConstraints());
         disabled = Algorithms.configure(connection, settings, constraints, context.options.get("hqrt"));
         session.signatureAlgorithms = constraints.certificateAlgorithms;
@@ -93,10 +109,58 @@ final class Handshake {
         connection.set("alpn", list.toByteArray());
     }
 
-    /** Answers an offer or a chain. Whatever a manager throws turns the peer away. */
-    void answer(NativeConnection.Event question) throws SSLException {
+    private void limitPackets(int size) throws SSLException {
+        if (size == 0) {
+            return;
+        }
+        if (size < LEAST_PACKET) {
+            throw new SSLHandshakeException("the maximum packet size is " + size + ", and must be at least " + LEAST_PACKET);
+        }
+        packetLimit = size;
+        connection.set("max_fragment_len", Integer.toString(Math.min(size - Records.OVERHEAD, Session.DATA_LENGTH)));
+    }
+
+    /** Gives the engine a record, and returns its question, or that it is established or needs more. */
+    Event receive(MemorySegment record) throws SSLException {
+        try (Call call = new Call()) {
+            Received received = connection.receive(call, call.allocate(record.byteSize()).copyFrom(record));
+            if (received.event() == Event.ESTABLISHED) {
+                complete();
+            } else if (received.event() == Event.NEED_INPUT) {
+                checkEnd(received);
+            }
+            return received.event();
+        }
+    }
+
+    /** Answers {@code question} and any that follow with no more input. Returns whether that completes the handshake. */
+    boolean proceed(Event question) throws SSLException {
+        Event event = question;
+        while (event != Event.NEED_INPUT && event != Event.ESTABLISHED) {
+            answer(event);
+            event = receive(MemorySegment.NULL);
+        }
+        return event == Event.ESTABLISHED;
+    }
+
+    /** The engine has read all that it can. */
+    void checkEnd(Received received) throws SSLException {
+        if (received.rest().byteSize() > 0) {
+            throw new SSLException("the peer sent something other than a TLS record");
+        }
+        if (session.report != null && settings.isClient) {
+            collectTickets();
+        }
+    }
+
+    /** Answers an offer or a chain, or uses the private key. Whatever a manager throws turns the peer away. */
+    private void answer(Event question) throws SSLException {
+        if (question == Event.KEY) {
+            connection.command(Function.CONNECTION_ACCEPT);
+            return;
+        }
         try {
-            if (question == NativeConnection.Event.CHAIN) {
+            if (question == Event.CHAIN) {
                 checkChain();
             } else if (settings.isClient) {
                 present(Der.names(connection.get("offered_authorities")));
@@ -122,8 +186,24 @@ final class Handshake {
         if (chain.length == 0 || !Arrays.equals(Der.join(chain), joined)) {
             throw new GeneralSecurityException("the peer's certificates are not plain DER");
         }
+        if (settings.isClient) {
+            session.statusResponses = stapledResponses();
+        }
         context.peerCheck.check(chain.clone(), engine, constraints);
         session.lineage.peerChain = chain;
+    }
+
+    /** One for each certificate, up to the last that has one. The others are empty. */
+    private List<byte[]> stapledResponses() {
+        List<byte[]> responses = new ArrayList<>();
+        for (ByteBuffer list = ByteBuffer.wrap(connection.get("peer_ocsp_responses")); list.hasRemaining();) {
+            responses.add(new byte[list.getChar()]);
+            list.get(responses.getLast());
+        }
+        while (!responses.isEmpty() && responses.getLast().length == 0) {
+            responses.removeLast();
+        }
+        return responses;
     }
 
     private boolean present(Principal[] issuers) throws GeneralSecurityException {
@@ -155,6 +235,10 @@ final class Handshake {
             throw new SSLHandshakeException("the key manager has no certificate that the client can verify and the "
                     + "algorithm constraints permit; the client takes " + connection.text("offered_keys"));
         }
+        byte[] response = context.identities.ocspResponse(session.lineage.localChain[0]);
+        if (response != null) {
+            connection.set("ocsp_response", response);
+        }
         cacheKey = keyOf(HexFormat.of().formatHex(session.getId()));
         connection.set("session_id", session.getId());
         offered = resumable(keyOf(HexFormat.of().formatHex(connection.get("offered_session_id"))));
@@ -183,7 +267,7 @@ final class Handshake {
         return accepted;
     }
 
-    void complete() throws SSLException {
+    private void complete() throws SSLException {
         Report report = new Report(connection.text("report"));
         if (report.isResumed()) {
             session.lineage = offered.lineage;
@@ -204,7 +288,7 @@ final class Handshake {
         }
     }
 
-    void collectTickets() {
+    private void collectTickets() {
         for (byte[] ticket = connection.get("ticket"); ticket.length > 0; ticket = connection.get("ticket")) {
             session.lineage.keep(ticket);
         }

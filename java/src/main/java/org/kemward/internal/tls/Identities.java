@@ -30,12 +30,19 @@ final class Identities {
     private static final int KEPT = 256;
 
     private final X509KeyManager manager;
+    private final StaplingKeyManager stapling;
     private final LinkedHashMap<X509Certificate, Identity> loaded = new LinkedHashMap<>(16, 0.75f, true);
 
     record Identity(X509Certificate[] chain, Handle credential) {}
 
     Identities(X509KeyManager manager) {
-        this.manager = manager;
+        this.stapling = manager instanceof StaplingKeyManager wrapper ? wrapper : null;
+        this.manager = stapling == null ? manager : stapling.keys;
+    }
+
+    /** Null if there is none to staple. */
+    byte[] ocspResponse(X509Certificate leaf) {
+        return stapling == null ? null : stapling.responses.apply(leaf);
     }
 
     /** Null if the key manager has nothing that the peer can verify and the constraints permit. */

@@ -1,5 +1,6 @@
 package org.kemward.internal.tls;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
@@ -11,15 +12,21 @@ import java.nio.charset.StandardCharsets;
 import org.kemward.internal.ffi.Call;
 import org.kemward.internal.ffi.Function;
 import org.kemward.internal.ffi.Handle;
+import org.kemward.internal.ffi.NativeException;
+import org.kemward.internal.ffi.RecordCalls;
 
-/** A {@code KemwardConnection}. Its engine holds a lock around every use. */
+/** A {@code KemwardConnection}. It is used under its engine's lock, or by the one task that it is lent to. */
 final class NativeConnection {
     /** In the order of {@code KemwardEvent}. */
-    enum Event { NEED_INPUT, DATA, ESTABLISHED, CLOSED, OFFER, CHAIN }
+    enum Event { NEED_INPUT, DATA, ESTABLISHED, CLOSED, OFFER, CHAIN, EARLY_DATA, KEY }
 
     record Received(Event event, MemorySegment data, MemorySegment rest) {}
 
+    private static final Event[] EVENTS = Event.values();
+
     private final Handle handle;
+    /** Takes a {@code KemwardReceived}, or a length. */
+    private final MemorySegment result = MemorySegment.ofArray(new long[4]);
 
     NativeConnection(Context context) {
         try (Call call = new Call()) {
@@ -75,13 +82,50 @@ final class NativeConnection {
     Received receive(Call call, MemorySegment input) {
         MemorySegment found = call.allocate(4 * Long.BYTES);
         call.run(Function.CONNECTION_RECEIVE, address(call), input.address(), input.byteSize(), found.address());
-        return new Received(Event.values()[found.get(JAVA_INT, 3 * Long.BYTES)],
+        return received(found, input);
+    }
+
+    private static Received received(MemorySegment found, MemorySegment input) {
+        return new Received(EVENTS[found.get(JAVA_INT, 3 * Long.BYTES)],
                 input.asSlice(found.getAtIndex(JAVA_LONG, 1), found.getAtIndex(JAVA_LONG, 2)),
                 input.asSlice(found.getAtIndex(JAVA_LONG, 0)));
     }
 
-    void send(Call call, MemorySegment data) {
-        call.run(Function.CONNECTION_SEND, address(call), data.address(), data.byteSize());
+    /** As {@link #receive}, after the handshake, for any memory. */
+    Received open(MemorySegment input) {
+        if (!RecordCalls.receive(handle, input, result)) {
+            throw failure();
+        }
+        Reference.reachabilityFence(this);
+        return received(result, input);
+    }
+
+    /** Encrypts {@code data} and returns how much of {@code wire} that took, or 0 if it waits in the output instead. */
+    int seal(MemorySegment data, MemorySegment wire) {
+        if (!RecordCalls.seal(handle, data, wire, result)) {
+            throw failure();
+        }
+        Reference.reachabilityFence(this);
+        return (int) result.get(JAVA_LONG, 0);
+    }
+
+    /** A connection that has failed gives the same error to each later call. */
+    private NativeException failure() {
+        try (Call call = new Call()) {
+            call.run(Function.CONNECTION_SEND, address(call), 0, 0);
+        } catch (NativeException repeated) {
+            return repeated;
+        }
+        throw new IllegalStateException("the connection refused a record, and has not failed");
+    }
+
+    byte[] export(byte[] label, byte[] context, int length) {
+        try (Call call = new Call()) {
+            MemorySegment secret = call.allocate(length);
+            call.run(Function.CONNECTION_EXPORT, address(call), call.bytes(label), label.length, call.bytes(context),
+                    context.length, secret.address(), length);
+            return secret.toArray(JAVA_BYTE);
+        }
     }
 
     /** {@code earlier}, followed by all that waits to be sent, of which there are about {@code expected} bytes. */

@@ -1,5 +1,7 @@
 package org.kemward.internal.tls;
 
+import java.lang.ref.WeakReference;
+import java.nio.charset.StandardCharsets;
 import java.security.Principal;
 import java.security.SecureRandom;
 import java.security.cert.Certificate;
@@ -8,20 +10,27 @@ import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingDeque;
+import javax.crypto.SecretKey;
+import javax.crypto.spec.SecretKeySpec;
 import javax.net.ssl.ExtendedSSLSession;
 import javax.net.ssl.SNIServerName;
+import javax.net.ssl.SSLKeyException;
 import javax.net.ssl.SSLPeerUnverifiedException;
 import javax.net.ssl.SSLSessionBindingEvent;
 import javax.net.ssl.SSLSessionBindingListener;
 import javax.net.ssl.SSLSessionContext;
+import org.kemward.internal.ffi.NativeException;
 
 /** One connection's session. Connections that resume one another share a lineage, and each has its own report. */
 final class Session extends ExtendedSSLSession {
     static final int DATA_LENGTH = 16_384;
     static final int RECORD_LENGTH = 5 + DATA_LENGTH + 256;
 
+    /** What HKDF gives with SHA-384. */
+    private static final int LONGEST_EXPORT = 255 * 48;
     private static final SecureRandom RANDOM = new SecureRandom();
 
     static final class Lineage {
@@ -56,6 +65,9 @@ final class Session extends ExtendedSSLSession {
     /** What managers may find in a chain. */
     volatile List<String> signatureAlgorithms = List.of();
     volatile Report report;
+    volatile List<byte[]> statusResponses = List.of();
+    /** Weak, so that a session in the cache keeps no connection's keys. */
+    volatile WeakReference<Engine> engine;
 
     private final SessionCache cache;
     private final String host;
@@ -211,6 +223,37 @@ final class Session extends ExtendedSSLSession {
 
     @Override
     public List<byte[]> getStatusResponses() {
-        return List.of();
+        return statusResponses.stream().map(byte[]::clone).toList();
+    }
+
+    @Override
+    public byte[] exportKeyingMaterialData(String label, byte[] context, int length) throws SSLKeyException {
+        if (label.isEmpty() || length < 1 || length > LONGEST_EXPORT) {
+            throw new IllegalArgumentException("an export needs a label, and a length from 1 to " + LONGEST_EXPORT);
+        }
+        Engine owner = engine == null ? null : engine.get();
+        if (owner == null) {
+            throw new IllegalStateException(Records.NO_EXPORT);
+        }
+        try {
+            // TLS 1.3 treats no context as an empty one.
+            return owner.export(label.getBytes(StandardCharsets.UTF_8), context == null ? new byte[0] : context, length);
+        } catch (NativeException e) {
+            throw (SSLKeyException) new SSLKeyException(e.getMessage()).initCause(e);
+        }
+    }
+
+    @Override
+    public SecretKey exportKeyingMaterialKey(String algorithm, String label, byte[] context, int length)
+            throws SSLKeyException {
+        if (Objects.requireNonNull(algorithm, "algorithm").isEmpty()) {
+            throw new IllegalArgumentException("the key's algorithm is empty");
+        }
+        byte[] secret = exportKeyingMaterialData(label, context, length);
+        try {
+            return new SecretKeySpec(secret, algorithm);
+        } finally {
+            Arrays.fill(secret, (byte) 0);
+        }
     }
 }

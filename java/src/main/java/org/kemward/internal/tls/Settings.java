@@ -118,6 +118,7 @@ sealed class Settings permits SwitchSettings {
         } else {
             to.setWantClientAuth(from.getWantClientAuth());
         }
+        to.setMaximumPacketSize(from.getMaximumPacketSize());
         to.setApplicationProtocols(from.getApplicationProtocols());
         to.setAlgorithmConstraints(either(from, to, SSLParameters::getAlgorithmConstraints));
         to.setEndpointIdentificationAlgorithm(either(from, to, SSLParameters::getEndpointIdentificationAlgorithm));
