@@ -38,6 +38,7 @@ pub struct Enroll {
     #[arg(long, value_name = "ALG", value_parser = signing_algorithm)]
     algorithm: Option<KeyAlgorithm>,
     /// Answer the CA's http-01 challenges here, such as [::]:80, while it validates the names
+    #[allow(rustdoc::broken_intra_doc_links, reason = "the brackets belong to an address in the help")]
     #[arg(long, value_name = "ADDR", value_parser = kemward_proxy::config::parse_address)]
     http_listen: Option<SocketAddr>,
     /// Agree to the CA's terms of service
