@@ -16,7 +16,6 @@ final class SwitchSettings extends Settings {
     private String[] suites;
     private String[] protocols;
     private boolean prefersOwnOrder = true;
-    private int packetSize;
 
     SwitchSettings(JdkTls jdk, Map<String, String> options, String host, int port) {
         super(host, port);
@@ -96,7 +95,6 @@ final class SwitchSettings extends Settings {
     SSLParameters get() {
         SSLParameters all = super.get();
         all.setUseCipherSuitesOrder(prefersOwnOrder);
-        all.setMaximumPacketSize(packetSize);
         return all;
     }
 
@@ -104,7 +102,6 @@ final class SwitchSettings extends Settings {
     void set(SSLParameters given) {
         super.set(given);
         prefersOwnOrder = given.getUseCipherSuitesOrder();
-        packetSize = given.getMaximumPacketSize();
     }
 
     /** What was set. TLS 1.3 stays enabled, or the JDK would send no downgrade sentinel (RFC 8446, 4.1.3). */
