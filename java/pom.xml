@@ -15,9 +15,24 @@
     <kemward.command>${kemward.native.dir}/kemward</kemward.command>
     <kemward.cargo.features/>
     <kemward.cargo.skip>false</kemward.cargo.skip>
+    <jetty.version>12.1.15</jetty.version>
+    <grpc.version>1.85.1</grpc.version>
   </properties>
 
   <dependencies>
+    <!-- Only Jetty loads the classes that are compiled against these two. -->
+    <dependency>
+      <groupId>org.eclipse.jetty</groupId>
+      <artifactId>jetty-alpn-server</artifactId>
+      <version>${jetty.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty</groupId>
+      <artifactId>jetty-alpn-client</artifactId>
+      <version>${jetty.version}</version>
+      <scope>provided</scope>
+    </dependency>
     <dependency>
       <groupId>org.junit.jupiter</groupId>
       <artifactId>junit-jupiter</artifactId>
@@ -40,6 +55,60 @@
       <groupId>org.openjdk.jmh</groupId>
       <artifactId>jmh-core</artifactId>
       <version>1.37</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.bouncycastle</groupId>
+      <artifactId>bctls-jdk18on</artifactId>
+      <version>1.87</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty</groupId>
+      <artifactId>jetty-alpn-java-server</artifactId>
+      <version>${jetty.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty.http2</groupId>
+      <artifactId>jetty-http2-server</artifactId>
+      <version>${jetty.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty.http2</groupId>
+      <artifactId>jetty-http2-client-transport</artifactId>
+      <version>${jetty.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-netty</artifactId>
+      <version>${grpc.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-netty-shaded</artifactId>
+      <version>${grpc.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-stub</artifactId>
+      <version>${grpc.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.httpcomponents.client5</groupId>
+      <artifactId>httpclient5</artifactId>
+      <version>5.6.5</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.postgresql</groupId>
+      <artifactId>postgresql</artifactId>
+      <version>42.7.15</version>
       <scope>test</scope>
     </dependency>
   </dependencies>
@@ -102,16 +171,24 @@
               <skip>${kemward.cargo.skip}</skip>
             </configuration>
           </execution>
-          <!-- The jar plugin would use the JDK that runs Maven, which may be too old to read this class. -->
+        </executions>
+      </plugin>
+      <!-- The jar plugin and `jar` both parse this class, with a JDK that may be too old for it. Zip does not. -->
+      <plugin>
+        <artifactId>maven-antrun-plugin</artifactId>
+        <version>3.2.0</version>
+        <executions>
           <execution>
             <id>module-descriptor</id>
             <phase>package</phase>
             <goals>
-              <goal>exec</goal>
+              <goal>run</goal>
             </goals>
             <configuration>
-              <executable>jar</executable>
-              <commandlineArgs>--update --file target/kemward.jar -C target/classes module-info.class</commandlineArgs>
+              <target>
+                <zip destfile="${project.build.directory}/kemward.jar" update="true" keepcompression="true"
+                     basedir="${project.build.outputDirectory}" includes="module-info.class"/>
+              </target>
             </configuration>
           </execution>
         </executions>
@@ -131,6 +208,8 @@
           <compilerArgs>
             <arg>-Xlint:all</arg>
             <arg>-Werror</arg>
+            <!-- A module that provided Jetty's services would not resolve without Jetty, so it does not name Jetty. -->
+            <arg>--add-reads=org.kemward=ALL-UNNAMED</arg>
           </compilerArgs>
         </configuration>
         <executions>
