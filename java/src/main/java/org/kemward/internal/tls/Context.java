@@ -11,6 +11,7 @@ import org.kemward.internal.ffi.Call;
 import org.kemward.internal.ffi.Function;
 import org.kemward.internal.ffi.Handle;
 import org.kemward.internal.ffi.NativeException;
+import org.kemward.internal.pem.Managers;
 
 /** What the connections of one {@code SSLContext} share. */
 final class Context {
@@ -25,15 +26,37 @@ final class Context {
     final SessionCache serverSessions;
     final Handle handle;
 
+    private final X509KeyManager keys;
+    private Context reloaded = this;
+
     Context(Map<String, String> options, X509KeyManager keys, X509TrustManager trust, SessionCache clientSessions,
             SessionCache serverSessions) throws CertificateEncodingException {
         this.options = options;
+        this.keys = keys;
         this.identities = new Identities(keys);
         this.clientSessions = clientSessions;
         this.serverSessions = serverSessions;
         X509Certificate[] roots = trust == null ? null : trust.getAcceptedIssuers();
         this.peerCheck = new PeerCheck(trust, roots == null ? List.of() : List.of(roots));
         this.handle = open(roots == null ? new byte[0] : Der.join(roots)).ownedBy(this);
+    }
+
+    /** What a handshake that starts now uses. Reloaded files bring a new serial, so that no older session resumes. */
+    Context current() {
+        if (!(keys instanceof Managers first)) {
+            return this;
+        }
+        synchronized (this) {
+            Managers latest = first.current();
+            if (reloaded.keys != latest) {
+                try {
+                    reloaded = new Context(options, latest, latest.trust(), clientSessions, serverSessions);
+                } catch (CertificateEncodingException e) {
+                    throw new IllegalStateException("a root that was just decoded has no encoding", e);
+                }
+            }
+            return reloaded;
+        }
     }
 
     /** The trust manager decides who is accepted. These roots decide only whether a chain counts as quantum-safe. */

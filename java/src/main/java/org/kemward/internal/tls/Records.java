@@ -158,8 +158,9 @@ final class Records {
 
     private void startOnce() throws SSLException {
         if (connection == null && isOpen()) {
-            connection = new NativeConnection(context);
-            handshake = new Handshake(engine, context, connection);
+            Context current = context.current();
+            connection = new NativeConnection(current);
+            handshake = new Handshake(engine, current, connection);
             attempt(USUAL_FLIGHT, handshake::start);
         }
     }
