@@ -23,7 +23,7 @@ import org.openjdk.jmh.annotations.Warmup;
 
 /**
  * TLS through {@code SSLEngine}, with both ends' work counted. No provider is registered, so none helps another. All use
- * the JDK's key and trust managers.
+ * the JDK's trust manager.
  */
 @State(Scope.Thread)
 @Warmup(iterations = 5, time = 1)
@@ -51,7 +51,9 @@ public class Tls {
             default -> new BouncyCastleJsseProvider(new BouncyCastleProvider());
         };
         Chain chain = Chain.generate();
-        KeyManagerFactory keys = KeyManagerFactory.getInstance("SunX509");
+        // BouncyCastle asks for key types that only its own key manager knows.
+        KeyManagerFactory keys = chosen instanceof BouncyCastleJsseProvider ? KeyManagerFactory.getInstance("PKIX", chosen)
+                : KeyManagerFactory.getInstance("SunX509");
         keys.init(chain.keys(), Chain.PASSWORD);
         TrustManagerFactory trust = TrustManagerFactory.getInstance("PKIX");
         trust.init(chain.roots());
