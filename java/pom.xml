@@ -120,6 +120,12 @@
         <directory>src/main/resources</directory>
       </resource>
       <resource>
+        <directory>${project.basedir}</directory>
+        <includes>
+          <include>kemward.security</include>
+        </includes>
+      </resource>
+      <resource>
         <directory>${kemward.native.dir}</directory>
         <targetPath>META-INF/native/${os.name}-${os.arch}</targetPath>
         <includes>

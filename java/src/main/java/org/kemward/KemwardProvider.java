@@ -9,6 +9,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -84,8 +85,8 @@ public final class KemwardProvider extends Provider {
                 throw new ProviderException("no provider reads certificates: in java.security, Kemward must go before "
                         + "SUN and not in its place. Renumber the other providers, or include kemward.security");
             }
-            TlsPolicy first = policy.get();
-            return new ContextSpi(name, () -> first.atLeast(policy.get()).options());
+            AtomicReference<TlsPolicy> strictest = new AtomicReference<>(policy.get());
+            return new ContextSpi(name, () -> strictest.accumulateAndGet(policy.get(), TlsPolicy::atLeast).options());
         });
     }
 

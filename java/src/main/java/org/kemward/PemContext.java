@@ -25,28 +25,29 @@ public final class PemContext {
 
     /** As {@link #of(Path, Path, Path, TlsPolicy)}, under {@link TlsPolicy#fromSystemProperties}. */
     public static SSLContext of(Path chain, Path key, Path roots) throws IOException, GeneralSecurityException {
-        return of(chain, key, roots, TlsPolicy.fromSystemProperties());
+        return open(Objects.requireNonNull(chain, "chain"), Objects.requireNonNull(key, "key"), roots, new KemwardProvider());
     }
 
     /** For a server, or a client with a certificate. It shows {@code chain}, and trusts only {@code roots}. */
     public static SSLContext of(Path chain, Path key, Path roots, TlsPolicy policy)
             throws IOException, GeneralSecurityException {
-        return open(Objects.requireNonNull(chain, "chain"), Objects.requireNonNull(key, "key"), roots, policy);
+        return open(Objects.requireNonNull(chain, "chain"), Objects.requireNonNull(key, "key"), roots,
+                new KemwardProvider(policy));
     }
 
     /** As {@link #trusting(Path, TlsPolicy)}, under {@link TlsPolicy#fromSystemProperties}. */
     public static SSLContext trusting(Path roots) throws IOException, GeneralSecurityException {
-        return trusting(roots, TlsPolicy.fromSystemProperties());
+        return open(null, null, roots, new KemwardProvider());
     }
 
     /** For a client with no certificate, which trusts only {@code roots}. */
     public static SSLContext trusting(Path roots, TlsPolicy policy) throws IOException, GeneralSecurityException {
-        return open(null, null, roots, policy);
+        return open(null, null, roots, new KemwardProvider(policy));
     }
 
-    private static SSLContext open(Path chain, Path key, Path roots, TlsPolicy policy)
+    private static SSLContext open(Path chain, Path key, Path roots, KemwardProvider provider)
             throws IOException, GeneralSecurityException {
-        SSLContext context = SSLContext.getInstance("TLSv1.3", new KemwardProvider(policy));
+        SSLContext context = SSLContext.getInstance("TLSv1.3", provider);
         Managers managers = new WatchedFiles(chain, key, Objects.requireNonNull(roots, "roots")).current();
         context.init(new KeyManager[] {managers}, new TrustManager[] {managers.trust()}, null);
         return context;

@@ -17,10 +17,11 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.kemward.programs.DefaultClients;
+import org.kemward.programs.TokenServer;
 
 /** The JDK's default clients against OpenSSL, in a JVM that has one more line of security properties and no code. */
 class DefaultsTest {
-    private static final String LINE = "include " + Path.of("kemward.security").toAbsolutePath() + "\n";
+    private static final String LINE = "include kemward.security\n";
     private static final String STORES = "-Djavax.net.ssl.trustStore=trust.p12 -Djavax.net.ssl.trustStorePassword=password";
     private static final String REFUSED = "javax.net.ssl.SSLHandshakeException";
     private static final String HYBRID = "kemward TLSv1.3 X25519MLKEM768 key-exchange-only";
@@ -40,12 +41,17 @@ class DefaultsTest {
         trust.setCertificateEntry("root", scene.certificates("ec/root.pem")[0]);
         save(trust, "trust.p12");
         save(scene.store("ec-client"), "keys.p12");
+        scene.start(tool("jar"), "xf", Scene.JAR, "kemward.security").finish(0);
         Files.writeString(folder.resolve("security"), LINE);
         Files.writeString(folder.resolve("replacing"), "security.provider.1=Kemward\n");
         tls12 = serve("-tls1_2");
         classical = serve("-groups X25519:P-256");
         hybrid = serve("-tls1_3 -groups X25519MLKEM768");
         mutual = serve("-Verify 3 -verify_return_error -CAfile ec/root.pem");
+    }
+
+    private static String tool(String name) {
+        return Path.of(JAVA).resolveSibling(name).toString();
     }
 
     private static void save(KeyStore store, String file) throws Exception {
@@ -99,9 +105,10 @@ class DefaultsTest {
 
     @Test
     void aPolicyThatIsSetLateBindsTheDefaultContextAndItsFactories() throws Exception {
-        String said = run(JAVA, "", tls12, "kemward.tls.require=all", classical, hybrid);
+        String said = run(JAVA, "", tls12, "kemward.tls.require=all", classical, hybrid, "kemward.tls.require=none", classical);
         expect(said, tls12, 6, OLD);
-        expect(said, classical, 6, REFUSED);
+        // Lowering it again frees only the three contexts that are made afterwards.
+        expect(said, classical, 6 + 3, REFUSED);
         expect(said, hybrid, 6, REFUSED);
     }
 
@@ -121,6 +128,21 @@ class DefaultsTest {
         expect(said, classical, 5, "kemward TLSv1.3 X25519 classical");
     }
 
+    @Test
+    void aKeyInATokenServesOnTheJdksTlsUnlessThereIsAPolicy() throws Exception {
+        Path module = Scene.need(Path.of("/usr/lib/softhsm/libsofthsm2.so"));
+        Path tokens = Files.createDirectory(scene.folder().resolve("tokens"));
+        Files.writeString(scene.folder().resolve("softhsm.conf"), "directories.tokendir = " + tokens + "\n");
+        Files.writeString(scene.folder().resolve("token.cfg"), "name = token\nlibrary = " + module + "\nslotListIndex = 0\n"
+                + "attributes(*, CKO_PRIVATE_KEY, *) = {\nCKA_SENSITIVE = true\nCKA_SIGN = true\n}\n");
+        save(scene.store("ec"), "server.p12");
+        String env = "SOFTHSM2_CONF=softhsm.conf";
+        scene.start("env", env + " softhsm2-util --init-token --free --label token --pin password --so-pin password").finish(0);
+        String said = scene.start("env", env, JAVA, "--enable-native-access=ALL-UNNAMED", "-Djava.security.properties=security",
+                "-cp", Scene.JAR + ":" + Path.of("target/test-classes").toAbsolutePath(), TokenServer.class.getName()).finish(0);
+        assertTrue(said.contains("none: jdk TLSv1.3") && said.contains("key-exchange: the key cannot leave its provider"), said);
+    }
+
     @ParameterizedTest
     @CsvSource({"-Dkemward.tls.require=al,6,not one of", "-Dkemward.tls.required=all,6,not one of",
         "-Djava.security.properties=replacing,6,not in its place", "-Dkemward.library=absent,6,which this system cannot load",
@@ -130,10 +152,11 @@ class DefaultsTest {
     }
 
     @Test
-    void theLineWorksOnTheModulePath() throws Exception {
+    void theLineWorksOnTheModulePathOfARunnableJar() throws Exception {
+        scene.start(tool("jar"), "cfe app.jar " + DefaultClients.class.getName() + " -C",
+                Path.of("target/test-classes").toAbsolutePath().toString(), "org/kemward/programs").finish(0);
         String said = scene.start(JAVA, "--enable-native-access=org.kemward -Djava.security.properties=security"
-                + " -Dkemward.tls.require=key-exchange " + STORES + " -p", Scene.JAR, "-cp",
-                Path.of("target/test-classes").toAbsolutePath().toString(), DefaultClients.class.getName(), classical, hybrid).finish(0);
+                + " -Dkemward.tls.require=key-exchange " + STORES + " -p", Scene.JAR, "-jar", "app.jar", classical, hybrid).finish(0);
         expect(said, classical, 6, REFUSED);
         expect(said, hybrid, 6, HYBRID);
     }

@@ -112,6 +112,21 @@ class PemContextTest {
     }
 
     @Test
+    void aPropertyThatIsSetLaterBindsBothKindsOfContext() throws Exception {
+        SSLContext lenient = PemContext.of(file("ec.pem"), file("ec.key"), file("ec/root.pem"), TlsPolicy.defaults());
+        try (Server server = new Server(lenient, false)) {
+            for (SSLContext client : List.of(PemContext.trusting(file("ec/root.pem")), context("ec-client", "ec/root.pem"))) {
+                server.visit(client.getSocketFactory());
+                System.setProperty("kemward.tls.require", "all");
+                assertThrows(IOException.class, () -> server.visit(client.getSocketFactory()));
+                System.clearProperty("kemward.tls.require");
+            }
+        } finally {
+            System.clearProperty("kemward.tls.require");
+        }
+    }
+
+    @Test
     void thePolicyAndTheRootsBind() throws Exception {
         TlsPolicy all = TlsPolicy.defaults().require(TlsPolicy.Require.ALL);
         try (Server server = new Server(context("ec", "ec/root.pem"), false)) {

@@ -64,7 +64,7 @@ public record Scene(Path folder) {
         }
     }
 
-    private static Path need(Path path) {
+    static Path need(Path path) {
         String missing = path + " is missing; scripts/test says where it comes from";
         assertTrue(Files.exists(path) || System.getenv().getOrDefault("CI", "").isEmpty(), missing);
         assumeTrue(Files.exists(path), missing);

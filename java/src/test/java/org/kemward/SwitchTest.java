@@ -15,6 +15,7 @@ import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
+import java.lang.reflect.Proxy;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
@@ -37,6 +38,8 @@ import javax.net.ssl.SSLException;
 import javax.net.ssl.SSLParameters;
 import javax.net.ssl.SSLSession;
 import javax.net.ssl.SSLSocket;
+import javax.net.ssl.TrustManager;
+import javax.net.ssl.X509TrustManager;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -220,6 +223,57 @@ class SwitchTest {
                 Scene.Child client = openSsl(server, "-brief")) {
             client.process().getOutputStream().close();
             assertEquals("jdk TLSv1.2 classical", server.served.get().summary());
+        }
+    }
+
+    @Test
+    void aKeyThatTheEngineLacksGoesToTheJdkUnlessAnotherIsPostQuantum() throws Exception {
+        scene.start(Scene.peer("bin/openssl"), "req -x509 -newkey ed448 -noenc -subj /CN=localhost -keyout ed.key -out ed.pem").finish(0);
+        scene.authority("pq", "--algorithm ML-DSA-44");
+        SSLContext context = SSLContext.getInstance("TLS", Scene.KEMWARD);
+        for (Kind kind : Kind.values()) {
+            context.init(scene.keys("SunX509", "ed"), null, null);
+            assertEquals("jdk TLSv1.3 unknown", summaryFor(kind, context, "ed.pem"));
+            context.init(scene.keys("SunX509", "ed", "pq"), null, null);
+            assertEquals("kemward TLSv1.3 quantum-safe", summaryFor(kind, context, "pq/root.pem"));
+        }
+    }
+
+    private static String summaryFor(Kind kind, SSLContext context, String root) throws Exception {
+        try (Server server = new Server(kind, context, PLAIN); Scene.Child client = openSsl(server, "-CAfile " + root)) {
+            client.process().getOutputStream().close();
+            return server.served.get().summary();
+        }
+    }
+
+    @Test
+    void anAddressIsNotSentAsTheServersName() throws Exception {
+        try (Server server = new Server(Kind.SOCKET, open, given -> given.setSNIMatchers(List.of(SNIHostName.createSNIMatcher("other"))));
+                SSLSocket client = (SSLSocket) open.getSocketFactory().createSocket("127.0.0.1", server.listener.getLocalPort())) {
+            SSLParameters parameters = new SSLParameters(null, new String[] {"TLSv1.2"});
+            parameters.setServerNames(List.of(new SNIHostName("127.0.0.1")));
+            client.setSSLParameters(parameters);
+            assertEquals('!', client.getInputStream().read());
+        }
+    }
+
+    @Test
+    void aTrustManagerNeedNotListItsRoots() throws Exception {
+        SSLContext context = SSLContext.getInstance("TLS", Scene.KEMWARD);
+        context.init(scene.keys("SunX509", "ec"), new TrustManager[] {(TrustManager) Proxy.newProxyInstance(
+                getClass().getClassLoader(), new Class<?>[] {X509TrustManager.class}, (_, _, _) -> {
+                    throw new UnsupportedOperationException();
+                })}, null);
+        assertEquals("kemward TLSv1.3 key-exchange-only", summaryFor(Kind.SOCKET, context, "ec/root.pem"));
+    }
+
+    @Test
+    void theJdksPropertyForTheLifeOfSessionsHolds() throws Exception {
+        System.setProperty("jdk.tls.server.sessionTicketTimeout", "600");
+        try {
+            assertEquals(600, context(TlsPolicy.defaults()).getServerSessionContext().getSessionTimeout());
+        } finally {
+            System.clearProperty("jdk.tls.server.sessionTicketTimeout");
         }
     }
 

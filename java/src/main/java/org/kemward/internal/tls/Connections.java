@@ -51,7 +51,7 @@ final class Connections {
     }
 
     private Settings settings(Context current, String host, int port) {
-        return jdk == null ? new Settings(host, port) : new SwitchSettings(jdk, current.options, host, port);
+        return jdk == null ? new Settings(host, port) : new SwitchSettings(jdk, current, host, port);
     }
 
     SSLEngine engine(String host, int port) {

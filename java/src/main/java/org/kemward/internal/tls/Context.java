@@ -36,7 +36,7 @@ final class Context {
         this.identities = new Identities(keys);
         this.clientSessions = clientSessions;
         this.serverSessions = serverSessions;
-        X509Certificate[] roots = trust == null ? null : trust.getAcceptedIssuers();
+        X509Certificate[] roots = rootsOf(trust);
         this.peerCheck = new PeerCheck(trust, roots == null ? List.of() : List.of(roots));
         this.handle = open(roots == null ? new byte[0] : Der.join(roots)).ownedBy(this);
     }
@@ -56,6 +56,15 @@ final class Context {
                 }
             }
             return reloaded;
+        }
+    }
+
+    /** The JDK's client never asks an extended manager for them, so some refuse. No chain is then quantum-safe. */
+    private static X509Certificate[] rootsOf(X509TrustManager trust) {
+        try {
+            return trust == null ? null : trust.getAcceptedIssuers();
+        } catch (UnsupportedOperationException unlisted) {
+            return null;
         }
     }
 

@@ -9,7 +9,7 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
 import javax.net.ssl.X509ExtendedKeyManager;
 import javax.net.ssl.X509KeyManager;
@@ -32,6 +32,8 @@ final class Identities {
     private final X509KeyManager manager;
     private final StaplingKeyManager stapling;
     private final LinkedHashMap<X509Certificate, Identity> loaded = new LinkedHashMap<>(16, 0.75f, true);
+    /** The answers of {@link #needJdk}. Taking every key from its store is too slow for each handshake. */
+    private final Map<Boolean, Boolean> needJdkBySide = new ConcurrentHashMap<>();
 
     record Identity(X509Certificate[] chain, Handle credential) {}
 
@@ -58,9 +60,7 @@ final class Identities {
             }
             // Key managers choose by type, and ML-DSA-44 and ML-DSA-65 are one type.
             Stream<String> others = Stream.of(type.getKey())
-                    .map(name -> engine.settings.isClient ? manager.getClientAliases(name, issuers)
-                            : manager.getServerAliases(name, issuers))
-                    .filter(Objects::nonNull).flatMap(Arrays::stream);
+                    .flatMap(name -> aliases(engine.settings.isClient, name, issuers));
             for (String alias : (Iterable<String>) Stream.concat(Stream.of(chosen), others)::iterator) {
                 X509Certificate[] chain = manager.getCertificateChain(alias);
                 boolean fits = chain != null && chain.length > 0
@@ -74,6 +74,39 @@ final class Identities {
             }
         }
         return null;
+    }
+
+    private Stream<String> aliases(boolean isClient, String type, Principal[] issuers) {
+        return Stream.ofNullable(isClient ? manager.getClientAliases(type, issuers) : manager.getServerAliases(type, issuers))
+                .flatMap(Arrays::stream);
+    }
+
+    /** Whether a key stays in hardware or is of a kind that the engine lacks, and none needs the engine. */
+    boolean needJdk(boolean isClient) {
+        return manager != null && Boolean.TRUE.equals(needJdkBySide.computeIfAbsent(isClient, this::survey));
+    }
+
+    /** Null while the manager lists no key, since its token may come later. */
+    private Boolean survey(boolean isClient) {
+        Boolean hasUnusable = null;
+        try {
+            for (String alias : KEY_TYPES.stream().flatMap(type -> aliases(isClient, type.getKey(), null)).toList()) {
+                X509Certificate[] chain = manager.getCertificateChain(alias);
+                PrivateKey key = manager.getPrivateKey(alias);
+                if (key == null || chain == null || chain.length == 0) {
+                    continue;
+                }
+                String name = key.getFormat() == null ? "" : nameOf(chain[0].getPublicKey());
+                if (name.startsWith("ML-") || name.startsWith("SLH-")) {
+                    return false;
+                }
+                hasUnusable = name.isEmpty() || Boolean.TRUE.equals(hasUnusable);
+            }
+        } catch (RuntimeException listsNoKeys) {
+            // The JDK's TLS never asks for the lists, so a manager may well refuse to give them.
+            return null;
+        }
+        return hasUnusable;
     }
 
     /** The JDK's managers choose any key of the type. Another's choice may be meant, and no peer may overrule it. */

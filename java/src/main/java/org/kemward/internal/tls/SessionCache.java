@@ -13,11 +13,17 @@ import javax.net.ssl.SSLSessionContext;
 /** The sessions that may be resumed: a server's by ID, and a client's by whom they are with. */
 final class SessionCache implements SSLSessionContext {
     private final LinkedHashMap<String, Session> sessions = new LinkedHashMap<>(16, 0.75f, true);
-    private volatile int timeoutSeconds = 86_400;
+    private volatile int timeoutSeconds = defaultTimeout();
     private volatile int capacity = Math.max(0, Integer.getInteger("javax.net.ssl.sessionCacheSize", 20_480));
 
     /** The JDK's cache for the same context, if there is one, which has the same limits and is listed with this. */
     private SSLSessionContext shared;
+
+    /** As in the JDK, the property counts for both sides, and only up to the 7 days of RFC 8446, section 4.6.1. */
+    private static int defaultTimeout() {
+        int seconds = Integer.getInteger("jdk.tls.server.sessionTicketTimeout", -1);
+        return seconds < 0 || seconds > 604_800 ? 86_400 : seconds;
+    }
 
     synchronized void share(SSLSessionContext jdk) {
         shared = jdk;

@@ -3,6 +3,7 @@ package org.kemward.internal.tls;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import javax.net.ssl.SNIServerName;
 import javax.net.ssl.SSLParameters;
 
 /** Settings that keep the older versions and suites too, and say whose TLS they call for. */
@@ -12,20 +13,22 @@ final class SwitchSettings extends Settings {
     final JdkTls jdk;
     final Map<String, String> options;
 
+    private final Identities identities;
     /** These two are null while they are the defaults, which differ between a client and a server. */
     private String[] suites;
     private String[] protocols;
     private boolean prefersOwnOrder = true;
 
-    SwitchSettings(JdkTls jdk, Map<String, String> options, String host, int port) {
+    SwitchSettings(JdkTls jdk, Context context, String host, int port) {
         super(host, port);
         this.jdk = jdk;
-        this.options = options;
+        this.options = context.options;
+        this.identities = context.identities;
     }
 
     @Override
     Settings copy(Context context) {
-        SwitchSettings copy = new SwitchSettings(jdk, context.options, host, port);
+        SwitchSettings copy = new SwitchSettings(jdk, context, host, port);
         copy.isClient = isClient;
         copy.createsSessions = createsSessions;
         copy.set(explicit());
@@ -46,10 +49,14 @@ final class SwitchSettings extends Settings {
         super.enableProtocols(allProtocols);
         int ownSuites = current().getCipherSuites().length;
         int ownProtocols = current().getProtocols().length;
-        if (isBound() || ownSuites == allSuites.length || ownProtocols == allProtocols.length) {
+        if (isBound()) {
             return Choice.KEMWARD;
         }
-        return isClient || ownSuites == 0 || ownProtocols == 0 ? Choice.JDK : Choice.BY_HELLO;
+        boolean hasOnlyTls13 = ownSuites == allSuites.length || ownProtocols == allProtocols.length;
+        if (!hasOnlyTls13 && (isClient || ownSuites == 0 || ownProtocols == 0) || identities.needJdk(isClient)) {
+            return Choice.JDK;
+        }
+        return hasOnlyTls13 ? Choice.KEMWARD : Choice.BY_HELLO;
     }
 
     /** Code asks for the context "TLSv1.2" by habit. Under a policy it gets the one version that can meet it. */
@@ -108,7 +115,10 @@ final class SwitchSettings extends Settings {
     SSLParameters explicit() {
         SSLParameters all = get();
         // A name that only follows from the host is left for the receiver to derive.
-        all.setServerNames(current().getServerNames());
+        List<SNIServerName> names = current().getServerNames();
+        // HttpsURLConnection sets even an address as the name on any socket but the JDK's. RFC 6066 forbids sending it.
+        boolean isAddress = names != null && host != null && host.equals(hostIn(names)) && HostNames.address(host) != null;
+        all.setServerNames(isAddress ? null : names);
         return all;
     }
 }
