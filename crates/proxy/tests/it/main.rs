@@ -237,5 +237,5 @@ fn more_stalled_peers_than_may_be_pending_do_not_lock_out_a_client() {
     };
     let _stalled: Vec<_> = (0..4200).map(stall).collect();
     assert!(site.ask("GET / HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 200"));
-    eventually(|| (site.log().matches("too many handshakes").count() > 100).then_some(())).unwrap();
+    eventually(|| site.log().contains("the handshake had stalled").then_some(())).unwrap();
 }
