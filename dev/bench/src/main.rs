@@ -41,6 +41,9 @@ struct Arguments {
     /// Print the bytes in a server's first flight, with and without KEMTLS and a remembered chain
     #[arg(long, exclusive = true)]
     sizes: bool,
+    /// Print a terminator's wake-ups and the TCP segments for each short connection
+    #[arg(long, exclusive = true)]
+    counts: bool,
     #[command(subcommand)]
     child: Option<Child>,
 }
@@ -68,6 +71,9 @@ fn run(arguments: Arguments) -> Result {
     }
     if arguments.sizes {
         return memory::kemtls::print_sizes();
+    }
+    if arguments.counts {
+        return sockets::counts::print();
     }
     let names = &arguments.rows;
     if let Some(name) = names.iter().find(|name| !rows::all().any(|row| row.name.contains(*name))) {

@@ -7,6 +7,7 @@ use rustls::HandshakeKind;
 
 use crate::memory::kemtls::{self, LEVEL_1, LEVEL_3, LEVEL_5};
 use crate::setup::{Setup, Side};
+use crate::sockets::{CLIENTS, short_connections};
 use crate::{Result, files, memory, sockets};
 
 /// Does a number of units of work, and returns the time that the measured side took: CPU time, unless it says otherwise.
@@ -50,13 +51,25 @@ const ROWS: &[Row] = &[
     beside_rustls("client-resumed", P256, memory::client_handshakes, (60, "handshake")).resumed(),
     beside_rustls("records-seal", P256, memory::seal, (50, "MiB")),
     beside_rustls("records-open", P256, memory::open, (50, "MiB")),
-    beside_rustls("proxy-full-p256", P256, sockets::short_connections, (60, "connection")),
-    beside_rustls("proxy-full-mldsa65", ML_DSA_65, sockets::short_connections, (60, "connection")),
-    beside_rustls("proxy-resumed", P256, sockets::short_connections, (60, "connection")).resumed(),
-    beside_rustls("proxy-bulk-download", P256, sockets::download, (50, "MiB")),
-    beside_rustls("proxy-bulk-upload", P256, sockets::upload, (50, "MiB")),
-    beside_haproxy("haproxy-full-p256", P256),
-    beside_haproxy("haproxy-full-mldsa65", ML_DSA_65),
+    short("proxy-full-p256", P256, short_connections::<CLIENTS>),
+    short("proxy-full-mldsa65", ML_DSA_65, short_connections::<CLIENTS>),
+    short("proxy-resumed", P256, short_connections::<CLIENTS>).resumed(),
+    short("proxy-1-full-p256", P256, short_connections::<1>),
+    short("proxy-1-full-mldsa65", ML_DSA_65, short_connections::<1>),
+    short("proxy-1-resumed", P256, short_connections::<1>).resumed(),
+    beside_rustls("proxy-bulk-download", P256, sockets::download::<CLIENTS>, (48, "MiB")),
+    beside_rustls("proxy-bulk-upload", P256, sockets::upload::<CLIENTS>, (48, "MiB")),
+    beside_rustls("proxy-1-bulk-download", P256, sockets::download::<1>, (48, "MiB")),
+    beside_rustls("proxy-1-bulk-upload", P256, sockets::upload::<1>, (48, "MiB")),
+    short("log-and-admin", P256, sockets::observed::<CLIENTS>).resumed().beside(Side::Quiet),
+    short("log-and-admin-1", P256, sockets::observed::<1>).resumed().beside(Side::Quiet),
+    short("lockstep-full-p256", P256, sockets::lockstep),
+    short("lockstep-full-mldsa65", ML_DSA_65, sockets::lockstep),
+    short("lockstep-resumed", P256, sockets::lockstep).resumed(),
+    short("haproxy-full-p256", P256, short_connections::<CLIENTS>).beside(Side::Haproxy),
+    short("haproxy-full-mldsa65", ML_DSA_65, short_connections::<CLIENTS>).beside(Side::Haproxy),
+    short("nginx-full-p256", P256, short_connections::<CLIENTS>).beside(Side::Nginx),
+    short("nginx-full-mldsa65", ML_DSA_65, short_connections::<CLIENTS>).beside(Side::Nginx),
     beside_rustls("latency-p99", P256, sockets::tail_latency, (320, "connection")),
     Row {
         peer: Side::OneWorker,
@@ -98,11 +111,12 @@ const fn beside_rustls(
     }
 }
 
-const fn beside_haproxy(name: &'static str, algorithm: KeyAlgorithm) -> Row {
-    Row {
-        peer: Side::Haproxy,
-        ..beside_rustls(name, algorithm, sockets::short_connections, (60, "connection"))
-    }
+const fn short(
+    name: &'static str,
+    algorithm: KeyAlgorithm,
+    start: fn(&Setup, Side) -> Result<Workload>,
+) -> Row {
+    beside_rustls(name, algorithm, start, (60, "connection"))
 }
 
 const fn beside_floor(name: &'static str, algorithm: KeyAlgorithm) -> Row {
@@ -118,6 +132,10 @@ const fn beside_age(name: &'static str, start: fn(&Setup, Side) -> Result<Worklo
 }
 
 impl Row {
+    const fn beside(self, peer: Side) -> Self {
+        Self { peer, ..self }
+    }
+
     const fn resumed(self) -> Self {
         Self { kind: HandshakeKind::Resumed, ..self }
     }

@@ -36,6 +36,14 @@ pub enum Side {
     OneWorker,
     /// HAProxy on OpenSSL 3.6.
     Haproxy,
+    /// nginx's stream module on OpenSSL 3.6.
+    Nginx,
+    /// Kemward without `--log` and `--admin`, as the baseline of their cost.
+    Quiet,
+    #[value(skip)]
+    Observed,
+    #[value(skip)]
+    Lockstep,
     /// The library under an adapter or a handshake, called directly.
     Library,
     /// The `openssl` command.
@@ -50,13 +58,15 @@ pub struct Setup {
     pub credential: Credential,
     /// The kind of every measured handshake.
     pub kind: HandshakeKind,
+    /// Whether the server answers a client's `close_notify` with its own. nginx does not.
+    pub answers_close: bool,
 }
 
 impl Setup {
     pub fn new(algorithm: KeyAlgorithm, kind: HandshakeKind) -> Result<Self> {
         let authority = Authority::generate(&Options::new(algorithm).root_algorithm(algorithm))?;
         let credential = authority.issue(&Leaf::server([NAME]).algorithm(algorithm))?;
-        Ok(Self { root: authority.root().clone(), credential, kind })
+        Ok(Self { root: authority.root().clone(), credential, kind, answers_close: true })
     }
 
     pub fn resumes(&self) -> bool {
@@ -81,9 +91,7 @@ impl Setup {
     }
 
     pub fn kemward_server(&self) -> Result<kemward_tls::ServerConfig> {
-        let builder =
-            kemward_tls::ServerConfig::builder().credential(self.credential.clone()).tickets(TICKETS);
-        Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
+        kemward_server(self.credential.clone())
     }
 
     pub fn rustls_client(&self) -> Result<Arc<rustls::ClientConfig>> {
@@ -113,7 +121,7 @@ impl Setup {
             return Err("the server sent another chain".into());
         }
         match client.tls13_tickets_received() {
-            tickets if tickets == TICKETS.into() => Ok(()),
+            tickets if tickets == u32::from(TICKETS) => Ok(()),
             tickets => Err(format!("the server sent {tickets} tickets, not {TICKETS}").into()),
         }
     }
@@ -130,6 +138,11 @@ impl SessionStore for Forgetful {
     }
 
     fn forget(&self, _: &str) {}
+}
+
+pub fn kemward_server(credential: Credential) -> Result<kemward_tls::ServerConfig> {
+    let builder = kemward_tls::ServerConfig::builder().credential(credential).tickets(TICKETS);
+    Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
 }
 
 pub fn rustls_server(credential: &Credential) -> Result<Arc<rustls::ServerConfig>> {

@@ -14,6 +14,9 @@ use crate::sync::{JOIN_TIMEOUT, Thread, lock};
 const MAX_QUEUED: usize = 4 << 20;
 /// Under load, lines gather for this long, so that each costs no wake-up and no system call.
 const GATHER: Duration = Duration::from_millis(5);
+/// After a batch of more than [`BUSY_BATCH`] bytes, they gather for this long.
+const GATHER_WHEN_BUSY: Duration = Duration::from_millis(25);
+const BUSY_BATCH: usize = 4096;
 
 /// Where events go: a line of JSON to a file, a line of text to `tracing`, and the metrics. Dropping it flushes the file.
 pub(crate) struct Log {
@@ -150,7 +153,7 @@ impl Shared {
                 }
             };
             batch.clear();
-            thread::sleep(GATHER);
+            thread::sleep(if length > BUSY_BATCH { GATHER_WHEN_BUSY } else { GATHER });
         }
     }
 }

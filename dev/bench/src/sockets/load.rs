@@ -64,7 +64,8 @@ impl Load {
 
         stream.conn.send_close_notify();
         stream.flush()?;
-        if stream.read(&mut [0])? != 0 {
+        let rest = if setup.answers_close { stream.read(&mut [0]) } else { stream.sock.read(&mut [0]) };
+        if rest? != 0 {
             return Err("the reply was too long".into());
         }
         setup.check(&stream.conn.into())

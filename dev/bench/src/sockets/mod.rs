@@ -1,6 +1,8 @@
 //! A terminator's process, between a rustls client and a plain backend, over loopback.
 
+pub mod counts;
 mod load;
+mod lockstep;
 pub mod qkd;
 mod server;
 mod terminator;
@@ -9,7 +11,8 @@ pub mod workers;
 use std::env;
 use std::path::PathBuf;
 
-use self::load::{CLIENTS, Load};
+pub use self::load::CLIENTS;
+use self::load::Load;
 use self::server::Server;
 pub use self::terminator::Terminator;
 use crate::rows::Workload;
@@ -20,16 +23,36 @@ const SHORT: Load = Load { clients: CLIENTS, connections: 1, request: 100, reply
 /// Enough clients to keep a queue in front of one worker.
 const CROWD: usize = 32;
 
-pub fn short_connections(setup: &Setup, side: Side) -> Result<Workload> {
-    cpu_time(setup, side, &[], |connections| Load { connections, ..SHORT })
+pub fn short_connections<const CLIENTS: usize>(setup: &Setup, side: Side) -> Result<Workload> {
+    cpu_time(setup, side, &[], |connections| Load { clients: CLIENTS, connections, ..SHORT })
 }
 
-pub fn download(setup: &Setup, side: Side) -> Result<Workload> {
-    cpu_time(setup, side, &["--bulk"], |mebibytes| Load { request: 0, reply: mebibytes * MIB, ..SHORT })
+/// Beside rustls, with the lock-step terminator in place of `kemward serve`.
+pub fn lockstep(setup: &Setup, side: Side) -> Result<Workload> {
+    short_connections::<1>(setup, if side == Side::Kemward { Side::Lockstep } else { side })
 }
 
-pub fn upload(setup: &Setup, side: Side) -> Result<Workload> {
-    cpu_time(setup, side, &["--bulk"], |mebibytes| Load { request: mebibytes * MIB, reply: 1, ..SHORT })
+/// `kemward serve` with `--log` and `--admin`, beside itself without.
+pub fn observed<const CLIENTS: usize>(setup: &Setup, side: Side) -> Result<Workload> {
+    short_connections::<CLIENTS>(setup, if side == Side::Kemward { Side::Observed } else { Side::Kemward })
+}
+
+pub fn download<const CLIENTS: usize>(setup: &Setup, side: Side) -> Result<Workload> {
+    cpu_time(setup, side, &["--bulk"], |mebibytes| Load {
+        clients: CLIENTS,
+        connections: CLIENTS,
+        request: 0,
+        reply: mebibytes * MIB / CLIENTS,
+    })
+}
+
+pub fn upload<const CLIENTS: usize>(setup: &Setup, side: Side) -> Result<Workload> {
+    cpu_time(setup, side, &["--bulk"], |mebibytes| Load {
+        clients: CLIENTS,
+        connections: CLIENTS,
+        request: mebibytes * MIB / CLIENTS,
+        reply: 1,
+    })
 }
 
 /// Charges each connection the elapsed time that 99% of its turn kept within.
@@ -45,17 +68,31 @@ pub fn tail_latency(setup: &Setup, side: Side) -> Result<Workload> {
 }
 
 fn cpu_time(setup: &Setup, side: Side, tuning: &[&str], load: fn(usize) -> Load) -> Result<Workload> {
+    let (process, mut drive) = drive(setup, side, tuning, load(1).clients)?;
+    Ok(Box::new(move |units| {
+        let before = clock::of_process(process)?;
+        drive(load(units))?;
+        Ok(clock::of_process(process)? - before)
+    }))
+}
+
+/// Starts a terminator. Gives its process, and a function that puts a load on it.
+fn drive(
+    setup: &Setup,
+    side: Side,
+    tuning: &[&str],
+    clients: usize,
+) -> Result<(u32, impl FnMut(Load) -> Result + use<>)> {
     let server = Server::start(setup, side, tuning, CLIENTS)?;
-    let (setup, client) = (setup.clone(), setup.rustls_client()?);
+    let (mut setup, client) = (setup.clone(), setup.rustls_client()?);
+    setup.answers_close = side != Side::Nginx;
     if setup.resumes() {
         // A ticket for each of the clients that run at once.
-        load(1).drive(&setup.first(), &client, server.address)?;
-        (1..CLIENTS).try_for_each(|_| load(1).drive(&setup, &client, server.address).map(drop))?;
+        SHORT.drive(&setup.first(), &client, server.address)?;
+        (1..clients).try_for_each(|_| SHORT.drive(&setup, &client, server.address).map(drop))?;
     }
-    Ok(Box::new(move |units| {
-        let before = clock::of_process(server.process.id())?;
-        server.explain(load(units).drive(&setup, &client, server.address))?;
-        Ok(clock::of_process(server.process.id())? - before)
+    Ok((server.process.id(), move |load: Load| {
+        server.explain(load.drive(&setup, &client, server.address)).map(drop)
     }))
 }
 

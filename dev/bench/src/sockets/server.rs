@@ -24,11 +24,17 @@ impl Server {
     /// `tuning` goes to rustls alone: `kemward serve` runs every row with the same flags.
     pub fn start(setup: &Setup, side: Side, tuning: &[&str], clients: usize) -> Result<Self> {
         let command = match side {
-            Side::Haproxy => return Self::haproxy(setup, clients),
+            Side::Haproxy => return Self::on_openssl(setup, clients, haproxy),
+            Side::Nginx => return Self::on_openssl(setup, clients, nginx),
             Side::Kemward => kemward_serve(1)?,
+            Side::Observed => {
+                let mut command = kemward_serve(1)?;
+                command.args(["--log", "log.json", "--admin", "127.0.0.1:0"]);
+                command
+            }
             _ => {
                 let mut command = Command::new(env::current_exe()?);
-                command.arg("terminator").args(tuning);
+                command.arg("terminator").args(tuning).args((side == Side::Lockstep).then_some("--lockstep"));
                 command
             }
         };
@@ -49,12 +55,17 @@ impl Server {
         Ok(Self { address: process.wait_for_address("listening on "), process, _folder: folder })
     }
 
-    fn haproxy(setup: &Setup, clients: usize) -> Result<Self> {
-        let mut command = peers::openssl().and(peers::haproxy()).ok_or("it needs HAProxy and OpenSSL 3.6")?;
+    /// `configure` takes the folder, the address to listen on and the backend's.
+    fn on_openssl(
+        setup: &Setup,
+        clients: usize,
+        configure: fn(&Path, SocketAddr, SocketAddr) -> Result<Command>,
+    ) -> Result<Self> {
+        peers::openssl().ok_or("it needs OpenSSL 3.6")?;
         let (folder, address) = (save_credential(setup)?, TcpListener::bind("127.0.0.1:0")?.local_addr()?);
-        configure_haproxy(folder.path(), address, start_backend(clients)?)?;
+        let mut command = configure(folder.path(), address, start_backend(clients)?)?;
         command.env("LD_LIBRARY_PATH", peers::conda_programs().with_file_name("lib"));
-        let process = Process::spawn(command.current_dir(&folder).args(["-db", "-f", "haproxy.cfg"]));
+        let process = Process::spawn(command.current_dir(&folder));
         eventually(|| TcpStream::connect(address).ok()).ok_or_else(|| process.stderr())?;
         Ok(Self { process, address, _folder: folder })
     }
@@ -83,7 +94,7 @@ fn save_credential(setup: &Setup) -> Result<TempDir> {
     Ok(folder)
 }
 
-fn configure_haproxy(folder: &Path, address: SocketAddr, backend: SocketAddr) -> Result {
+fn haproxy(folder: &Path, address: SocketAddr, backend: SocketAddr) -> Result<Command> {
     let (group, suite) = (GROUP.name(), SUITE.name());
     let config = format!(
         "global
@@ -99,5 +110,34 @@ fn configure_haproxy(folder: &Path, address: SocketAddr, backend: SocketAddr) ->
             bind {address} ssl crt chain.pem ssl-min-ver TLSv1.3 curves {group} ciphersuites {suite}
             server backend {backend}\n"
     );
-    Ok(fs::write(folder.join("haproxy.cfg"), config)?)
+    fs::write(folder.join("haproxy.cfg"), config)?;
+    let mut command = peers::haproxy().ok_or("it needs HAProxy")?;
+    command.args(["-db", "-f", "haproxy.cfg"]);
+    Ok(command)
+}
+
+fn nginx(folder: &Path, address: SocketAddr, backend: SocketAddr) -> Result<Command> {
+    let (mut command, module) = peers::system_nginx_stream().ok_or("it needs nginx and its stream module")?;
+    let (group, suite) = (GROUP.name(), SUITE.name());
+    let config = format!(
+        "load_module {module};
+        daemon off;
+        master_process off;
+        pid nginx.pid;
+        events {{}}
+        stream {{
+            server {{
+                listen {address} ssl;
+                ssl_certificate chain.pem;
+                ssl_certificate_key chain.pem.key;
+                ssl_protocols TLSv1.3;
+                ssl_ecdh_curve {group};
+                ssl_conf_command Ciphersuites {suite};
+                proxy_pass {backend};
+            }}
+        }}\n"
+    );
+    fs::write(folder.join("nginx.conf"), config)?;
+    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder);
+    Ok(command)
 }

@@ -26,13 +26,21 @@ pub struct Terminator {
     /// Use large buffers, which help long transfers and cost short connections
     #[arg(long)]
     bulk: bool,
+    /// Run Kemward's engine in lock step instead
+    #[arg(long)]
+    lockstep: bool,
 }
 
 impl Terminator {
+    pub fn run(self) -> Result {
+        let credential = Credential::load(&self.cert, &self.key)?;
+        if self.lockstep { super::lockstep::run(credential, self.to) } else { self.run_rustls(&credential) }
+    }
+
     /// One worker, on the scheduler that costs least.
     #[tokio::main(flavor = "current_thread")]
-    pub async fn run(self) -> Result {
-        let acceptor = TlsAcceptor::from(rustls_server(&Credential::load(&self.cert, &self.key)?)?);
+    async fn run_rustls(self, credential: &Credential) -> Result {
+        let acceptor = TlsAcceptor::from(rustls_server(credential)?);
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         eprintln!("listening on {}", listener.local_addr()?);
         loop {

@@ -10,6 +10,7 @@ const BENCH: &str = env!("CARGO_BIN_EXE_kemward-bench");
 fn has_peer(row: &str) -> bool {
     match row.split('-').next() {
         Some("haproxy") => peers::openssl().and(peers::haproxy()).is_some(),
+        Some("nginx") => peers::openssl().and(peers::system_nginx_stream()).is_some(),
         Some("ossl") => peers::openssl().is_some(),
         Some("file") => peers::age().is_some(),
         _ => true,
@@ -42,4 +43,15 @@ fn issuance_is_compared_in_two_folders() {
 fn the_sizes_are_printed() {
     let table = succeed(Command::new(BENCH).arg("--sizes"));
     assert!(table.contains("cached") && table.contains("PDK"), "{table}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn wake_ups_and_segments_are_counted() {
+    if !Path::new(BENCH).with_file_name("kemward").is_file() {
+        return skip("the kemward command is not built; test the whole workspace").unwrap_or(());
+    }
+    let table = succeed(Command::new(BENCH).arg("--counts"));
+    let segments: f64 = table.split_whitespace().last().unwrap().parse().unwrap();
+    assert!(segments > 10.0, "{table}");
 }

@@ -142,7 +142,11 @@ impl Output {
         }
         let result = write(&mut self.bytes);
         if !self.bytes.is_empty() && !self.deferred.is_empty() {
-            self.bytes.splice(..0, mem::take(&mut self.deferred));
+            // `splice` would move a byte at a time.
+            let (deferred, len) = (mem::take(&mut self.deferred), self.bytes.len());
+            self.bytes.extend_from_slice(&deferred);
+            self.bytes.copy_within(..len, deferred.len());
+            self.bytes[..deferred.len()].copy_from_slice(&deferred);
         }
         self.release_if_sent();
         result
