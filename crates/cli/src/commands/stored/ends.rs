@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 use kemward_pki::files::{Access, AtomicFile};
 use zeroize::Zeroizing;
 
+use super::spool::Spool;
 use crate::args::raw;
 use crate::args::secrets;
 use crate::ui::failure::{Failure, Result};
@@ -59,7 +60,7 @@ impl Ends {
                     self.check_replaceable(path, (contents, input.is(&about)), key_files)?;
                 }
                 let access = if contents == Contents::Ciphertext { Access::Public } else { Access::Secret };
-                Sink::File(AtomicFile::create(path, access)?)
+                Sink::file(path, access, &input)?
             }
             _ => {
                 let file =
@@ -151,15 +152,24 @@ pub struct Output {
 }
 
 enum Sink {
-    File(AtomicFile),
+    File(Spool),
     Stream(File),
     Terminal(File, Zeroizing<Vec<u8>>),
 }
 
+impl Sink {
+    /// Encryption changes a length but little, so the input's tells how much space to reserve.
+    fn file(path: &Path, access: Access, input: &Input) -> Result<Self> {
+        let mut file = AtomicFile::create(path, access)?;
+        file.expect_len(input.about.as_ref().map_or(0, Metadata::len));
+        Ok(Self::File(Spool::new(file)))
+    }
+}
+
 impl Output {
     /// A new version of the file at `path`.
-    pub fn replacing(path: &Path) -> Result<Self> {
-        Ok(Self { name: word(path), sink: Sink::File(AtomicFile::create(path, Access::Unchanged)?) })
+    pub fn replacing(path: &Path, input: &Input) -> Result<Self> {
+        Ok(Self { name: word(path), sink: Sink::file(path, Access::Unchanged, input)? })
     }
 
     /// Until this is called, a file is as it was. Once it succeeds, the file is on disk.
@@ -167,7 +177,10 @@ impl Output {
         let is_text =
             |text: &str| !text.replace("\r\n", "").contains(|c: char| c.is_control() && !"\n\t".contains(c));
         let finished = match self.sink {
-            Sink::File(file) => return Ok(file.commit()?),
+            Sink::File(spool) => match spool.finish() {
+                Ok(file) => return Ok(file.commit()?),
+                Err(error) => Err(error),
+            },
             Sink::Stream(disk) if disk.metadata().is_ok_and(|about| about.file_type().is_block_device()) => {
                 disk.sync_all()
             }

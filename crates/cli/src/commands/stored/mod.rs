@@ -5,6 +5,7 @@ mod ends;
 mod envelope;
 mod keys;
 mod rewrap;
+mod spool;
 
 use std::fmt::Display;
 

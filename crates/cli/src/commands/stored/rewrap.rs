@@ -93,7 +93,7 @@ impl Rewrap {
         }
         let input = Input::open(Some(path))?.with_bar(doing);
         let before = input.file.metadata()?;
-        let mut output = Output::replacing(path)?;
+        let mut output = Output::replacing(path, &input)?;
         let copied = if self.header_only {
             rewrap_header(identities, recipients, input, BufWriter::with_capacity(READ_LEN, &mut output))
         } else {

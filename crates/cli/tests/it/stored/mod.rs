@@ -2,6 +2,8 @@
 
 mod identities;
 mod inventory;
+#[cfg(target_os = "linux")]
+mod long_files;
 mod outputs;
 mod peers;
 mod rewrap;

@@ -113,11 +113,15 @@ fn memory_is_flat_and_a_kill_leaves_no_file() {
     let mut encrypt = spawn("encrypt -r alice.pub", Stdio::piped());
     let mut decrypt = spawn("decrypt -i alice -o opened", encrypt.stdout.take().unwrap().into());
     let block = vec![7; 1 << 20];
-    (0..100).try_for_each(|_| encrypt.stdin.as_ref().unwrap().write_all(&block)).unwrap();
-    for child in [&mut decrypt, &mut encrypt] {
-        let peak = Process::peak_memory_kib_of(child.id());
+    let peaks_after = |mebibytes| {
+        (0..mebibytes).try_for_each(|_| encrypt.stdin.as_ref().unwrap().write_all(&block)).unwrap();
+        [&decrypt, &encrypt].map(|child| Process::peak_memory_kib_of(child.id()))
+    };
+    // The program's own pages count too, and a debug build has tens of megabytes of them.
+    let peaks = peaks_after(1).into_iter().zip(peaks_after(100));
+    for (child, (early, late)) in [&mut decrypt, &mut encrypt].into_iter().zip(peaks) {
         child.kill().and_then(|()| child.wait()).unwrap();
-        assert!(peak.is_none_or(|peak| peak < 32_000), "{peak:?}");
+        assert!(early.zip(late).is_none_or(|(early, late)| late < early + 8_000), "{early:?} {late:?}");
     }
     if cfg!(target_os = "linux") {
         assert_eq!(names(&desk), before);

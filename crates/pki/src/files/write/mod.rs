@@ -23,6 +23,8 @@ use crate::Error;
 
 /// The disk is set to work after each such stretch, so that the final sync has little left to wait for.
 const WRITEBACK_LEN: u64 = 8 << 20;
+/// Space is reserved this far ahead at most, so a file that is given up early never fills the disk.
+const RESERVE_LEN: u64 = 64 << 20;
 
 /// What a write does if its destination exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +72,8 @@ pub struct AtomicFile {
     place: PathBuf,
     len: u64,
     written_back: u64,
+    expected_len: u64,
+    reserved: u64,
 }
 
 impl AtomicFile {
@@ -94,7 +98,16 @@ impl AtomicFile {
             Some(file) => (file, None),
             None => hidden::create(&place, mode).map(|(file, name)| (file, Some(name))).map_err(&failed)?,
         };
-        let new = Self { hidden_name, file, destination: destination.into(), place, len: 0, written_back: 0 };
+        let new = Self {
+            hidden_name,
+            file,
+            destination: destination.into(),
+            place,
+            len: 0,
+            written_back: 0,
+            expected_len: 0,
+            reserved: 0,
+        };
         if let Some(old) = old {
             access.inherit(&new.place, &old, &new.file).map_err(Error::io("replace", destination))?;
         }
@@ -107,6 +120,25 @@ impl AtomicFile {
         Ok(file)
     }
 
+    /// Says about how long the file will be. Space up to that length is then reserved ahead of the writes,
+    /// which makes them cheaper. The file may still turn out longer or shorter.
+    pub fn expect_len(&mut self, len: u64) {
+        // A short file gains nothing.
+        self.expected_len = if len < WRITEBACK_LEN { 0 } else { len };
+    }
+
+    fn reserve(&mut self) {
+        let len = self.expected_len.saturating_sub(self.reserved).min(RESERVE_LEN);
+        if len > 0 && self.len >= self.reserved {
+            // The file may fit all the same. If it does not, a write says so.
+            if system::reserve(&self.file, self.reserved, len).is_err() {
+                self.expected_len = 0;
+            }
+            // Even a failed call may have taken part of the space.
+            self.reserved += len;
+        }
+    }
+
     /// Puts the file in place of any other, and returns once that would survive a power cut.
     pub fn commit(self) -> Result<(), Error> {
         self.finish(IfExists::Replace)
@@ -115,6 +147,9 @@ impl AtomicFile {
     fn finish(mut self, if_exists: IfExists) -> Result<(), Error> {
         if if_exists == IfExists::Fail && self.destination.is_symlink() {
             return Err(Error::Exists { path: self.destination });
+        }
+        if self.reserved > self.len {
+            self.file.set_len(self.len).map_err(|error| self.failure(error))?;
         }
         self.sync_file()?;
         self.take_place(if_exists)?;
@@ -161,6 +196,7 @@ impl AtomicFile {
 
 impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.reserve();
         let len = self.file.write(bytes)?;
         self.len += len as u64;
         if self.len - self.written_back >= WRITEBACK_LEN {

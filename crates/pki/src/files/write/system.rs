@@ -10,12 +10,13 @@ mod calls {
     use std::os::fd::AsRawFd;
     use std::path::Path;
 
-    use rustix::fs::{self, Advice, AtFlags, CWD, Mode, OFlags, XattrFlags};
+    use rustix::fs::{self, Advice, AtFlags, CWD, FallocateFlags, Mode, OFlags, XattrFlags};
     use rustix::io::Errno;
 
     const ACCESS_LIST: &str = "system.posix_acl_access";
     /// The kernel's limit on a value, and on the list of names.
     const ATTRIBUTE_LEN: usize = 64 << 10;
+    const BTRFS_SUPER_MAGIC: u32 = 0x9123_683e;
 
     /// Gives `None` if the file system has no unnamed files, or if /proc is not there to name one.
     pub fn create_unnamed(folder: &Path, mode: u32) -> Option<File> {
@@ -30,6 +31,15 @@ mod calls {
 
     pub fn link(file: &File, path: &Path) -> io::Result<()> {
         Ok(fs::linkat(CWD, alias(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    /// Takes space for the range, and leaves the file's length as it is.
+    pub fn reserve(file: &File, offset: u64, len: u64) -> io::Result<()> {
+        // Btrfs never compresses what is written to reserved space.
+        if fs::fstatfs(file)?.f_type as u32 == BTRFS_SUPER_MAGIC {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(fs::fallocate(file, FallocateFlags::KEEP_SIZE, offset, len)?)
     }
 
     /// This advice makes Linux start writing the range's dirty pages, without waiting for them.
@@ -83,6 +93,10 @@ mod calls {
     }
 
     pub fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn reserve(_: &File, _: u64, _: u64) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
