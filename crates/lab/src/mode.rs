@@ -80,7 +80,14 @@ impl Mode {
             .as_ref()
             .map_or_else(|| PrivateKey::generate(self.leaf), |chain| chain.key().private_key().cloned())?;
         let client_chain = issue(self.mutual, Leaf::client(["client"]))?;
-        Ok(Site { mode: self.clone(), key, chain, client_chain, trust: authority.trust(), qkd: Qkd::Off })
+        Ok(Site {
+            mode: self.clone(),
+            key,
+            chain,
+            client_chain,
+            trust: authority.trust().forgetful(),
+            qkd: Qkd::Off,
+        })
     }
 }
 

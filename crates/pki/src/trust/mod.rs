@@ -10,6 +10,7 @@ mod ocsp;
 mod path;
 mod policies;
 mod recheck;
+mod remembered;
 mod roots;
 mod search;
 mod summary;
@@ -28,6 +29,7 @@ use rustls_pki_types::{CertificateDer, ServerName};
 pub use self::crl::Crl;
 pub use self::crl_update::CrlUpdate;
 pub use self::ocsp::{CertStatus, OcspError, OcspResponse, OcspStatus};
+use self::remembered::{Period, Remembered};
 use self::roots::Roots;
 pub use self::summary::PathSummary;
 use self::verified::PeerIdentity;
@@ -39,6 +41,9 @@ use crate::x509::purpose::{Purpose, TrustSettings};
 use crate::{ChainError, Error, files, text};
 
 /// The roots that a peer's chain must lead to, and the rules for the way there. Cloning is cheap.
+///
+/// It and its clones remember the last 64 servers' chains that they validated, each until a date in a certificate or a CRL
+/// could change the outcome. The name is checked every time.
 #[derive(Clone)]
 pub struct Trust {
     roots: Arc<Roots>,
@@ -46,6 +51,7 @@ pub struct Trust {
     allowed: Option<Arc<[KeyAlgorithm]>>,
     server_uri: Option<Arc<str>>,
     fingerprint: [u8; 32],
+    remembered: Option<Arc<Remembered>>,
 }
 
 /// Hashes a set after `prefix`. The order of the members and their repeats do not count.
@@ -141,6 +147,7 @@ impl Trust {
             allowed: None,
             server_uri: None,
             fingerprint: hash_set(&[], std::iter::empty::<&[u8]>()),
+            remembered: Some(Arc::default()),
         }
     }
 
@@ -169,7 +176,18 @@ impl Trust {
             false => Cow::Owned([&der[..], &settings.to_bytes()].concat()),
         });
         let fingerprint = hash_set(&[], members);
-        Ok(Self { roots: Arc::new(roots), crls: Arc::new([]), allowed: None, server_uri: None, fingerprint })
+        Ok(Self { roots: Arc::new(roots), fingerprint, ..Self::nothing() })
+    }
+
+    /// The start of a copy with other rules, under which no chain has been validated yet.
+    fn changed(&self, fingerprint: [u8; 32]) -> Self {
+        Self { fingerprint, remembered: self.remembered.as_ref().map(|_| Arc::default()), ..self.clone() }
+    }
+
+    /// Validates every chain in full, however often it comes, as a measurement of first meetings needs.
+    #[must_use]
+    pub fn forgetful(&self) -> Self {
+        Self { remembered: None, ..self.clone() }
     }
 
     /// Adds revocation lists. Once there is any, a leaf is refused unless one of them covers it.
@@ -189,7 +207,7 @@ impl Trust {
             outcome.unwrap_or(Ok(())).map_err(|reason| list.blame(reason))?;
         }
         let fingerprint = hash_set(&[b"crls", &self.fingerprint[..]].concat(), added.iter().map(Crl::digest));
-        Ok(Self { crls: self.crls.iter().cloned().chain(added).collect(), fingerprint, ..self.clone() })
+        Ok(Self { crls: self.crls.iter().cloned().chain(added).collect(), ..self.changed(fingerprint) })
     }
 
     /// Limits every key and signature on a path, the trust anchor's included, to these algorithms.
@@ -203,7 +221,7 @@ impl Trust {
         let allowed: Arc<[_]> = algorithms.iter().copied().filter(was_allowed).collect();
         let ids = allowed.iter().map(|algorithm| algorithm.id());
         let fingerprint = hash_set(&[b"only", &self.fingerprint[..]].concat(), ids);
-        Self { allowed: Some(allowed), fingerprint, ..self.clone() }
+        Self { allowed: Some(allowed), ..self.changed(fingerprint) }
     }
 
     /// Knows servers by this URI SAN, such as a SPIFFE ID, which must match exactly.
@@ -213,7 +231,7 @@ impl Trust {
     #[must_use]
     pub fn with_server_uri(&self, uri: &str) -> Self {
         let fingerprint = hash_set(&[b"uri", &self.fingerprint[..]].concat(), [uri].into_iter());
-        Self { server_uri: Some(uri.into()), fingerprint, ..self.clone() }
+        Self { server_uri: Some(uri.into()), ..self.changed(fingerprint) }
     }
 
     /// What [`Trust::with_server_uri`] set.
@@ -255,7 +273,14 @@ impl Trust {
         name: &ServerName<'_>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        let facts = self.verify_peer(&chain, Purpose::Server, now)?;
+        let facts = match self.remembered.as_ref().and_then(|remembered| remembered.get(&chain, now)) {
+            Some(facts) => facts,
+            None => {
+                let (facts, period) = self.verify_peer(&chain, Purpose::Server, now)?;
+                self.remembered.iter().for_each(|remembered| remembered.put(&chain, period, &facts));
+                facts
+            }
+        };
         let is_named = match self.server_uri() {
             Some(uri) => names::is_uri(uri) && facts.names.iter().any(|held| held == uri),
             None => names::any_matches(&facts.names, name),
@@ -273,7 +298,7 @@ impl Trust {
         chain: Vec<CertificateDer<'static>>,
         now: SystemTime,
     ) -> Result<VerifiedChain, ChainError> {
-        Ok(self.verify_peer(&chain, Purpose::Client, now)?.into_verified(chain))
+        Ok(self.verify_peer(&chain, Purpose::Client, now)?.0.into_verified(chain))
     }
 
     /// Accepts a peer's chain that **the caller has validated** by other means, without knowing by which path.
@@ -288,7 +313,7 @@ impl Trust {
         let mut facts = PeerIdentity::of_leaf(&leaf)?;
         leaf.check_authenticates(facts.public_key.algorithm())?;
         facts.quantum_safe =
-            facts.quantum_safe && self.verify(&chain, None, now).is_ok_and(|path| path.quantum_safe);
+            facts.quantum_safe && self.verify(&chain, None, now).is_ok_and(|(path, _)| path.quantum_safe);
         // One that has expired already is an extra, which the caller's path did not need.
         let issuers = chain
             .iter()
@@ -312,7 +337,7 @@ impl Trust {
         let certs = chain.iter().map(|der| Cert::parse(der)).collect::<Result<Vec<_>, _>>()?;
         let mut chain = chain.to_vec();
         lowest(&certs).first().inspect(|&&at| chain.swap(0, at));
-        let facts = self.verify(&chain, None, now)?;
+        let (facts, _) = self.verify(&chain, None, now)?;
         match name {
             Some(name) if !Name::parse(name).is_ok_and(|name| name.is_among(&facts.names)) => {
                 Err(ChainError::WrongName { expected: text::printable(name), names: facts.names })
@@ -331,10 +356,10 @@ impl Trust {
         chain: &[CertificateDer<'_>],
         purpose: Purpose,
         now: SystemTime,
-    ) -> Result<PeerIdentity, ChainError> {
-        let facts = self.verify(chain, Some(purpose), now)?;
+    ) -> Result<(PeerIdentity, Period), ChainError> {
+        let (facts, period) = self.verify(chain, Some(purpose), now)?;
         Cert::parse(split_leaf(chain)?.0)?.check_authenticates(facts.public_key.algorithm())?;
-        Ok(facts)
+        Ok((facts, period))
     }
 }
 

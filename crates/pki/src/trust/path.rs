@@ -5,10 +5,11 @@ use std::time::SystemTime;
 use rustls_pki_types::CertificateDer;
 
 use super::budget::Budget;
+use super::remembered::Period;
 use super::search::{self, Search};
 use super::summary::{IssuerTag, Serial};
 use super::verified::PeerIdentity;
-use super::{PathSummary, Purpose, Trust, crl, policies};
+use super::{Crl, PathSummary, Purpose, Trust, crl, policies};
 use crate::ChainError;
 use crate::x509::cert::Cert;
 use crate::x509::chain::split_leaf;
@@ -94,21 +95,24 @@ fn check_purpose(leaf: &Cert<'_>, purpose: Option<Purpose>) -> Result<(), ChainE
 }
 
 impl Trust {
+    /// Also gives the period around `now` in which the outcome is the same.
     pub(super) fn verify(
         &self,
         chain: &[CertificateDer<'_>],
         purpose: Option<Purpose>,
         now: SystemTime,
-    ) -> Result<PeerIdentity, ChainError> {
+    ) -> Result<(PeerIdentity, Period), ChainError> {
         let (leaf, sent) = split_leaf(chain)?;
         let leaf = Cert::parse(leaf)?;
         let mut facts = PeerIdentity::of_leaf(&leaf)?;
         let criteria = Criteria { purpose, now, names: &facts.names };
+        let mut period = Period::default();
+        period.narrow(leaf.validity, now);
 
         if self.roots.is_pin(&leaf) {
             self.check_pin(&leaf, criteria)?;
             facts.path = PathSummary::new(&[&leaf], purpose, &facts.names);
-            return Ok(facts);
+            return Ok((facts, period));
         }
         check_alone(&leaf, now)?;
         let mut offered = search::candidates(sent)?;
@@ -128,7 +132,11 @@ impl Trust {
         facts.quantum_safe &= found.has_quantum_safe_signatures;
         facts.expires = facts.expires.min(found.expires);
         facts.path = found.summary;
-        Ok(facts)
+        // Those off the path count too: one may sign a CRL, or open a better path once it is in date.
+        let issuers = search.intermediates.iter().chain(&search.anchors).map(|cert| cert.validity);
+        let lists = self.crls.iter().flat_map(Crl::versions).map(|list| list.validity());
+        issuers.chain(lists).for_each(|validity| period.narrow(validity, now));
+        Ok((facts, period))
     }
 
     fn check_pin(&self, pin: &Cert<'_>, criteria: Criteria<'_>) -> Result<(), ChainError> {

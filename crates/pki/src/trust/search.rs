@@ -60,7 +60,7 @@ pub(super) struct Search<'a> {
     leaf: &'a Cert<'a>,
     pub intermediates: Vec<Cert<'a>>,
     /// Those that the leaf or an intermediate names.
-    anchors: Vec<Cert<'a>>,
+    pub anchors: Vec<Cert<'a>>,
     pub budget: Budget,
     links: RefCell<Vec<Link<'a>>>,
     refusal: RefCell<Option<(Stage, ChainError)>>,

@@ -15,6 +15,7 @@ mod ocsp;
 mod pkits;
 mod published;
 mod rechecks;
+mod remembered;
 mod revocation;
 mod support;
 mod trust_files;

@@ -53,7 +53,7 @@ pub fn print_sizes() -> Result {
 fn configs(group: Group, key: KeyAlgorithm, tickets: u8) -> Result<(Builder<ClientSide>, ServerConfig)> {
     let authority = Authority::generate(&Options::new(KeyAlgorithm::ML_DSA_65))?;
     let server = ServerConfig::builder().credential(authority.issue(&Leaf::server([NAME]).algorithm(key))?);
-    let client = ClientConfig::builder(authority.trust()).kemtls(Preference::Prefer);
+    let client = ClientConfig::builder(authority.trust().forgetful()).kemtls(Preference::Prefer);
     Ok((
         client.groups([group]).cipher_suites([SUITE]),
         server.groups([group]).cipher_suites([SUITE]).tickets(tickets).build()?,

@@ -165,6 +165,10 @@ impl Crl {
         Error::Crl { path: self.0.file.clone(), reason }
     }
 
+    pub(crate) fn validity(&self) -> Validity {
+        self.0.validity
+    }
+
     pub(crate) fn digest(&self) -> &[u8] {
         &self.0.digest
     }
