@@ -146,7 +146,7 @@ impl HmacKey {
 
     /// The HMAC of `data`. With the salt as the key, this is HKDF-Extract (RFC 5869, section 2.2).
     pub fn mac(&self, data: &[u8]) -> Secret {
-        let mut tag = Secret::zeroed(self.hash.output_len());
+        let mut tag = Secret::unfilled(self.hash.output_len());
         hmac::sign_to_buffer(&self.key, data, tag.expose_mut()).expect("the buffer has the tag's length");
         tag
     }

@@ -20,9 +20,14 @@ impl Secret {
         Self(vec![0; len].into_boxed_slice())
     }
 
+    /// `len` bytes that the caller overwrites. Zeros would come from `calloc`, which in glibc skips the thread's cache.
+    pub(crate) fn unfilled(len: usize) -> Self {
+        Self(vec![0xff; len].into_boxed_slice())
+    }
+
     /// `len` random bytes.
     pub fn random(len: usize) -> Result<Self, crate::Error> {
-        let mut secret = Self::zeroed(len);
+        let mut secret = Self::unfilled(len);
         crate::random::fill(secret.expose_mut())?;
         Ok(secret)
     }

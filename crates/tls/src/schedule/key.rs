@@ -1,5 +1,7 @@
 //! HKDF as TLS 1.3 labels it (RFC 8446, section 7.1).
 
+use std::sync::OnceLock;
+
 use kemward_crypto::{Digest, Hash, HmacKey, Secret};
 
 const PREFIX: &[u8] = b"tls13 ";
@@ -45,6 +47,28 @@ impl Key {
 
     pub fn finished_key(&self, label: &str) -> FinishedKey {
         FinishedKey(self.hash(), self.derive(label, &[]))
+    }
+}
+
+/// A salt that is the same in every handshake, and so is prepared once for each suite's hash.
+pub struct FixedSalt {
+    make: fn(Hash) -> HmacKey,
+    sha_256: OnceLock<HmacKey>,
+    sha_384: OnceLock<HmacKey>,
+}
+
+impl FixedSalt {
+    pub const fn new(make: fn(Hash) -> HmacKey) -> Self {
+        Self { make, sha_256: OnceLock::new(), sha_384: OnceLock::new() }
+    }
+
+    pub fn extract(&self, hash: Hash, input: &[u8]) -> Key {
+        let make = || (self.make)(hash);
+        match hash {
+            Hash::Sha256 => Key::extract(self.sha_256.get_or_init(make), input),
+            Hash::Sha384 => Key::extract(self.sha_384.get_or_init(make), input),
+            _ => Key::extract(&make(), input),
+        }
     }
 }
 

@@ -4,10 +4,9 @@ mod key;
 mod traffic;
 mod transcript;
 
-use std::sync::LazyLock;
-
 use kemward_crypto::{CipherSuite, Digest, Hash, HmacKey, Secret};
 
+use key::FixedSalt;
 pub use key::{FinishedKey, Key, zeros};
 pub use traffic::{TrafficSecret, TrafficSecrets};
 pub use transcript::Transcript;
@@ -20,7 +19,11 @@ pub struct EarlySecret(pub Key);
 
 impl EarlySecret {
     pub fn new(hash: Hash, psk: &[u8]) -> Self {
-        Self(Key::extract(&HmacKey::new(hash, zeros(hash)), psk))
+        fn salt(hash: Hash) -> HmacKey {
+            HmacKey::new(hash, zeros(hash))
+        }
+        static SALT: FixedSalt = FixedSalt::new(salt);
+        Self(SALT.extract(hash, psk))
     }
 
     /// The binder for a transcript that ends just before the binders (section 4.2.11.2).
@@ -44,15 +47,12 @@ impl HandshakeSecret {
         fn salt_without_ticket(hash: Hash) -> HmacKey {
             EarlySecret::new(hash, zeros(hash)).0.next_salt()
         }
-        static SHA_256: LazyLock<HmacKey> = LazyLock::new(|| salt_without_ticket(Hash::Sha256));
-        static SHA_384: LazyLock<HmacKey> = LazyLock::new(|| salt_without_ticket(Hash::Sha384));
+        static SALT: FixedSalt = FixedSalt::new(salt_without_ticket);
 
         let input = key_exchange.expose();
-        Self(match (early, hash) {
-            (Some(early), _) => early.0.mix(input),
-            (None, Hash::Sha256) => Key::extract(&SHA_256, input),
-            (None, Hash::Sha384) => Key::extract(&SHA_384, input),
-            (None, other) => Key::extract(&salt_without_ticket(other), input),
+        Self(match early {
+            Some(early) => early.0.mix(input),
+            None => SALT.extract(hash, input),
         })
     }
 
@@ -110,6 +110,12 @@ pub struct ResumptionSecret {
 
 impl ResumptionSecret {
     pub fn psk(&self, nonce: &[u8]) -> Secret {
-        Key::new(self.hash, &self.secret).derive("resumption", nonce)
+        self.psks()(nonce)
+    }
+
+    /// Gives each nonce's key, with one HMAC set-up for them all.
+    pub fn psks(&self) -> impl Fn(&[u8]) -> Secret {
+        let key = Key::new(self.hash, &self.secret);
+        move |nonce| key.derive("resumption", nonce)
     }
 }

@@ -1,15 +1,21 @@
 //! The running hash of the handshake (RFC 8446, section 4.4.1).
 
+use std::sync::OnceLock;
+
 use kemward_crypto::{Digest, Hash, Hasher};
 
 use crate::wire::{HandshakeType, Write};
 
 #[derive(Clone)]
-pub struct Transcript(Hasher);
+pub struct Transcript {
+    running: Hasher,
+    /// Kept until the next message, since several secrets and a Finished are made from one hash.
+    hash: OnceLock<Digest>,
+}
 
 impl Transcript {
     pub fn new(hash: Hash) -> Self {
-        Self(hash.start())
+        Self { running: hash.start(), hash: OnceLock::new() }
     }
 
     /// After a HelloRetryRequest, the first ClientHello is replaced by its hash.
@@ -22,11 +28,12 @@ impl Transcript {
     }
 
     pub fn add(&mut self, message: &[u8]) {
-        self.0.update(message);
+        self.running.update(message);
+        self.hash.take();
     }
 
     /// The hash of the messages so far.
     pub fn hash(&self) -> Digest {
-        self.0.clone().finish()
+        *self.hash.get_or_init(|| self.running.clone().finish())
     }
 }

@@ -173,12 +173,13 @@ impl Issuer {
         let Self { config, count, mut origin, secret, ticket_key } = self;
         let mut age_adds = [[0; 4]; limits::TICKETS as usize];
         random::fill(age_adds[..count.into()].as_flattened_mut())?;
+        let psk_for = secret.psks();
         for (index, age_add) in (0..count).zip(age_adds.map(u32::from_be_bytes)) {
             let (nonce, id) = ([index], ids.get(usize::from(index)));
             let mut extensions = Vec::new();
             let psk = match &ticket_key {
                 Some(key) => key.psk(&secret, &nonce, &mut extensions)?,
-                None => secret.psk(&nonce),
+                None => psk_for(&nonce),
             };
             let max_early_data = id.map_or(0, |_| config.side().max_early_data);
             if id.is_some() {
