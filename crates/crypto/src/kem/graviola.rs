@@ -1,4 +1,4 @@
-//! An opt-in back end for encapsulation to ML-KEM-768. It never holds a private key.
+//! Encapsulation to ML-KEM-768, where this library can run. It never holds a private key.
 
 use graviola::key_agreement::mlkem768::EncapKey;
 use graviola::util::is_cpu_supported;

@@ -55,6 +55,20 @@ impl MlKem {
         Ok((self.expand)(seed.try_into().map_err(|_| WRONG_LENGTH)?))
     }
 
+    fn encapsulate_with_aws_lc(
+        &self,
+        public_key: &[u8],
+        ciphertext: &mut Vec<u8>,
+        secret: &mut [u8],
+    ) -> Result<(), Error> {
+        // The library makes the modulus check in `encapsulate`.
+        let key = EncapsulationKey::new(self.algorithm, public_key).map_err(|_| Error::InvalidPublicKey)?;
+        let (sealed, shared) = key.encapsulate().map_err(|_| Error::InvalidPublicKey)?;
+        ciphertext.extend_from_slice(sealed.as_ref());
+        secret.copy_from_slice(shared.as_ref());
+        Ok(())
+    }
+
     /// Loads what [`MlKem::expand`] made, which needs no checks.
     pub(super) fn import(
         &self,
@@ -117,16 +131,11 @@ impl Kem for MlKem {
         ciphertext: &mut Vec<u8>,
         secret: &mut [u8],
     ) -> Result<(), Error> {
-        #[cfg(feature = "graviola")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if let Some(public_key) = super::graviola::takes(public_key) {
             return super::graviola::encapsulate(public_key, ciphertext, secret);
         }
-        // The library makes the modulus check in `encapsulate`.
-        let key = EncapsulationKey::new(self.algorithm, public_key).map_err(|_| Error::InvalidPublicKey)?;
-        let (sealed, shared) = key.encapsulate().map_err(|_| Error::InvalidPublicKey)?;
-        ciphertext.extend_from_slice(sealed.as_ref());
-        secret.copy_from_slice(shared.as_ref());
-        Ok(())
+        self.encapsulate_with_aws_lc(public_key, ciphertext, secret)
     }
 }
 
@@ -171,5 +180,52 @@ impl Decapsulate for DecapsulationKey {
             DecapsulationKey::decapsulate(self, ciphertext.into()).map_err(|_| Error::InvalidCiphertext)?;
         secret.copy_from_slice(shared.as_ref());
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Encapsulation draws its own randomness, so each ciphertext is checked with the vector's private key.
+    /// Only graviola can also be given the vector's randomness.
+    #[test]
+    fn both_back_ends_pass_acvp_for_ml_kem_768() {
+        let Some(folder) = kemward_testkit::vectors("acvp-ml-kem") else { return };
+        let file: Value =
+            serde_json::from_slice(&std::fs::read(folder.join("encapDecap.json")).unwrap()).unwrap();
+        let groups = file["testGroups"].as_array().unwrap().iter().filter(|group| {
+            group["parameterSet"] == "ML-KEM-768" && group["function"].as_str().unwrap().starts_with("encaps")
+        });
+        let mut counts = [0, 0];
+        for case in groups.flat_map(|group| group["tests"].as_array().unwrap()) {
+            let [public, private] =
+                ["ek", "dk"].map(|field| hex::decode(case[field].as_str().unwrap()).unwrap());
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            if let (Some(key), Some(message)) = (crate::kem::graviola::takes(&public), case["m"].as_str()) {
+                use graviola::key_agreement::mlkem768::{EncapKey, Message};
+                let message = Message(hex::decode(message).unwrap().try_into().unwrap());
+                let (secret, ciphertext) = EncapKey::from_bytes(key).unwrap().encaps_internal(message);
+                assert_eq!(
+                    hex::encode_upper(ciphertext.as_ref()),
+                    case["c"].as_str().unwrap().to_uppercase()
+                );
+                assert_eq!(hex::encode_upper(secret.as_ref()), case["k"].as_str().unwrap().to_uppercase());
+            }
+            for encapsulate in [MlKem::encapsulate, MlKem::encapsulate_with_aws_lc] {
+                let (mut ciphertext, mut sent, mut received) = (Vec::new(), [0; 32], [1; 32]);
+                let accepted = encapsulate(&ML_KEM_768, &public, &mut ciphertext, &mut sent).is_ok();
+                assert_eq!(accepted, case["testPassed"] != false, "case {}", case["tcId"]);
+                if accepted {
+                    let key = ML_KEM_768.import(&private, &mut Vec::new()).unwrap();
+                    key.decapsulate(&ciphertext, &mut received).unwrap();
+                    assert_eq!(sent, received, "case {}", case["tcId"]);
+                }
+                counts[usize::from(accepted)] += 1;
+            }
+        }
+        assert_eq!(counts, [10, 60]);
     }
 }

@@ -3,7 +3,7 @@
 pub(crate) mod composite;
 mod concatenated;
 pub(crate) mod ecdh;
-#[cfg(feature = "graviola")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod graviola;
 pub(crate) mod key_types;
 pub(crate) mod ml_kem;
