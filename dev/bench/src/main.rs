@@ -53,6 +53,8 @@ struct Arguments {
 enum Child {
     #[command(hide = true)]
     Terminator(sockets::Terminator),
+    #[command(hide = true)]
+    Tunnel(sockets::tunnel::Tunnel),
 }
 
 fn main() -> ExitCode {
@@ -66,8 +68,10 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result {
-    if let Some(Child::Terminator(terminator)) = arguments.child {
-        return terminator.run();
+    match arguments.child {
+        Some(Child::Terminator(terminator)) => return terminator.run(),
+        Some(Child::Tunnel(tunnel)) => return tunnel.run(),
+        None => {}
     }
     if arguments.sizes {
         return memory::kemtls::print_sizes();

@@ -70,6 +70,10 @@ const ROWS: &[Row] = &[
     short("haproxy-full-mldsa65", ML_DSA_65, short_connections::<CLIENTS>).beside(Side::Haproxy),
     short("nginx-full-p256", P256, short_connections::<CLIENTS>).beside(Side::Nginx),
     short("nginx-full-mldsa65", ML_DSA_65, short_connections::<CLIENTS>).beside(Side::Nginx),
+    short("tunnel-full-p256", P256, sockets::tunnel::connections::<CLIENTS>),
+    short("tunnel-full-mldsa65", ML_DSA_65, sockets::tunnel::connections::<CLIENTS>),
+    short("tunnel-1-full-p256", P256, sockets::tunnel::connections::<1>),
+    short("tunnel-1-full-mldsa65", ML_DSA_65, sockets::tunnel::connections::<1>),
     beside_rustls("latency-p99", P256, sockets::tail_latency, (320, "connection")),
     Row {
         peer: Side::OneWorker,

@@ -54,7 +54,7 @@ pub enum Side {
 
 #[derive(Clone)]
 pub struct Setup {
-    root: CertificateDer<'static>,
+    pub root: CertificateDer<'static>,
     pub credential: Credential,
     /// The kind of every measured handshake.
     pub kind: HandshakeKind,
@@ -78,8 +78,9 @@ impl Setup {
         Self { kind: HandshakeKind::Full, ..self.clone() }
     }
 
+    /// Every handshake under it is a first meeting.
     pub fn trust(&self) -> Result<Trust> {
-        Ok(Trust::new(vec![self.root.clone()])?)
+        Ok(Trust::new(vec![self.root.clone()])?.forgetful())
     }
 
     pub fn kemward_client(&self) -> Result<kemward_tls::ClientConfig> {
@@ -95,15 +96,7 @@ impl Setup {
     }
 
     pub fn rustls_client(&self) -> Result<Arc<rustls::ClientConfig>> {
-        let mut roots = RootCertStore::empty();
-        roots.add(self.root.clone())?;
-        let builder =
-            rustls::ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
-        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
-        if !self.resumes() {
-            config.resumption = Resumption::disabled();
-        }
-        Ok(Arc::new(config))
+        rustls_client(self.root.clone(), self.resumes())
     }
 
     /// Checks what the rustls end of a connection agreed on with the measured end.
@@ -143,6 +136,18 @@ impl SessionStore for Forgetful {
 pub fn kemward_server(credential: Credential) -> Result<kemward_tls::ServerConfig> {
     let builder = kemward_tls::ServerConfig::builder().credential(credential).tickets(TICKETS);
     Ok(builder.groups([GROUP]).cipher_suites([SUITE]).build()?)
+}
+
+pub fn rustls_client(root: CertificateDer<'_>, resumes: bool) -> Result<Arc<rustls::ClientConfig>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(root)?;
+    let builder =
+        rustls::ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
+    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+    if !resumes {
+        config.resumption = Resumption::disabled();
+    }
+    Ok(Arc::new(config))
 }
 
 pub fn rustls_server(credential: &Credential) -> Result<Arc<rustls::ServerConfig>> {

@@ -6,6 +6,7 @@ mod lockstep;
 pub mod qkd;
 mod server;
 mod terminator;
+pub mod tunnel;
 pub mod workers;
 
 use std::env;

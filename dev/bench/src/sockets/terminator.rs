@@ -67,7 +67,7 @@ async fn relay(
     }
 }
 
-async fn dial(to: SocketAddr) -> io::Result<TcpStream> {
+pub async fn dial(to: SocketAddr) -> io::Result<TcpStream> {
     let backend = TcpStream::connect(to).await?;
     backend.set_nodelay(true)?;
     Ok(backend)
