@@ -86,8 +86,9 @@ fn a_clean_end_passes_at_once_and_an_abort_is_withheld_until_the_backend_closes(
 #[test]
 fn a_backend_that_has_half_closed_gets_no_end_either() {
     let site = Site::new(|_| String::new());
-    let (client, backend) = site.upload(None);
+    let (mut client, backend) = site.upload(None);
     backend.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(client.read(&mut [0]).unwrap(), 0);
     reset(client.into_inner());
     site.assert_withheld(0, &backend);
 }

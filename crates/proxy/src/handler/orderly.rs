@@ -32,7 +32,7 @@ pub(super) fn is_orderly(
     };
     // An upload that is cut leaves the last word with the client, if only part of a record.
     let is_answered = !backend.sent
-        || ((backend.peer_spoke_last || client.half_closed) && !client.peer_spoke_last)
+        || (backend.received && (backend.peer_spoke_last || client.half_closed) && !client.peer_spoke_last)
         || (is_http2 && backend.received && backend.unanswered_len <= HTTP2_CONTROL_LEN);
     has_closed && is_answered && !client.write_failed && !backend.write_failed
 }
