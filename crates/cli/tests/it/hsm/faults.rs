@@ -1,7 +1,8 @@
 //! Tokens that go away, hang, sign wrongly or count wrong PINs.
 
-use std::fs;
 use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
 
 use kemward_testkit::{eventually, peers, run, succeed};
 
@@ -39,7 +40,9 @@ fn a_token_that_goes_away_fails_handshakes_and_signs_again_when_it_is_back() {
     server.process.wait_for_line("reload");
 
     fs::rename(hsm.path("away"), hsm.path("tokens")).unwrap();
-    eventually(|| connects().then_some(())).unwrap();
+    // The module is restarted at most every two seconds. Until then, only some of its sessions may work.
+    thread::sleep(Duration::from_secs(2));
+    assert!(connects());
     server.process.wait_for_line("signs again");
     for version in ["-tls1_3", "-tls1_2"].repeat(5) {
         hsm.s_client_echo(server.address, &chain, version);

@@ -232,7 +232,8 @@ fn bulk_data_passes_whole_and_an_abort_never_looks_like_an_end() {
             let mut client = visit(&server, "localhost", &anonymous);
             client.write_all(b"part").and_then(|()| client.flush()).unwrap();
             client.sock.write_all(&forgery).unwrap();
-            client.sock.shutdown(std::net::Shutdown::Write).unwrap();
+            // The server may have reset the connection already.
+            let _ = client.sock.shutdown(std::net::Shutdown::Write);
             assert_eq!(uploads.recv_timeout(PATIENCE), Ok((4, Some(ErrorKind::ConnectionReset))));
         }
     });
