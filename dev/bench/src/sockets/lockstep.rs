@@ -1,6 +1,6 @@
 //! The least that a terminator can do with Kemward's engine: one thread, one client at a time, and calls that block.
 //!
-//! It has no event loop, timers or limits, and knows who speaks next. No way of waiting for sockets can cost less.
+//! It has no event loop, timers or limits, and knows who speaks next.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
