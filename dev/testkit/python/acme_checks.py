@@ -152,6 +152,20 @@ def accounts(ca: Ca) -> None:
     assert ca.revoked() == {fallen.serial_number, kept.serial_number}
 
 
+def own_names(ca: Ca) -> None:
+    ca.start()
+    server = ca.account("*.w.example")
+    earlier = server.order("ca.w.example").ok(201)
+    ca.kill()
+    ca.start("ca.w.example")
+    server.finalize(earlier, Key("ML-DSA-65").csr("ca.w.example")).refused("rejectedIdentifier", "pose as")
+    for name in ["ca.w.example", "*.w.example"]:
+        server.order(name).refused("rejectedIdentifier", "pose as the CA")
+    server.order("db.w.example").ok(201)
+    ca.account("*.w.example --client").order("ca.w.example").ok(201)
+    ca.account("*.w.example ca.w.example").order("*.w.example").ok(201)
+
+
 def orders(ca: Ca) -> None:
     ca.start()
     uri = "spiffe://example.org/db"

@@ -58,11 +58,21 @@ impl Grant {
 
     /// A wildcard grants what a certificate for it would be valid for: itself, and one label in the star's place.
     pub(super) fn covers(&self, canonical: &str) -> bool {
-        let is_dns = !is_uri(canonical) && canonical.parse::<IpAddr>().is_err();
-        let parent = canonical.split_once('.').map(|(_, parent)| parent).filter(|_| is_dns);
-        let through_wildcard = |granted: &str| parent.is_some() && granted.strip_prefix("*.") == parent;
-        self.names.iter().any(|granted| granted == canonical || through_wildcard(granted))
+        self.names.iter().any(|granted| is_valid_for(granted, canonical))
     }
+
+    /// The one of the CA's `own` names that a certificate for `names` could serve, unless the grant spells it out.
+    pub(super) fn poses_as<'a>(&self, names: &[String], own: &'a [String]) -> Option<&'a String> {
+        let is_served =
+            |own: &str| self.role == Role::Server && names.iter().any(|name| is_valid_for(name, own));
+        own.iter().find(|own| is_served(own) && !self.names.contains(own))
+    }
+}
+
+fn is_valid_for(name: &str, canonical: &str) -> bool {
+    let is_dns = !is_uri(canonical) && canonical.parse::<IpAddr>().is_err();
+    let parent = canonical.split_once('.').map(|(_, parent)| parent).filter(|_| is_dns);
+    name == canonical || (parent.is_some() && name.strip_prefix("*.") == parent)
 }
 
 pub(super) fn is_uri(canonical: &str) -> bool {

@@ -87,6 +87,7 @@ impl Service {
             ));
         }
         let names = granted_names(&account.grant, &asked.identifiers)?;
+        refuse_own_names(&account.grant, &names, &self.port.names)?;
         if let Some(replaces) = &asked.replaces {
             self.check_replaceable(owner, replaces, &names)?;
         }
@@ -173,6 +174,8 @@ impl Service {
         let csr =
             SigningRequest::from_der(&jws::decode(&request.json::<Finalize>()?.csr)?).map_err(bad_csr)?;
         let names = names_to_certify(&account.grant, &order, &csr)?;
+        // The server may have been given another name since the order was made.
+        refuse_own_names(&account.grant, &names, &self.port.names)?;
         // Section 11.1.
         if self.store.account_with(csr.public_key())?.is_some() {
             return Err(bad_csr("the CSR's key is an account's key; make a new key for the certificate"));
@@ -240,6 +243,12 @@ fn names_to_certify(grant: &Grant, order: &Order, csr: &SigningRequest) -> Resul
         }
     }
     Ok(names)
+}
+
+fn refuse_own_names(grant: &Grant, names: &[String], own: &[String]) -> Result<()> {
+    let Some(name) = grant.poses_as(names, own) else { return Ok(()) };
+    let detail = format!("this certificate could pose as the CA at {name}, which a wildcard does not grant");
+    Err(Problem::new("rejectedIdentifier", detail))
 }
 
 fn not_granted(grant: &Grant, name: &str) -> Problem {

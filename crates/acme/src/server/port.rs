@@ -18,7 +18,7 @@ use super::{Config, DAY, Error, lock};
 const LIFETIME_DAYS: u32 = 7;
 
 pub(super) struct Port {
-    names: Vec<String>,
+    pub names: Vec<String>,
     require: Require,
     /// The authorities that certify the port, the preferred one first, each with what it last issued.
     chains: Mutex<Vec<(Arc<Issuer>, Option<Own>)>>,

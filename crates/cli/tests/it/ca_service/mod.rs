@@ -36,6 +36,11 @@ fn a_certificate_has_the_granted_names_of_its_order_and_nothing_else_from_the_cs
 }
 
 #[test]
+fn a_wildcard_grants_no_server_certificate_for_the_cas_own_name() {
+    check(&Scene::new(), "own_names");
+}
+
+#[test]
 fn only_a_certificates_holder_revokes_or_replaces_it_and_the_crl_follows_at_once() {
     check(&Scene::new(), "revocation");
 }
